@@ -1,0 +1,1 @@
+"""What a cluster holds, as compact immutable records. No I/O."""

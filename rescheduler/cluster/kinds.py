@@ -1,0 +1,59 @@
+"""The API resources that we read or write, and where they live."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+
+class Kind(NamedTuple):
+    name: str
+    api_version: str
+    plural: str
+    namespaced: bool = True
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        """The URL path of a collection, an object or one of its subresources."""
+        parts = ["/apis" if self.group else "/api", self.api_version]
+        if namespace and self.namespaced:
+            parts += ["namespaces", quote(namespace, safe="")]
+        parts += [self.plural, quote(name, safe=""), subresource]
+        return "/".join(part for part in parts if part)
+
+
+POD = Kind("Pod", "v1", "pods")
+NODE = Kind("Node", "v1", "nodes", False)
+NAMESPACE = Kind("Namespace", "v1", "namespaces", False)
+SERVICE = Kind("Service", "v1", "services")
+CLAIM = Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims")
+VOLUME = Kind("PersistentVolume", "v1", "persistentvolumes", False)
+QUOTA = Kind("ResourceQuota", "v1", "resourcequotas")
+LIMIT_RANGE = Kind("LimitRange", "v1", "limitranges")
+CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps")
+SECRET = Kind("Secret", "v1", "secrets")
+EVENT = Kind("Event", "v1", "events")
+DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments")
+REPLICA_SET = Kind("ReplicaSet", "apps/v1", "replicasets")
+STATEFUL_SET = Kind("StatefulSet", "apps/v1", "statefulsets")
+DISRUPTION_BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
+CSI_NODE = Kind("CSINode", "storage.k8s.io/v1", "csinodes", False)
+ATTACHMENT = Kind("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments", False)
+NETWORK_POLICY = Kind("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies")
+ROLE = Kind("Role", "rbac.authorization.k8s.io/v1", "roles")
+CLUSTER_ROLE = Kind("ClusterRole", "rbac.authorization.k8s.io/v1", "clusterroles", False)
+ROLE_BINDING = Kind("RoleBinding", "rbac.authorization.k8s.io/v1", "rolebindings")
+CLUSTER_ROLE_BINDING = Kind(
+    "ClusterRoleBinding", "rbac.authorization.k8s.io/v1", "clusterrolebindings", False
+)
+LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases")
+WEBHOOK_REGISTRATION = Kind(
+    "MutatingWebhookConfiguration",
+    "admissionregistration.k8s.io/v1",
+    "mutatingwebhookconfigurations",
+    False,
+)
+POD_METRICS = Kind("PodMetrics", "metrics.k8s.io/v1beta1", "pods")
+MOVE = Kind("Move", "rescheduler.io/v1alpha1", "moves")
+TENANT = Kind("Tenant", "rescheduler.io/v1alpha1", "tenants", False)

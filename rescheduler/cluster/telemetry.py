@@ -1,0 +1,46 @@
+"""What was measured: bytes between pods, and what pods really use."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+
+class End(NamedTuple):
+    """One end of a flow, as its source names it. An empty kind means "a pod or a workload"."""
+
+    namespace: str
+    name: str
+    kind: Literal["", "pod", "workload", "service"] = ""
+
+
+class Flow(NamedTuple):
+    source: End
+    destination: End
+    bytes_per_second: float
+
+
+class Traffic(Struct, frozen=True):
+    """Mean rates over the window.
+
+    `off`: no source is set. `fresh`: the flows are current. `empty`: the source answers, but has
+    never had a row. `stale`: it fails, lags or has gone quiet, and the flows are the last good
+    ones. `unknown`: it fails and has never answered.
+    """
+
+    state: Literal["off", "fresh", "empty", "stale", "unknown"] = "off"
+    flows: tuple[Flow, ...] = ()
+    # True where `source` opened the connection and a rate covers both directions. False where a
+    # flow is one direction of packets, so that a reply shows the server as its source.
+    client_first: bool = True
+    source: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+class Use(NamedTuple):
+    millicores: float
+    memory_bytes: float
+
+
+# By (namespace, pod name). Pods that are gone may appear: their use belongs to their workload.
+Usage = Mapping[tuple[str, str], Use]

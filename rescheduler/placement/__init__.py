@@ -1,0 +1,1 @@
+"""From a snapshot to a plan. No I/O and no clock."""
