@@ -1,0 +1,50 @@
+"""The labels, annotations and names that we put on objects or look for."""
+
+from collections.abc import Mapping
+
+# On a pod, workload or namespace. Any value but "true" pins.
+EVICT = "rescheduler.io/evict"
+# A label or annotation on a namespace whose new pods are steered.
+STEER_NEW_PODS = "rescheduler.io/steer-new-pods"
+
+# The name of our scheduling gate, and a label on each pod that carries it.
+GATE = "rescheduler.io/gated"
+# A label on a pod that a surge took from its ReplicaSet. It keeps the pod's template hash.
+DETACHED = "rescheduler.io/detached"
+# Annotations on a steered pod: its Move, and the nodes that we wrote into its affinity.
+MOVE = "rescheduler.io/move"
+PREFERRED = "rescheduler.io/preferred"
+REQUIRED = "rescheduler.io/required"
+# A label on a dry-run Move, which the webhook answers with an annotation of the same name.
+PROBE = "rescheduler.io/probe"
+
+TEMPLATE_HASH = "pod-template-hash"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+LOWEST_DELETION_COST = "-2147483647"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+HOSTNAME = "kubernetes.io/hostname"
+LEGACY_TOPOLOGY = {
+    ZONE: "failure-domain.beta.kubernetes.io/zone",
+    REGION: "failure-domain.beta.kubernetes.io/region",
+}
+
+# Each annotation that can pin a pod, with the only value that leaves it free.
+_FREE_WHEN = {
+    EVICT: "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
+    "karpenter.sh/do-not-disrupt": "false",
+    "karpenter.sh/do-not-evict": "false",
+    "descheduler.alpha.kubernetes.io/evict": "true",
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction": "false",
+}
+
+
+def pin(annotations: Mapping[str, str], labels: Mapping[str, str]) -> str:
+    """The annotation that pins an object, as `key: "value"`, or "". Unclear means stay."""
+    for key, free in _FREE_WHEN.items():
+        # A label in place of the annotation is a slip whose meaning is plain.
+        for value in (annotations.get(key), labels.get(key)):
+            if value is not None and value.strip().lower() != free:
+                return f'{key}: "{value}"'
+    return ""

@@ -1,0 +1,125 @@
+"""The Move resource: all that any replica needs to finish or undo one move."""
+
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from msgspec import field
+
+from rescheduler.cluster.wire import Object, Wire, seconds
+
+Method = Literal["surge", "evict"]
+Steering = Literal["nominated", "required", "preferred"]
+
+# Nothing has been touched yet.
+WAITING = ("Proposed", "Pending")
+# In order: the webhook awaits the replacement; the pod is let go and the replacement appears; the
+# replacement is bound and becomes Ready; after a surge, the pod is evicted or is handed back.
+RUNNING = ("Steering", "Replacing", "Landing", "Evicting", "RollingBack")
+# The replacement went elsewhere, or did not become Ready. Only these lead to backoff.
+MISSES = ("Missed", "Failed")
+
+
+class OwnerName(Wire, frozen=True):
+    kind: str
+    name: str
+    uid: str
+
+
+class MoveSpec(Wire, frozen=True, omit_defaults=False):
+    pod: str
+    pod_uid: str = field(name="podUID")
+    owner: OwnerName
+    # As in "Deployment/web".
+    workload: str
+    origin: str = field(name="from")
+    target: str = field(name="to")
+    method: Method = "evict"
+    steering: Steering = "nominated"
+    tenant: str = ""
+    gain: float = 0.0
+    reason: str = ""
+    approved: bool = False
+    # The moves of one group pay off together, and run one after another by `step`.
+    group: str = ""
+    step: int = 0
+
+
+class MoveTraffic(Wire, frozen=True):
+    """The workload's bytes per second that leave a node."""
+
+    before: float = 0.0
+    predicted_gain: float = 0.0
+    measured_gain: float | None = None
+
+
+class MoveStatus(Wire, frozen=True):
+    phase: str = ""
+    message: str = ""
+    started_at: str | None = None
+    finished_at: str | None = None
+    # The workload's size and revision at the start, and the UIDs of its pods then, shortened.
+    replicas: int = 0
+    revision: str = ""
+    siblings: tuple[str, ...] = ()
+    replacement: str = ""
+    replacement_uid: str = field(default="", name="replacementUID")
+    landed_on: str = ""
+    # What a rollback ends as.
+    outcome: str = ""
+    # Whether a pod was let go, so that the move counts against the hourly budgets.
+    disrupted: bool = False
+    # The workload's misses in a row, this one included. It outlives the older Moves.
+    misses: int = 0
+    traffic: MoveTraffic | None = None
+
+
+class Move(Object, frozen=True):
+    spec: MoveSpec
+    status: MoveStatus = MoveStatus()
+
+    def record(self) -> Self:
+        return self
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.metadata.name}"
+
+    @property
+    def workload(self) -> str:
+        return f"{self.namespace}/{self.spec.workload}"
+
+    @property
+    def phase(self) -> str:
+        return self.status.phase or ("Pending" if self.spec.approved else "Proposed")
+
+    @property
+    def running(self) -> bool:
+        return self.phase in RUNNING
+
+    @property
+    def waiting(self) -> bool:
+        return self.phase in WAITING
+
+    @property
+    def open(self) -> bool:
+        return self.running or self.waiting
+
+    @property
+    def created(self) -> float:
+        return seconds(self.metadata.creation_timestamp)
+
+    @property
+    def started(self) -> float:
+        return seconds(self.status.started_at)
+
+    @property
+    def finished(self) -> float:
+        return seconds(self.status.finished_at)
+
+
+def timestamp(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

@@ -1,0 +1,153 @@
+"""Namespaces and the limits set on their pods: disruption budgets, quotas and limit ranges."""
+
+from rescheduler.cluster import marks
+from rescheduler.cluster.podspec import PodSpec
+from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
+from rescheduler.cluster.selectors import LabelSelector, Requirement, Selector
+from rescheduler.cluster.wire import Condition, Labels, Object, Record, Wire
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+
+
+class Namespace(Record, frozen=True):
+    name: str
+    labels: Labels
+    pin: str = ""
+    terminating: bool = False
+    steer_new_pods: bool = False
+
+
+class WireNamespace(Object, frozen=True):
+    def record(self) -> Namespace:
+        metadata = self.metadata
+        labels = (metadata.labels or {}) | {NAME_LABEL: metadata.name}
+        steer = labels.get(marks.STEER_NEW_PODS) or metadata.annotation(marks.STEER_NEW_PODS)
+        return Namespace(
+            metadata.name,
+            frozenset(labels.items()),
+            metadata.pin,
+            terminating=metadata.deletion_timestamp is not None,
+            steer_new_pods=steer == "true",
+        )
+
+
+class DisruptionBudget(Record, frozen=True):
+    namespace: str
+    name: str
+    selector: Selector
+    allowed: int
+    # Whether one more healthy pod would let one go.
+    met: bool
+
+
+class _BudgetSpec(Wire, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class _BudgetStatus(Wire, frozen=True):
+    observed_generation: int = 0
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    conditions: tuple[Condition, ...] | None = None
+
+
+class WireDisruptionBudget(Object, frozen=True):
+    spec: _BudgetSpec = _BudgetSpec()
+    status: _BudgetStatus = _BudgetStatus()
+
+    def record(self) -> DisruptionBudget:
+        status = self.status
+        current = status.observed_generation >= self.metadata.generation and not any(
+            each.reason == "SyncFailed" for each in status.conditions or ()
+        )
+        allowed = status.disruptions_allowed if current else 0
+        return DisruptionBudget(
+            self.metadata.namespace or "default",
+            self.metadata.name,
+            Selector.of(self.spec.selector),
+            allowed,
+            met=allowed > 0
+            or (current and status.current_healthy >= max(status.desired_healthy, 1)),
+        )
+
+
+class Quota(Record, frozen=True):
+    namespace: str
+    name: str
+    hard: Amounts
+    used: Amounts
+    scopes: tuple[Requirement, ...]
+
+    def covers(self, spec: PodSpec) -> bool:
+        best_effort = spec.resources.qos() == "BestEffort"
+        # A controller's pod has no deadline. A scope that we do not know may cover anything.
+        facts = {"BestEffort": best_effort, "NotBestEffort": not best_effort, "Terminating": False}
+        return all(
+            scope.accepts(spec.priority_class or None)
+            if scope.key == "PriorityClass"
+            else facts.get(scope.key, True)
+            for scope in self.scopes
+        )
+
+
+class _Scope(Wire, frozen=True):
+    scope_name: str
+    operator: str
+    values: tuple[str, ...] | None = None
+
+
+class _ScopeSelector(Wire, frozen=True):
+    match_expressions: tuple[_Scope, ...] = ()
+
+
+class _QuotaPart(Wire, frozen=True):
+    hard: dict[str, Quantity] | None = None
+    used: dict[str, Quantity] | None = None
+    scopes: tuple[str, ...] = ()
+    scope_selector: _ScopeSelector = _ScopeSelector()
+
+
+class WireQuota(Object, frozen=True):
+    spec: _QuotaPart = _QuotaPart()
+    status: _QuotaPart = _QuotaPart()
+
+    def record(self) -> Quota:
+        selected = self.spec.scope_selector.match_expressions
+        return Quota(
+            self.metadata.namespace or "default",
+            self.metadata.name,
+            frozen(amounts(self.spec.hard)),
+            frozen(amounts(self.status.used)),
+            tuple(Requirement(scope, "Exists") for scope in self.spec.scopes)
+            + tuple(Requirement(each.scope_name, each.operator, each.values) for each in selected),
+        )
+
+
+class LimitRange(Record, frozen=True):
+    namespace: str
+    requests: Amounts
+    limits: Amounts
+
+
+class _Limit(Wire, frozen=True):
+    type: str = ""
+    default: dict[str, Quantity] | None = None
+    default_request: dict[str, Quantity] | None = None
+
+
+class _LimitSpec(Wire, frozen=True):
+    limits: tuple[_Limit, ...] | None = None
+
+
+class WireLimitRange(Object, frozen=True):
+    spec: _LimitSpec = _LimitSpec()
+
+    def record(self) -> LimitRange:
+        requests: dict[str, int] = {}
+        limits: dict[str, int] = {}
+        for each in self.spec.limits or ():
+            if each.type == "Container":
+                limits |= amounts(each.default)
+                requests |= amounts(each.default) | amounts(each.default_request)
+        return LimitRange(self.metadata.namespace or "default", frozen(requests), frozen(limits))

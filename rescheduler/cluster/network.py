@@ -1,0 +1,125 @@
+"""Services and NetworkPolicies."""
+
+from typing import Any, Literal
+
+from rescheduler.cluster.selectors import EVERYTHING, NOTHING, LabelSelector, Selector
+from rescheduler.cluster.wire import Object, Record, Wire
+
+# How near an endpoint kube-proxy looks for first.
+Routing = Literal["plain", "zone", "node"]
+
+_ROUTING: dict[str, Routing] = {
+    "PreferClose": "zone",
+    "PreferSameZone": "zone",
+    "PreferSameNode": "node",
+}
+
+
+class Service(Record, frozen=True):
+    namespace: str
+    name: str
+    selector: Selector
+    routing: Routing
+    # With `internalTrafficPolicy: Local`, traffic is dropped on a node that has no endpoint.
+    node_local: bool
+
+
+class _ServiceSpec(Wire, frozen=True):
+    selector: dict[str, str] | None = None
+    traffic_distribution: str = ""
+    internal_traffic_policy: str = ""
+    clusterIP: str = ""
+
+
+class WireService(Object, frozen=True):
+    spec: _ServiceSpec = _ServiceSpec()
+
+    def record(self) -> Service:
+        spec = self.spec
+        # Clients of a headless Service choose an address themselves, without kube-proxy.
+        proxied = spec.clusterIP != "None"
+        return Service(
+            self.metadata.namespace or "default",
+            self.metadata.name,
+            Selector(frozenset(spec.selector.items())) if spec.selector else NOTHING,
+            _ROUTING.get(spec.traffic_distribution, "plain") if proxied else "plain",
+            node_local=spec.internal_traffic_policy == "Local",
+        )
+
+
+class Peer(Record, frozen=True):
+    # None is the policy's own namespace.
+    namespaces: Selector | None
+    pods: Selector
+
+
+ANYONE = Peer(EVERYTHING, EVERYTHING)
+
+
+class NetworkPolicy(Record, frozen=True):
+    namespace: str
+    name: str
+    selector: Selector
+    # Who is let in and out, on any port. None where the policy does not govern that direction.
+    ingress: tuple[Peer, ...] | None
+    egress: tuple[Peer, ...] | None
+
+    def reads(self, key: str) -> bool:
+        peers = (*(self.ingress or ()), *(self.egress or ()))
+        return self.selector.reads(key) or any(peer.pods.reads(key) for peer in peers)
+
+
+class _Peer(Wire, frozen=True):
+    pod_selector: LabelSelector | None = None
+    namespace_selector: LabelSelector | None = None
+    ip_block: dict[str, Any] | None = None
+
+
+class _Rule(Wire, frozen=True, rename={"sources": "from"}):
+    sources: tuple[_Peer, ...] | None = None
+    to: tuple[_Peer, ...] | None = None
+
+
+class _PolicySpec(Wire, frozen=True):
+    pod_selector: LabelSelector = LabelSelector()
+    policy_types: tuple[str, ...] | None = None
+    ingress: tuple[_Rule, ...] | None = None
+    egress: tuple[_Rule, ...] | None = None
+
+
+class WireNetworkPolicy(Object, frozen=True):
+    spec: _PolicySpec = _PolicySpec()
+
+    def record(self) -> NetworkPolicy:
+        spec = self.spec
+        types = spec.policy_types or ("Ingress", *(("Egress",) if spec.egress else ()))
+        return NetworkPolicy(
+            self.metadata.namespace or "default",
+            self.metadata.name,
+            Selector.of(spec.pod_selector),
+            _peers(spec.ingress) if "Ingress" in types else None,
+            _peers(spec.egress) if "Egress" in types else None,
+        )
+
+
+def _peers(rules: tuple[_Rule, ...] | None) -> tuple[Peer, ...]:
+    peers = []
+    for rule in rules or ():
+        named = rule.sources or rule.to
+        if not named:
+            return (ANYONE,)
+        for peer in named:
+            if peer.ip_block is None:
+                namespaces = peer.namespace_selector
+                peers.append(
+                    Peer(
+                        None if namespaces is None else Selector.of(namespaces),
+                        Selector.of(peer.pod_selector or LabelSelector()),
+                    )
+                )
+            elif peer.ip_block.get("cidr") in ("0.0.0.0/0", "::/0") and not peer.ip_block.get(
+                "except"
+            ):
+                # Narrower blocks are meant for addresses outside the cluster.
+                return (ANYONE,)
+    return tuple(peers)

@@ -1,0 +1,72 @@
+"""Nodes."""
+
+from rescheduler.cluster import marks
+from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
+from rescheduler.cluster.selectors import Taint
+from rescheduler.cluster.wire import Condition, Labels, Object, Record, Wire, label, shared
+
+_PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
+_REMOVAL_TAINTS = (
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "node.kubernetes.io/out-of-service",
+    "node.kubernetes.io/unschedulable",
+)
+_REMOVAL_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
+_VIRTUAL_LABELS = {("eks.amazonaws.com/compute-type", "fargate"), ("type", "virtual-kubelet")}
+
+
+class Node(Record, frozen=True):
+    name: str
+    labels: Labels
+    taints: tuple[Taint, ...]
+    allocatable: Amounts
+    # Why its pods are someone else's to move (a drain, an outage), or "".
+    leaving: str
+    # Why it is never a target, or "".
+    closed: str
+
+    def topology(self, key: str) -> str:
+        """Its zone or region, or ""."""
+        return label(self.labels, key) or label(self.labels, marks.LEGACY_TOPOLOGY[key]) or ""
+
+
+class _Spec(Wire, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] | None = None
+
+
+class _Status(Wire, frozen=True):
+    allocatable: dict[str, Quantity] | None = None
+    capacity: dict[str, Quantity] | None = None
+    conditions: tuple[Condition, ...] | None = None
+
+
+class WireNode(Object, frozen=True):
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+    def record(self) -> Node:
+        labels = frozenset(shared(pair) for pair in (self.metadata.labels or {}).items())
+        taints = {taint.key for taint in self.spec.taints or ()}
+        true = {each.type for each in self.status.conditions or () if each.status == "True"}
+        if labels & _VIRTUAL_LABELS or "virtual-kubelet.io/provider" in taints:
+            leaving = "is virtual"
+        elif self.spec.unschedulable:
+            leaving = "is cordoned"
+        elif self.metadata.deletion_timestamp or taints.intersection(_REMOVAL_TAINTS):
+            leaving = "is marked for removal"
+        else:
+            leaving = "" if "Ready" in true else "is not Ready"
+        closed = [leaving, *(f"reports {name}" for name in _PRESSURES if name in true)]
+        if _REMOVAL_CANDIDATE in taints:
+            closed.append("is a candidate for removal")
+        return Node(
+            name=self.metadata.name,
+            labels=labels,
+            taints=self.spec.taints or (),
+            allocatable=shared(frozen(amounts(self.status.allocatable or self.status.capacity))),
+            leaving=leaving,
+            closed=next(filter(None, closed), ""),
+        )

@@ -1,0 +1,129 @@
+"""Pods."""
+
+import sys
+
+from msgspec.structs import replace
+
+from rescheduler.cluster import marks
+from rescheduler.cluster.podspec import PodSpec, WireRequirements, WireSpec, pod_spec
+from rescheduler.cluster.quantity import Quantity, amounts, frozen, largest
+from rescheduler.cluster.resources import Resources
+from rescheduler.cluster.wire import (
+    Condition,
+    Labels,
+    Object,
+    Owner,
+    Record,
+    Wire,
+    label,
+    seconds,
+    shared,
+)
+
+
+class Pod(Record, frozen=True):
+    namespace: str
+    name: str
+    uid: str
+    labels: Labels
+    spec: PodSpec
+    # What it holds on its node. During a resize in place that is not what its spec says.
+    held: Resources
+    owner: Owner | None
+    node: str
+    nominated: str
+    created: float
+    phase: str
+    ready_since: float | None
+    terminating: bool
+    static: bool
+    pin: str
+    # The Move that the webhook steered it for, and whether it still waits at our gate.
+    move: str
+    gated: bool
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def alive(self) -> bool:
+        return not self.terminating and not self.finished
+
+    @property
+    def serving(self) -> bool:
+        return self.ready_since is not None and self.phase == "Running" and not self.terminating
+
+    @property
+    def detached(self) -> bool:
+        return self.owner is None and label(self.labels, marks.DETACHED) is not None
+
+
+class _ContainerStatus(Wire, frozen=True):
+    name: str = ""
+    allocated_resources: dict[str, Quantity] | None = None
+    resources: WireRequirements | None = None
+
+
+class _Status(Wire, frozen=True):
+    phase: str = "Pending"
+    nominated_node_name: str = ""
+    resize: str = ""
+    conditions: tuple[Condition, ...] | None = None
+    container_statuses: tuple[_ContainerStatus, ...] | None = None
+    init_container_statuses: tuple[_ContainerStatus, ...] | None = None
+
+
+class WirePod(Object, frozen=True):
+    spec: WireSpec
+    status: _Status = _Status()
+
+    def record(self) -> Pod:
+        metadata, status = self.metadata, self.status
+        spec = pod_spec(self.spec, metadata)
+        ready = (c for c in status.conditions or () if c.type == "Ready" and c.status == "True")
+        return Pod(
+            namespace=sys.intern(metadata.namespace or "default"),
+            name=metadata.name,
+            uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
+            labels=metadata.label_set,
+            spec=spec,
+            held=_held(spec.resources, status),
+            owner=metadata.controller,
+            node=sys.intern(self.spec.node_name or ""),
+            nominated=status.nominated_node_name,
+            created=seconds(metadata.creation_timestamp),
+            phase=sys.intern(status.phase),
+            ready_since=next((seconds(c.last_transition_time) for c in ready), None),
+            terminating=metadata.deletion_timestamp is not None,
+            static="kubernetes.io/config.mirror" in (metadata.annotations or ()),
+            pin=metadata.pin,
+            move=metadata.annotation(marks.MOVE),
+            gated=any(gate.name == marks.GATE for gate in self.spec.scheduling_gates or ()),
+        )
+
+
+def _held(resources: Resources, status: _Status) -> Resources:
+    granted = {
+        each.name: largest(amounts(each.resources.requests), amounts(each.allocated_resources))
+        for each in (*(status.container_statuses or ()), *(status.init_container_statuses or ()))
+        if each.resources is not None
+    }
+    if not granted:
+        return resources
+    infeasible = status.resize == "Infeasible" or any(
+        c.type == "PodResizePending" and c.reason == "Infeasible" for c in status.conditions or ()
+    )
+    containers = tuple(
+        replace(
+            c, requests=frozen(largest(granted[c.name], {} if infeasible else dict(c.requests)))
+        )
+        if c.name in granted and c.role != "init"
+        else c
+        for c in resources.containers
+    )
+    return shared(replace(resources, containers=containers))

@@ -1,0 +1,311 @@
+"""The part of a pod's spec that placement depends on. Replicas share one such record."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import field
+from msgspec.structs import replace
+
+from rescheduler.cluster import marks
+from rescheduler.cluster.quantity import Quantity, amounts, frozen
+from rescheduler.cluster.resources import Container, Resources
+from rescheduler.cluster.selectors import (
+    LabelSelector,
+    NodeSelector,
+    NodeTerm,
+    Requirement,
+    Selector,
+    Toleration,
+)
+from rescheduler.cluster.wire import Labels, Metadata, Record, Wire, shared
+
+# Volumes that any node can provide and that hold no data of the pod's own.
+_PORTABLE_VOLUMES = {"configMap", "secret", "projected", "downwardAPI", "image", "nfs"}
+# In-tree disk types, and the CSI driver whose attach limit they count against.
+MIGRATED_DRIVERS = {
+    "awsElasticBlockStore": "ebs.csi.aws.com",
+    "azureDisk": "disk.csi.azure.com",
+    "azureFile": "file.csi.azure.com",
+    "cinder": "cinder.csi.openstack.org",
+    "gcePersistentDisk": "pd.csi.storage.gke.io",
+    "portworxVolume": "pxd.portworx.com",
+    "vsphereVolume": "csi.vsphere.vmware.com",
+}
+
+
+class PodTerm(Record, frozen=True):
+    """A pod affinity or anti-affinity term. Weight 0 is a required one."""
+
+    selector: Selector
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None
+    topology_key: str
+    weight: int
+
+
+class Spread(Record, frozen=True):
+    selector: Selector
+    topology_key: str
+    max_skew: int
+    min_domains: int
+    hard: bool
+    honor_affinity: bool
+    honor_taints: bool
+
+
+class PreferredNodes(Wire, frozen=True):
+    weight: int
+    preference: NodeTerm
+
+
+class Port(Wire, frozen=True):
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = field(default="", name="hostIP")
+
+
+class Mount(Record, frozen=True):
+    """A volume that bears on placement: its type, and the claim or driver that it names."""
+
+    type: str
+    name: str = ""
+
+
+class PodSpec(Record, frozen=True, cache_hash=True):
+    resources: Resources
+    node_selector: Labels
+    # Each entry must hold, by any one of its terms.
+    node_affinity: tuple[tuple[NodeTerm, ...], ...]
+    preferred_nodes: tuple[PreferredNodes, ...]
+    tolerations: tuple[Toleration, ...]
+    affinity: tuple[PodTerm, ...]
+    anti_affinity: tuple[PodTerm, ...]
+    spreads: tuple[Spread, ...]
+    host_ports: tuple[Port, ...]
+    mounts: tuple[Mount, ...]
+    priority: int
+    priority_class: str
+    service_account: str
+    host_network: bool
+    # Why we cannot tell where the scheduler would put such a pod, or "".
+    unjudged: str
+
+
+class WireRequirements(Wire, frozen=True):
+    requests: dict[str, Quantity] | None = None
+    limits: dict[str, Quantity] | None = None
+
+
+class _Container(Wire, frozen=True):
+    name: str = ""
+    resources: WireRequirements | None = None
+    restart_policy: str = ""
+    ports: tuple[Port, ...] | None = None
+
+
+class _Term(Wire, frozen=True):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] | None = None
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] | None = None
+    mismatch_label_keys: tuple[str, ...] | None = None
+
+
+class _WeightedTerm(Wire, frozen=True):
+    weight: int
+    pod_affinity_term: _Term
+
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class _PodAffinity(Wire, frozen=True):
+    required: tuple[_Term, ...] | None = field(default=None, name=_REQUIRED)
+    preferred: tuple[_WeightedTerm, ...] | None = field(default=None, name=_PREFERRED)
+
+
+class _NodeAffinity(Wire, frozen=True):
+    required: NodeSelector | None = field(default=None, name=_REQUIRED)
+    preferred: tuple[PreferredNodes, ...] | None = field(default=None, name=_PREFERRED)
+
+
+class _Affinity(Wire, frozen=True):
+    node_affinity: _NodeAffinity | None = None
+    pod_affinity: _PodAffinity | None = None
+    pod_anti_affinity: _PodAffinity | None = None
+
+
+class _Spread(Wire, frozen=True):
+    topology_key: str
+    max_skew: int = 1
+    when_unsatisfiable: str = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] | None = None
+    min_domains: int | None = None
+    node_affinity_policy: str | None = None
+    node_taints_policy: str | None = None
+
+
+class _Named(Wire, frozen=True):
+    name: str = ""
+
+
+class WireSpec(Wire, frozen=True):
+    containers: tuple[_Container, ...] | None = None
+    init_containers: tuple[_Container, ...] | None = None
+    resources: WireRequirements | None = None
+    overhead: dict[str, Quantity] | None = None
+    node_name: str | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: _Affinity | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    topology_spread_constraints: tuple[_Spread, ...] | None = None
+    volumes: tuple[dict[str, Any], ...] | None = None
+    priority: int | None = None
+    priority_class_name: str = ""
+    scheduler_name: str = ""
+    service_account_name: str = ""
+    host_network: bool = False
+    resource_claims: tuple[_Named, ...] | None = None
+    scheduling_gates: tuple[_Named, ...] | None = None
+
+
+def pod_spec(spec: WireSpec, metadata: Metadata) -> PodSpec:
+    affinity = spec.affinity or _Affinity()
+    labels = metadata.labels or {}
+    nodes = affinity.node_affinity or _NodeAffinity()
+    record = PodSpec(
+        resources=shared(_resources(spec)),
+        node_selector=shared(frozenset((spec.node_selector or {}).items())),
+        node_affinity=_required_nodes(nodes.required, metadata.annotation(marks.REQUIRED)),
+        preferred_nodes=_preferred_nodes(nodes.preferred, metadata.annotation(marks.PREFERRED)),
+        tolerations=shared(spec.tolerations or ()),
+        affinity=_terms(affinity.pod_affinity, labels),
+        anti_affinity=_terms(affinity.pod_anti_affinity, labels),
+        spreads=tuple(_spread(each, labels) for each in spec.topology_spread_constraints or ()),
+        host_ports=tuple(_host_ports(spec)),
+        mounts=tuple(_mounts(spec, metadata.name)),
+        priority=spec.priority or 0,
+        priority_class=spec.priority_class_name,
+        service_account=spec.service_account_name or "default",
+        host_network=spec.host_network,
+        unjudged=_unjudged(spec),
+    )
+    return shared(record)
+
+
+def _resources(spec: WireSpec) -> Resources:
+    def container(wire: _Container, role: Literal["app", "init", "sidecar"]) -> Container:
+        stated = wire.resources or WireRequirements()
+        limits = amounts(stated.limits)
+        # The API server fills a pod's missing requests from its limits, but not a template's.
+        return Container(wire.name, role, frozen(limits | amounts(stated.requests)), frozen(limits))
+
+    containers = tuple(
+        container(each, "sidecar" if each.restart_policy == "Always" else "init")
+        for each in spec.init_containers or ()
+    ) + tuple(container(each, "app") for each in spec.containers or ())
+    pod = spec.resources or WireRequirements()
+    limits = amounts(pod.limits)
+    requested = {name for each in containers for name, _ in each.requests}
+    requests = {name: limits[name] for name in limits.keys() - requested} | amounts(pod.requests)
+    return Resources(containers, frozen(requests), frozen(limits), frozen(amounts(spec.overhead)))
+
+
+def _names_one_of(fields: tuple[Requirement, ...], nodes: str) -> bool:
+    return any(fields == (Requirement("metadata.name", "In", (n,)),) for n in nodes.split(","))
+
+
+def _required_nodes(selector: NodeSelector | None, ours: str) -> tuple[tuple[NodeTerm, ...], ...]:
+    """The owner's terms, without the node names that our steering appended to each."""
+    if selector is None:
+        return ()
+    terms = []
+    for term in selector.node_selector_terms or ():
+        fields = term.match_fields or ()
+        if ours and _names_one_of(fields[-1:], ours):
+            term = replace(term, match_fields=fields[:-1] or None)
+            if not term.match_fields and not term.match_expressions:
+                return ()
+        terms.append(term)
+    return (tuple(dict.fromkeys(terms)),)
+
+
+def _preferred_nodes(
+    terms: tuple[PreferredNodes, ...] | None, ours: str
+) -> tuple[PreferredNodes, ...]:
+    return tuple(
+        term
+        for term in terms or ()
+        if term.preference.match_expressions
+        or not _names_one_of(term.preference.match_fields or (), ours)
+    )
+
+
+def _own_values(
+    keys: tuple[str, ...] | None, operator: str, labels: dict[str, str]
+) -> list[Requirement]:
+    return [Requirement(key, operator, (labels[key],)) for key in keys or () if key in labels]
+
+
+def _terms(affinity: _PodAffinity | None, labels: dict[str, str]) -> tuple[PodTerm, ...]:
+    if affinity is None:
+        return ()
+    weighted = [(term, 0) for term in affinity.required or ()]
+    weighted += [(each.pod_affinity_term, max(each.weight, 1)) for each in affinity.preferred or ()]
+    return tuple(
+        PodTerm(
+            Selector.of(term.label_selector).narrowed(
+                _own_values(term.match_label_keys, "In", labels)
+                + _own_values(term.mismatch_label_keys, "NotIn", labels)
+            ),
+            term.namespaces or (),
+            None if term.namespace_selector is None else Selector.of(term.namespace_selector),
+            term.topology_key,
+            weight,
+        )
+        for term, weight in weighted
+    )
+
+
+def _spread(wire: _Spread, labels: dict[str, str]) -> Spread:
+    return Spread(
+        Selector.of(wire.label_selector).narrowed(_own_values(wire.match_label_keys, "In", labels)),
+        wire.topology_key,
+        wire.max_skew,
+        wire.min_domains or 1,
+        hard=wire.when_unsatisfiable != "ScheduleAnyway",
+        honor_affinity=wire.node_affinity_policy != "Ignore",
+        honor_taints=wire.node_taints_policy == "Honor",
+    )
+
+
+def _host_ports(spec: WireSpec) -> Iterator[Port]:
+    sidecars = [each for each in spec.init_containers or () if each.restart_policy == "Always"]
+    for container in (*sidecars, *(spec.containers or ())):
+        for port in container.ports or ():
+            if number := port.host_port or (port.container_port if spec.host_network else 0):
+                yield Port(0, number, port.protocol or "TCP", port.host_ip or "0.0.0.0")
+
+
+def _mounts(spec: WireSpec, pod: str) -> Iterator[Mount]:
+    for volume in spec.volumes or ():
+        sources = (key for key, value in volume.items() if key != "name" and value is not None)
+        source = next(sources, "emptyDir")
+        if source == "ephemeral":
+            yield Mount(source, f"{pod}-{volume.get('name')}" if pod else "")
+        elif source not in _PORTABLE_VOLUMES:
+            details = volume.get(source)
+            named = details if isinstance(details, dict) else {}
+            yield Mount(source, str(named.get("claimName") or named.get("driver") or ""))
+
+
+def _unjudged(spec: WireSpec) -> str:
+    if spec.scheduler_name not in ("", "default-scheduler"):
+        return f"it is placed by the scheduler {spec.scheduler_name}"
+    if spec.resource_claims:
+        return "it has resource claims"
+    return ""

@@ -1,0 +1,61 @@
+"""Kubernetes quantities: `500m`, `1.5Gi`, `2e3`."""
+
+import math
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import lru_cache
+
+_FORM = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d{1,2})|([KMGTPE]i|[numkMGTPE])?)")
+_SUFFIX = {
+    **{letter: Fraction(1000) ** (power - 3) for power, letter in enumerate("num kMGTPE")},
+    **{f"{letter}i": Fraction(1024) ** (power + 1) for power, letter in enumerate("KMGTPE")},
+}
+# Sums of amounts must fit in 64 bits. Nothing real comes near 2^53 bytes or millicores.
+_LARGEST = 2**53
+
+Quantity = str | int | float
+# Sorted (resource, amount) pairs, with CPU in millicores and all else in whole units.
+Amounts = tuple[tuple[str, int], ...]
+
+
+def parse(text: Quantity) -> Fraction:
+    found = _FORM.fullmatch(str(text).strip())
+    if not found:
+        raise ValueError(f"{text!r} is not a quantity, such as 500m or 2Gi")
+    number, exponent, suffix = found.groups()
+    return Fraction(number) * Fraction(10) ** int(exponent or 0) * _SUFFIX[suffix or " "]
+
+
+@lru_cache(maxsize=8192)
+def amount(resource: str, text: Quantity) -> int:
+    """Rounded up, as the scheduler does."""
+    value = parse(text)
+    if value < 0:
+        raise ValueError(f"{resource} is {text}, and cannot be negative")
+    is_cpu = resource in ("cpu", "requests.cpu", "limits.cpu")
+    return min(math.ceil(value * 1000 if is_cpu else value), _LARGEST)
+
+
+def amounts(quantities: Mapping[str, Quantity] | None) -> dict[str, int]:
+    return {name: amount(name, text) for name, text in (quantities or {}).items()}
+
+
+def frozen(values: Mapping[str, int]) -> Amounts:
+    return tuple(sorted(values.items()))
+
+
+def added(*parts: Mapping[str, int]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for part in parts:
+        for name, value in part.items():
+            total[name] = total.get(name, 0) + value
+    return total
+
+
+def largest(*parts: Mapping[str, int]) -> dict[str, int]:
+    most: dict[str, int] = {}
+    for part in parts:
+        for name, value in part.items():
+            most[name] = max(most.get(name, 0), value)
+    return most

@@ -1,0 +1,88 @@
+"""What a pod requests, counted as the scheduler counts it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from msgspec.structs import replace
+
+from rescheduler.cluster.quantity import Amounts, added, frozen, largest
+from rescheduler.cluster.wire import Record
+
+
+class Container(Record, frozen=True):
+    name: str
+    role: Literal["app", "init", "sidecar"]
+    requests: Amounts
+    limits: Amounts
+
+
+class Resources(Record, frozen=True, cache_hash=True):
+    # Init containers and sidecars come first, in the order in which they start.
+    containers: tuple[Container, ...] = ()
+    pod_requests: Amounts = ()
+    pod_limits: Amounts = ()
+    overhead: Amounts = ()
+
+    def requests(self) -> dict[str, int]:
+        return self._total(((c.role, c.requests) for c in self.containers), self.pod_requests)
+
+    def limits(self) -> dict[str, int]:
+        return self._total(((c.role, c.limits) for c in self.containers), self.pod_limits)
+
+    def _total(self, containers: Iterable[tuple[str, Amounts]], pod: Amounts) -> dict[str, int]:
+        running: dict[str, int] = {}
+        starting: dict[str, int] = {}
+        for role, values in containers:
+            if role == "init":
+                starting = largest(starting, added(running, dict(values)))
+            else:
+                running = added(running, dict(values))
+        return added(largest(running, starting) | dict(pod), dict(self.overhead))
+
+    def qos(self) -> Literal["Guaranteed", "Burstable", "BestEffort"]:
+        parts = [(c.requests, c.limits) for c in self.containers]
+        if self.pod_requests or self.pod_limits:
+            parts = [(self.pod_requests, self.pod_limits)]
+        pairs = [
+            (dict(requests).get(name, 0), dict(limits).get(name, 0))
+            for requests, limits in parts
+            for name in ("cpu", "memory")
+        ]
+        if not any(request or limit for request, limit in pairs):
+            return "BestEffort"
+        return (
+            "Guaranteed" if all(0 < request == limit for request, limit in pairs) else "Burstable"
+        )
+
+    def defaulted(self, requests: Mapping[str, int], limits: Mapping[str, int]) -> "Resources":
+        """As a LimitRange would fill in what each container leaves out."""
+        containers = tuple(
+            replace(
+                each,
+                requests=frozen({**requests, **dict(each.requests)}),
+                limits=frozen({**limits, **dict(each.limits)}),
+            )
+            for each in self.containers
+        )
+        return replace(self, containers=containers)
+
+    def at_least(self, other: "Resources") -> "Resources":
+        """The larger of two, container by container, with the containers that only one has."""
+        merged = {each.name: each for each in self.containers}
+        for each in other.containers:
+            mine = merged.get(each.name, each)
+            merged[each.name] = replace(
+                each,
+                requests=_most(mine.requests, each.requests),
+                limits=_most(mine.limits, each.limits),
+            )
+        return Resources(
+            tuple(sorted(merged.values(), key=lambda each: each.role == "app")),
+            _most(self.pod_requests, other.pod_requests),
+            _most(self.pod_limits, other.pod_limits),
+            _most(self.overhead, other.overhead),
+        )
+
+
+def _most(one: Amounts, other: Amounts) -> Amounts:
+    return frozen(largest(dict(one), dict(other)))

@@ -1,0 +1,150 @@
+"""Label selectors, node selector terms, taints and tolerations."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Self
+
+from rescheduler.cluster.wire import Labels, Record, Wire
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+
+
+class Requirement(Wire, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] | None = None
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label's value, or its absence, meets this. An unknown operator never does."""
+        values = self.values or ()
+        match self.operator:
+            case "In":
+                return value in values
+            case "NotIn":
+                return value not in values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+            case "Gt" | "Lt" if value is not None and len(values) == 1:
+                if _INTEGER.fullmatch(value) and _INTEGER.fullmatch(values[0]):
+                    ahead = int(value) - int(values[0])
+                    return ahead > 0 if self.operator == "Gt" else ahead < 0
+        return False
+
+
+class LabelSelector(Wire, frozen=True):
+    match_labels: dict[str, str] | None = None
+    match_expressions: tuple[Requirement, ...] | None = None
+
+
+class Selector(Record, frozen=True, cache_hash=True):
+    """A label selector that can be a key. With no terms it selects everything."""
+
+    equal: Labels = frozenset()
+    expressions: frozenset[Requirement] = frozenset()
+
+    @classmethod
+    def of(cls, wire: LabelSelector | None) -> "Selector":
+        """A missing selector selects nothing."""
+        if wire is None:
+            return NOTHING
+        return cls(frozenset((wire.match_labels or {}).items())).narrowed(
+            wire.match_expressions or ()
+        )
+
+    def narrowed(self, requirements: Iterable[Requirement]) -> Self:
+        equal, expressions = set(self.equal), set(self.expressions)
+        for each in requirements:
+            if each.operator == "In" and each.values and len(each.values) == 1:
+                equal.add((each.key, each.values[0]))
+            else:
+                expressions.add(each)
+        return type(self)(frozenset(equal), frozenset(expressions))
+
+    def matches(self, labels: Labels) -> bool:
+        if not self.equal <= labels:
+            return False
+        if not self.expressions:
+            return True
+        values = dict(labels)
+        return all(each.accepts(values.get(each.key)) for each in self.expressions)
+
+    def reads(self, key: str) -> bool:
+        return any(name == key for name, _ in self.equal) or any(
+            each.key == key for each in self.expressions
+        )
+
+
+EVERYTHING = Selector()
+NOTHING = Selector(expressions=frozenset({Requirement("", "In", ())}))
+
+
+class LabelIndex:
+    """Finds which of many (namespace, labels) a selector picks, without trying each one."""
+
+    def __init__(self, items: Iterable[tuple[str, Labels]]) -> None:
+        self._labels: list[Labels] = []
+        self._in_namespace: dict[str, list[int]] = defaultdict(list)
+        self._with_label: dict[tuple[str, tuple[str, str]], list[int]] = defaultdict(list)
+        for index, (namespace, labels) in enumerate(items):
+            self._labels.append(labels)
+            self._in_namespace[namespace].append(index)
+            for pair in labels:
+                self._with_label[namespace, pair].append(index)
+
+    @property
+    def namespaces(self) -> Iterable[str]:
+        return self._in_namespace.keys()
+
+    def select(self, namespaces: Iterable[str], selector: Selector) -> list[int]:
+        found: list[int] = []
+        for namespace in namespaces:
+            candidates = min(
+                (self._with_label.get((namespace, pair), []) for pair in selector.equal),
+                key=len,
+                default=self._in_namespace.get(namespace, []),
+            )
+            found += [index for index in candidates if selector.matches(self._labels[index])]
+        return sorted(found)
+
+
+class NodeTerm(Wire, frozen=True):
+    """All of its requirements must hold. With none it matches no node."""
+
+    match_expressions: tuple[Requirement, ...] | None = None
+    match_fields: tuple[Requirement, ...] | None = None
+
+
+class NodeSelector(Wire, frozen=True):
+    node_selector_terms: tuple[NodeTerm, ...] | None = None
+
+
+class Taint(Wire, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+
+class Toleration(Wire, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (
+                self.operator == "Exists"
+                or (self.operator in ("", "Equal") and self.value == taint.value)
+            )
+        )
+
+
+def name_is(node: str) -> Mapping[str, object]:
+    """The requirement by which we name a node in a pod's affinity."""
+    return {"key": "metadata.name", "operator": "In", "values": [node]}

@@ -1,0 +1,132 @@
+"""Claims, volumes, and what each node can attach."""
+
+from typing import Any
+
+import msgspec
+
+from rescheduler.cluster import marks
+from rescheduler.cluster.podspec import MIGRATED_DRIVERS
+from rescheduler.cluster.selectors import NodeSelector, NodeTerm
+from rescheduler.cluster.wire import Object, Record, Wire
+
+
+class Claim(Record, frozen=True):
+    # The volume that it is bound to, or "" if a new pod could not use it.
+    volume: str
+    # Whether pods on several nodes may use it at once.
+    shareable: bool
+
+
+class _ClaimSpec(Wire, frozen=True):
+    volume_name: str = ""
+    access_modes: tuple[str, ...] = ()
+
+
+class _ClaimStatus(Wire, frozen=True):
+    phase: str = "Bound"
+
+
+class WireClaim(Object, frozen=True):
+    spec: _ClaimSpec = _ClaimSpec()
+    status: _ClaimStatus = _ClaimStatus()
+
+    def record(self) -> Claim:
+        usable = self.status.phase == "Bound" and not self.metadata.deletion_timestamp
+        modes = set(self.spec.access_modes)
+        return Claim(
+            self.spec.volume_name if usable else "",
+            shareable="ReadWriteMany" in modes or modes == {"ReadOnlyMany"},
+        )
+
+
+class Volume(Record, frozen=True):
+    driver: str
+    # Whether its data lies on one node.
+    local: bool
+    node_affinity: tuple[NodeTerm, ...] | None
+    # From the older zone and region labels: a topology key and the values that it may have.
+    zones: tuple[tuple[str, tuple[str, ...]], ...]
+
+
+class _Csi(Wire, frozen=True):
+    driver: str = ""
+
+
+class _VolumeAffinity(Wire, frozen=True):
+    required: NodeSelector | None = None
+
+
+class _VolumeSpec(Wire, frozen=True):
+    csi: _Csi = _Csi()
+    node_affinity: _VolumeAffinity = _VolumeAffinity()
+
+
+class WireVolume(Object, frozen=True):
+    spec: dict[str, Any]
+
+    def record(self) -> Volume:
+        spec = msgspec.convert(self.spec, _VolumeSpec)
+        migrated = (driver for source, driver in MIGRATED_DRIVERS.items() if source in self.spec)
+        required = spec.node_affinity.required
+        labels = self.metadata.labels or {}
+        return Volume(
+            driver=spec.csi.driver or next(migrated, ""),
+            local="local" in self.spec or "hostPath" in self.spec,
+            node_affinity=None if required is None else required.node_selector_terms or (),
+            zones=tuple(
+                (key, tuple(labels[name].split("__")))
+                for key, legacy in marks.LEGACY_TOPOLOGY.items()
+                for name in (key, legacy)
+                if name in labels
+            ),
+        )
+
+
+class Drivers(Record, frozen=True):
+    """The CSI drivers of a node, each with the number of volumes that it can attach, if limited."""
+
+    limits: tuple[tuple[str, int | None], ...]
+
+
+class _Allocatable(Wire, frozen=True):
+    count: int | None = None
+
+
+class _Driver(Wire, frozen=True):
+    name: str
+    allocatable: _Allocatable = _Allocatable()
+
+
+class _CsiNodeSpec(Wire, frozen=True):
+    drivers: tuple[_Driver, ...] | None = None
+
+
+class WireCsiNode(Object, frozen=True):
+    spec: _CsiNodeSpec = _CsiNodeSpec()
+
+    def record(self) -> Drivers:
+        return Drivers(tuple((d.name, d.allocatable.count) for d in self.spec.drivers or ()))
+
+
+class Attachment(Record, frozen=True):
+    node: str
+    driver: str
+    volume: str
+
+
+class _Source(Wire, frozen=True):
+    persistent_volume_name: str = ""
+
+
+class _AttachmentSpec(Wire, frozen=True):
+    attacher: str = ""
+    node_name: str = ""
+    source: _Source = _Source()
+
+
+class WireAttachment(Object, frozen=True):
+    spec: _AttachmentSpec = _AttachmentSpec()
+
+    def record(self) -> Attachment:
+        spec = self.spec
+        return Attachment(spec.node_name, spec.attacher, spec.source.persistent_volume_name)

@@ -1,0 +1,39 @@
+"""The Tenant resource."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from rescheduler.cluster.selectors import LabelSelector
+from rescheduler.cluster.wire import Object, Record, Wire
+
+
+class TenantBudget(Wire, frozen=True):
+    concurrent: int | None = None
+    per_hour: int | None = None
+
+
+class TenantSpec(Wire, frozen=True):
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    share: Annotated[float, Meta(gt=0)] = 1.0
+    priority: int = 0
+    weights: dict[str, Annotated[float, Meta(ge=0)]] | None = None
+    budget: TenantBudget = TenantBudget()
+    node_pool: LabelSelector | None = None
+    mode: Literal["auto", "approve", "observe"] = "auto"
+    steer_new_pods: bool = False
+
+
+class Tenant(Record, frozen=True):
+    name: str
+    spec: TenantSpec = TenantSpec()
+    uid: str = ""
+    generation: int = 0
+
+
+class WireTenant(Object, frozen=True):
+    spec: TenantSpec = TenantSpec()
+
+    def record(self) -> Tenant:
+        return Tenant(self.metadata.name, self.spec, self.metadata.uid, self.metadata.generation)

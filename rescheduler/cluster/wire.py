@@ -1,0 +1,85 @@
+"""What every API object's JSON has in common. Fields that no struct names are never decoded."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import TypeVar
+
+from msgspec import Struct
+
+from rescheduler.cluster import marks
+
+Labels = frozenset[tuple[str, str]]
+_T = TypeVar("_T")
+
+
+class Wire(Struct, frozen=True, rename="camel", gc=False, omit_defaults=True):
+    """A part of an API object, named as Kubernetes names it."""
+
+
+class Record(Struct, frozen=True, gc=False):
+    """What we keep of an API object."""
+
+
+class Owner(Wire, frozen=True):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    api_version: str = ""
+    controller: bool | None = None
+
+
+class Metadata(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    owner_references: tuple[Owner, ...] | None = None
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((shared(o) for o in self.owner_references or () if o.controller), None)
+
+    @property
+    def label_set(self) -> Labels:
+        return shared(frozenset((self.labels or {}).items()))
+
+    @property
+    def pin(self) -> str:
+        return marks.pin(self.annotations or {}, self.labels or {})
+
+    def annotation(self, key: str) -> str:
+        return (self.annotations or {}).get(key, "")
+
+
+class Condition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    last_transition_time: str | None = None
+
+
+class Object(Wire, frozen=True):
+    metadata: Metadata
+
+
+@lru_cache(maxsize=1 << 17, typed=True)
+def _first_seen(value: object) -> object:
+    return value
+
+
+def shared(value: _T) -> _T:
+    """An equal value that was seen before, so that replicas hold one copy between them."""
+    return _first_seen(value)  # type: ignore[return-value]
+
+
+def seconds(timestamp: str | None) -> float:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0.0
+
+
+def label(labels: Labels, key: str) -> str | None:
+    return next((value for name, value in labels if name == key), None)

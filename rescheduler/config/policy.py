@@ -1,0 +1,145 @@
+"""Every config key, with its type, range and default."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+from msgspec import Meta
+from msgspec.structs import astuple
+
+from rescheduler.config.telemetry import Prometheus, TrafficPolicy
+from rescheduler.config.values import Count, Duration, Limit, Number, Section
+
+
+class Weights(Section, frozen=True):
+    cpu: Number = 0.15
+    memory: Number = 0.15
+    qos: Number = 0.12
+    priority: Number = 0.12
+    fairness: Number = 0.12
+    storage: Number = 0.10
+    quota: Number = 0.08
+    rbac: Number = 0.08
+    network_policy: Number = 0.08
+    isolation: Number = 0.07
+
+    def __post_init__(self) -> None:
+        if not any(astuple(self)):
+            raise ValueError("all ten are 0: give at least one criterion a weight")
+
+
+class Expression(Section, frozen=True):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise ValueError("In and NotIn need values, and Exists and DoesNotExist take none")
+
+
+class ScopeSelector(Section, frozen=True):
+    match_labels: dict[str, str] | None = None
+    match_expressions: tuple[Expression, ...] = ()
+
+
+class Scope(Section, frozen=True):
+    namespaces: tuple[str, ...] = ()
+    exclude_namespaces: tuple[str, ...] = ()
+    namespace_selector: ScopeSelector = ScopeSelector()
+    pod_selector: ScopeSelector = ScopeSelector()
+
+
+class Allow(Section, frozen=True):
+    local_storage: bool = False
+    stateful_sets: bool = False
+    gathering: bool = False
+
+
+class Window(Section, frozen=True):
+    schedule: str
+    duration: Duration
+
+    def __post_init__(self) -> None:
+        try:
+            CronSim(self.schedule, datetime.min.replace(tzinfo=UTC))
+        except CronSimError as error:
+            raise ValueError(
+                f"schedule {self.schedule!r}: {error}. Give five cron fields, as in '0 22 * * 1-5'"
+            ) from None
+
+
+class Backoff(Section, frozen=True):
+    first: Duration = Duration(300)
+    longest: Duration = Duration(6 * 3600)
+
+
+class Breaker(Section, frozen=True):
+    misses: Annotated[int, Meta(ge=1, le=1000)] = 3
+    of_last: Annotated[int, Meta(ge=1, le=1000)] = 10
+    pause: Duration = Duration(900)
+
+    def __post_init__(self) -> None:
+        if self.misses > self.of_last:
+            raise ValueError("misses is above ofLast, so the breaker could never open")
+
+
+class Budgets(Section, frozen=True):
+    concurrent: Limit = Limit("10")
+    per_node: Limit = Limit("2")
+    per_namespace: Limit = Limit("5")
+    per_workload: Limit = Limit("1")
+    per_hour: Count = 200
+    cooldown: Duration = Duration(60)
+    windows: tuple[Window, ...] = ()
+    time_zone: str = "UTC"
+    backoff: Backoff = Backoff()
+    breaker: Breaker = Breaker()
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.time_zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(
+                f"timeZone {self.time_zone!r} is unknown: use a name such as Europe/Berlin"
+            ) from None
+
+
+class Moves(Section, frozen=True):
+    timeout: Duration = Duration(300)
+    soak: Duration = Duration(5)
+    proposal_lifetime: Duration = Duration(3600)
+    retention: Duration = Duration(24 * 3600)
+
+    def __post_init__(self) -> None:
+        if self.timeout <= self.soak:
+            raise ValueError("timeout must be longer than soak, or no surge could finish")
+
+
+class Search(Section, frozen=True):
+    effort: Annotated[float, Meta(ge=0, le=1000)] = 1.0
+    seed: Count = 0
+
+
+class Policy(Section, frozen=True):
+    mode: Literal["auto", "approve", "observe"] = "auto"
+    interval: Duration = Duration(60)
+    objective: Literal["spread", "pack"] = "spread"
+    steering: Literal["nominated", "required", "preferred"] = "nominated"
+    surge: bool = True
+    min_pod_age: Duration = Duration(300)
+    move_price: Annotated[float, Meta(ge=0.01, le=1e9)] = 1.0
+    balance: Annotated[float, Meta(ge=0, le=1000)] = 1.0
+    weights: Weights = Weights()
+    scope: Scope = Scope()
+    allow: Allow = Allow()
+    budgets: Budgets = Budgets()
+    moves: Moves = Moves()
+    search: Search = Search()
+    traffic: TrafficPolicy = TrafficPolicy()
+    prometheus: Prometheus = Prometheus()
+
+    def __post_init__(self) -> None:
+        if self.interval < 0.1:
+            raise ValueError("interval must be at least 100ms")
