@@ -1,0 +1,208 @@
+"""Requests to the API server: plain JSON, bounded in time and in rate."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from rescheduler.kube.credentials import Credentials
+from rescheduler.kube.failures import ApiError, Unreachable
+
+__all__ = ["Api", "ApiError", "Json", "Unreachable", "connect"]
+
+Json = dict[str, Any]
+Param = str | int
+
+AGENT = "rescheduler"
+TIMEOUT = 30.0
+CONNECT_TIMEOUT = 10.0
+THROTTLED_RETRIES = 4
+LONGEST_RETRY_AFTER = 10
+
+
+@asynccontextmanager
+async def connect(
+    kubeconfig: Path | None = None, context: str | None = None, *, qps: float = 50
+) -> AsyncIterator["Api"]:
+    """Without a kubeconfig: $KUBECONFIG, then ~/.kube/config, then the pod's service account."""
+    credentials = Credentials(kubeconfig, context)
+    await credentials.current()
+    # Each watch holds a connection, so a cap on them could starve the lease.
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        yield Api(session, credentials, _TokenBucket(qps))
+
+
+class _TokenBucket:
+    def __init__(self, qps: float) -> None:
+        self._qps = qps
+        self._tokens = self._burst = max(1.0, 2 * qps)
+        self._filled = time.monotonic()
+
+    async def take(self) -> None:
+        now = time.monotonic()
+        # Going into debt serves callers in order with no lock.
+        self._tokens = min(self._burst, self._tokens + (now - self._filled) * self._qps) - 1
+        self._filled = now
+        if self._tokens < 0:
+            await asyncio.sleep(-self._tokens / self._qps)
+
+
+class Api:
+    """Paths come from `Kind.path()`. Every failure is a `UserError`."""
+
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        credentials: Credentials,
+        bucket: _TokenBucket | None,
+        timeout: float = TIMEOUT,
+    ) -> None:
+        self._session = session
+        self._credentials = credentials
+        self._bucket = bucket
+        self._timeout = timeout
+
+    def urgent(self, timeout: float) -> "Api":
+        """The same connection for calls that must not wait: no rate limit, and this timeout."""
+        return Api(self._session, self._credentials, None, timeout)
+
+    async def get(self, path: str, **params: Param) -> Json:
+        return await self.request("GET", path, params=params)
+
+    async def get_raw(self, path: str, **params: Param) -> bytes:
+        async with self._exchange("GET", path, params) as response:
+            return await response.read()
+
+    async def find(self, path: str) -> Json | None:
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def create(self, path: str, body: Json, *, dry_run: bool = False) -> Json:
+        return await self.request("POST", path, body, params={"dryRun": "All" if dry_run else ""})
+
+    async def replace(self, path: str, body: Json) -> Json:
+        return await self.request("PUT", path, body)
+
+    async def patch(self, path: str, body: Json | list[Json], *, dry_run: bool = False) -> Json:
+        """A list is a JSON patch and a dict is a merge patch."""
+        media = "json-patch+json" if isinstance(body, list) else "merge-patch+json"
+        params = {"dryRun": "All" if dry_run else ""}
+        return await self.request("PATCH", path, body, media=media, params=params)
+
+    async def apply(self, path: str, body: Json) -> Json:
+        """Server-side apply, taking over any field that another writer holds."""
+        params = {"fieldManager": AGENT, "force": "true"}
+        return await self.request("PATCH", path, body, media="apply-patch+yaml", params=params)
+
+    async def delete(self, path: str, *, uid: str | None = None, grace: int | None = None) -> Json:
+        """Returns `{}` if it was gone already. Another object under that name is a 409."""
+        options = {"preconditions": {"uid": uid} if uid else None, "gracePeriodSeconds": grace}
+        try:
+            return await self.request("DELETE", path, options)
+        except ApiError as error:
+            if error.status == 404:
+                return {}
+            raise
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        media: str = "json",
+        params: Mapping[str, Param] | None = None,
+    ) -> Json:
+        data = None if body is None else msgspec.json.encode(body)
+        async with self._exchange(method, path, params or {}, data, media) as response:
+            return msgspec.json.decode(await response.read(), type=Json)
+
+    @asynccontextmanager
+    async def stream(self, path: str, **params: Param) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The body as it arrives. The timeout bounds each silence, not the whole."""
+        async with self._exchange("GET", path, params, endless=True) as response:
+            yield response.content.iter_any()
+
+    @asynccontextmanager
+    async def _exchange(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, Param],
+        data: bytes | None = None,
+        media: str = "json",
+        endless: bool = False,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Sends again only what the server turned away unread: throttled or unauthenticated."""
+        timeout = aiohttp.ClientTimeout(
+            total=None if endless else self._timeout,
+            connect=min(CONNECT_TIMEOUT, self._timeout),
+            sock_read=self._timeout,
+        )
+        headers = {
+            "Accept": "application/json",
+            "Content-Type": f"application/{media}",
+            "User-Agent": AGENT,
+        }
+        for attempt in range(THROTTLED_RETRIES + 1):
+            if self._bucket:
+                await self._bucket.take()
+            access = await self._credentials.current()
+            if access.authorization:
+                headers["Authorization"] = access.authorization
+            try:
+                async with self._session.request(
+                    method,
+                    access.server + path,
+                    params={key: value for key, value in params.items() if value != ""},
+                    data=data,
+                    headers=headers,
+                    timeout=timeout,
+                    ssl=access.tls,
+                    server_hostname=access.server_name,
+                    proxy=access.proxy,
+                    allow_redirects=False,
+                ) as response:
+                    if response.status < 300:
+                        yield response
+                        return
+                    refusal = ApiError(method, path, response.status, await response.read())
+            except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+                raise _unreachable(access.server, error) from error
+            if refusal.status == 401 and attempt == 0:
+                self._credentials.reject(access)
+            elif _is_throttling(refusal) and attempt < THROTTLED_RETRIES:
+                asked = response.headers.get("Retry-After", "")
+                await asyncio.sleep(min(int(asked) if asked.isdigit() else 1, LONGEST_RETRY_AFTER))
+            else:
+                raise refusal
+
+
+def _is_throttling(refusal: ApiError) -> bool:
+    return refusal.status == 429 and not refusal.caused_by("DisruptionBudget")
+
+
+def _unreachable(server: str, error: Exception) -> Unreachable:
+    remedy = "Check that the cluster is up and that the kubeconfig names the right one."
+    if isinstance(error, TimeoutError):
+        cause = "it did not answer in time"
+    elif isinstance(error, aiohttp.ClientConnectorCertificateError):
+        cause = f"its certificate is not trusted ({error.certificate_error})"
+        remedy = "Check certificate-authority in the kubeconfig."
+    elif isinstance(error, aiohttp.ClientConnectorError):
+        refused = isinstance(error.os_error, ConnectionRefusedError)
+        cause = "connection refused" if refused else str(error.os_error)
+    elif isinstance(error, msgspec.DecodeError):
+        cause = "the answer is not Kubernetes JSON"
+    else:
+        cause = f"the connection broke ({type(error).__name__})"
+    return Unreachable(f"Cannot reach the API server at {server}: {cause}. {remedy}")

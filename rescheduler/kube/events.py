@@ -1,0 +1,39 @@
+"""Kubernetes Events, for whoever runs `kubectl describe`."""
+
+import logging
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from rescheduler.cluster.kinds import EVENT
+from rescheduler.errors import UserError
+from rescheduler.kube.client import AGENT, Api
+
+log = logging.getLogger(__name__)
+
+LONGEST_MESSAGE = 1024
+
+
+async def record(
+    api: Api, about: Mapping[str, str], reason: str, message: str, *, warning: bool = False
+) -> None:
+    """`about` holds apiVersion, kind, namespace, name and uid. A lost Event is only logged."""
+    # The server wants Events about cluster-wide objects in `default`.
+    namespace = about.get("namespace") or "default"
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    event = {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"namespace": namespace, "generateName": f"{about.get('name', AGENT)}-"},
+        "involvedObject": dict(about),
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": message[:LONGEST_MESSAGE],
+        "source": {"component": AGENT},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+    try:
+        await api.create(EVENT.path(namespace), event)
+    except UserError as error:
+        log.warning("Cannot record the Event %s on %s: %s", reason, about.get("name"), error)

@@ -1,0 +1,154 @@
+"""Leader election in which the work stops before another replica can start it."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from rescheduler.cluster.kinds import LEASE
+from rescheduler.errors import UserError
+from rescheduler.kube.client import Api, ApiError, Json
+
+log = logging.getLogger(__name__)
+
+
+class Lease:
+    """Times in the Lease are for people. Replicas trust only their own monotonic clocks."""
+
+    def __init__(
+        self, api: Api, namespace: str, name: str, identity: str, *, duration: float = 15.0
+    ) -> None:
+        self.leading = False
+        self.error: UserError | None = None
+        self._api = api.urgent(timeout=duration / 4)
+        self._namespace = namespace
+        self._name = name
+        self._path = LEASE.path(namespace, name)
+        self._identity = identity
+        self._duration = duration
+        self._period = duration / 7.5
+        self._holder = ""
+        self._seen: Json = {}
+        self._lapses = -math.inf
+        self._deadline = -math.inf
+
+    @property
+    def held(self) -> bool:
+        """Whether we or another replica hold a lease that has not lapsed, as last seen."""
+        return time.monotonic() < self._lapses
+
+    async def lead(self, work: Callable[[], Awaitable[object]]) -> None:
+        """Runs `work` whenever we lead, until cancelled or until `work` itself ends or raises."""
+        try:
+            while True:
+                if await self._claim() and await self._serve_term(work):
+                    return
+                await asyncio.sleep(self._period * random.uniform(0.5, 1))
+        finally:
+            await self._release()
+
+    async def _serve_term(self, work: Callable[[], Awaitable[object]]) -> bool:
+        """Returns whether the work ended by itself. Either way it has stopped."""
+        log.info("Leading as %s", self._identity)
+        self.leading = True
+        working = asyncio.ensure_future(work())
+        renewing = asyncio.create_task(self._renew(), name="lease renewal")
+        try:
+            await asyncio.wait([working, renewing], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self.leading = False
+            await _stop(working, renewing)
+        if not working.cancelled():
+            working.result()
+        if renewing.cancelled():
+            return True
+        renewing.result()
+        log.warning("Stopped leading: the Lease %s was not renewed", self._name)
+        return False
+
+    async def _renew(self) -> None:
+        """Returns when the deadline passes or another replica has the lease."""
+        while self._holder == self._identity:
+            try:
+                async with asyncio.timeout(self._deadline - time.monotonic()):
+                    await asyncio.sleep(self._period)
+                    await self._claim()
+            except TimeoutError:
+                return
+
+    async def _claim(self) -> bool:
+        """One try at taking or renewing the lease."""
+        # Others count from when they see our write, which is later than this.
+        started = time.monotonic()
+        try:
+            lease = await self._api.find(self._path)
+            # A deleted Lease frees nothing: its holder may not have noticed yet.
+            if lease:
+                self._observe(lease)
+            self.error = None
+            if self.held and self._holder != self._identity:
+                return False
+            self._observe(await self._write(lease))
+        except UserError as error:
+            if not (isinstance(error, ApiError) and error.status == 409):
+                log.warning("Cannot claim the Lease %s: %s", self._name, error)
+                self.error = error
+            return False
+        self._deadline = started + self._duration * 2 / 3
+        return time.monotonic() < self._deadline
+
+    def _observe(self, lease: Json) -> None:
+        spec = lease.get("spec") or {}
+        if spec != self._seen:
+            self._seen = spec
+            self._holder = spec.get("holderIdentity") or ""
+            lasts = spec.get("leaseDurationSeconds") or self._duration
+            self._lapses = time.monotonic() + lasts if self._holder else -math.inf
+
+    async def _write(self, lease: Json | None) -> Json:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = dict(lease.get("spec") or {}) if lease else {}
+        if spec.get("holderIdentity") != self._identity:
+            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        spec |= {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": math.ceil(self._duration),
+            "renewTime": now,
+        }
+        if lease:
+            return await self._api.replace(self._path, lease | {"spec": spec})
+        fresh = {"metadata": {"name": self._name}, "spec": spec}
+        return await self._api.create(LEASE.path(self._namespace), fresh)
+
+    async def _release(self) -> None:
+        """Spares the next leader the wait. If this fails, the lease just lapses."""
+        # Twice, since a renewal that was cancelled in flight may still land first.
+        for _ in range(2):
+            try:
+                lease = await self._api.get(self._path)
+                spec = lease.get("spec") or {}
+                if spec.get("holderIdentity") == self._identity:
+                    lease["spec"] = spec | {"holderIdentity": ""}
+                    self._observe(await self._api.replace(self._path, lease))
+            except UserError as error:
+                if isinstance(error, ApiError) and error.status == 409:
+                    continue
+            return
+
+
+async def _stop(*tasks: asyncio.Future[Any]) -> None:
+    """Waits through further cancellations too: the lease must outlast the work."""
+    for task in tasks:
+        task.cancel()
+    interrupted = None
+    while not all(task.done() for task in tasks):
+        try:
+            await asyncio.wait(tasks)
+        except asyncio.CancelledError as cancelled:
+            interrupted = cancelled
+    if interrupted:
+        raise interrupted

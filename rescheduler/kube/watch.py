@@ -1,0 +1,220 @@
+"""Keeps a sink equal to the objects of one kind: list, then watch, and list again if need be."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import AsyncIterator
+from typing import NoReturn, Protocol
+
+import msgspec
+from msgspec import Raw, Struct
+
+from rescheduler.cluster.kinds import Kind
+from rescheduler.errors import UserError
+from rescheduler.kube.client import Api, ApiError, Unreachable
+
+log = logging.getLogger(__name__)
+
+PAGE_SIZE = 500
+FIRST_BACKOFF = 0.2
+LONGEST_BACKOFF = 10.0
+
+
+class Sink(Protocol):
+    """An item is a view of a large buffer: decode it or `copy()` it, but do not keep it.
+
+    Listed items of built-in kinds carry no `kind` or `apiVersion`.
+    """
+
+    def begin(self) -> None:
+        """A list starts. Forget any earlier one that was never committed."""
+
+    def listed(self, item: Raw) -> None: ...
+
+    def commit(self) -> None:
+        """The list is whole: swap it in, dropping what has vanished."""
+
+    def put(self, item: Raw) -> None: ...
+
+    def drop(self, item: Raw) -> None: ...
+
+
+class _Metadata(Struct, gc=False):
+    version: str = msgspec.field(name="resourceVersion", default="")
+    token: str = msgspec.field(name="continue", default="")
+
+
+class _Versioned(Struct, gc=False):
+    metadata: _Metadata
+
+
+class _Page(Struct, gc=False):
+    metadata: _Metadata
+    items: list[Raw] | None = None
+
+
+class _Event(Struct, gc=False):
+    type: str
+    object: Raw
+
+
+class _Status(Struct):
+    code: int = 500
+
+
+_decode_events = msgspec.json.Decoder(_Event).decode_lines
+
+
+async def list_pages(
+    api: Api, kind: Kind, *, namespace: str = "", field_selector: str = "", label_selector: str = ""
+) -> AsyncIterator[list[Raw]]:
+    """One consistent list. A 410 means that it outlasted the server's history: start again."""
+    selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
+    async for page in _pages(api, kind.path(namespace), selectors):
+        yield page.items or []
+
+
+async def _pages(api: Api, path: str, selectors: dict[str, str]) -> AsyncIterator[_Page]:
+    token = ""
+    while True:
+        body = await api.get_raw(path, limit=PAGE_SIZE, **selectors, **{"continue": token})
+        try:
+            page = msgspec.json.decode(body, type=_Page)
+        except msgspec.DecodeError as error:
+            raise Unreachable(
+                f"The answer to GET {path} is not a Kubernetes list. "
+                "Check that the kubeconfig names an API server."
+            ) from error
+        yield page
+        if not (token := page.metadata.token):
+            return
+
+
+class Watch:
+    """`synced` says whether the sink can be trusted; `error` is why not, if a call failed."""
+
+    def __init__(
+        self,
+        api: Api,
+        kind: Kind,
+        sink: Sink,
+        *,
+        namespace: str = "",
+        field_selector: str = "",
+        label_selector: str = "",
+        silence: float = 45.0,
+    ) -> None:
+        self.kind = kind
+        self.synced = False
+        self.error: UserError | None = None
+        self._api = api
+        self._sink = sink
+        self._path = kind.path(namespace)
+        self._selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
+        self._silence = silence
+        self._version = ""
+        self._heard = time.monotonic()
+        self._backoff = FIRST_BACKOFF
+
+    @property
+    def age(self) -> float:
+        """Seconds since the last sign of life. A quiet, healthy watch stays below `silence`."""
+        return time.monotonic() - self._heard
+
+    async def run(self) -> NoReturn:
+        while True:
+            try:
+                await (self._catch_up() if self._version else self._list())
+                await self._follow()
+            except UserError as error:
+                self._note(error)
+            self.synced = False
+            await asyncio.sleep(self._backoff * random.uniform(0.5, 1))
+            self._backoff = min(2 * self._backoff, LONGEST_BACKOFF)
+
+    def _note(self, error: UserError) -> None:
+        if isinstance(error, ApiError) and (
+            error.status == 410 or error.caused_by("ResourceVersionTooLarge")
+        ):
+            log.info("The watch of %s has expired; listing again", self.kind.plural)
+            self._version = ""
+            return
+        if str(error) != str(self.error):
+            log.warning("Cannot watch %s: %s", self.kind.plural, error)
+        self.error = error
+
+    async def _list(self) -> None:
+        self._sink.begin()
+        version = ""
+        async for page in _pages(self._api, self._path, self._selectors):
+            self._heard = time.monotonic()
+            version = page.metadata.version
+            for item in page.items or ():
+                self._sink.listed(item)
+        self._sink.commit()
+        self._version = version
+
+    async def _catch_up(self) -> None:
+        """The server does not mark the end of a backlog, so replay it in short watches.
+
+        We have caught up on passing the present version, or when a whole watch brings nothing.
+        """
+        api = self._api.urgent(self._silence)
+        head = await api.get(self._path, limit=1, **self._selectors)
+        present = head["metadata"]["resourceVersion"]
+        # Versions are decimal numbers of any length.
+        while (len(self._version), self._version) < (len(present), present):
+            before = self._version
+            if await self._watch(seconds=1) and self._version == before:
+                return
+            await asyncio.sleep(FIRST_BACKOFF)
+
+    async def _follow(self) -> None:
+        """Returns when the server hangs up early, as it does on a watcher that fell behind."""
+        # The server ends each watch well within `silence`, which is a quiet one's sign of life.
+        while await self._watch(max(1, int(self._silence * random.uniform(0.4, 0.6))), live=True):
+            self._backoff = FIRST_BACKOFF
+
+    async def _watch(self, seconds: int, live: bool = False) -> bool:
+        """One connection. Returns whether it ran its full time."""
+        started = time.monotonic()
+        async with self._api.urgent(self._silence).stream(
+            self._path,
+            watch="true",
+            allowWatchBookmarks="true",
+            resourceVersion=self._version,
+            timeoutSeconds=seconds,
+            **self._selectors,
+        ) as chunks:
+            # Not before: the right to list does not bring the right to watch.
+            self.synced, self.error = live, None
+            self._heard = time.monotonic()
+            partial: list[bytes] = []
+            async for chunk in chunks:
+                self._heard = time.monotonic()
+                lines, newline, rest = chunk.rpartition(b"\n")
+                if newline:
+                    self._deliver(_decode_events(b"".join([*partial, lines])))
+                    partial.clear()
+                partial.append(rest)
+                # Reading what is already buffered never gives other tasks a turn.
+                await asyncio.sleep(0)
+        self._heard = time.monotonic()
+        return self._heard - started >= 0.9 * seconds
+
+    def _deliver(self, events: list[_Event]) -> None:
+        last = None
+        try:
+            for event in events:
+                if event.type == "ERROR":
+                    status = msgspec.json.decode(event.object, type=_Status)
+                    raise ApiError("WATCH", self._path, status.code, bytes(event.object))
+                if event.type == "DELETED":
+                    self._sink.drop(event.object)
+                elif event.type != "BOOKMARK":
+                    self._sink.put(event.object)
+                last = event.object
+        finally:
+            if last is not None:
+                self._version = msgspec.json.decode(last, type=_Versioned).metadata.version
