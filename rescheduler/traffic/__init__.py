@@ -1,0 +1,1 @@
+"""Where measurements come from: a file, Prometheus or the metrics API."""
