@@ -39,9 +39,8 @@ class MoveSpec(Wire, frozen=True, omit_defaults=False):
     gain: float = 0.0
     reason: str = ""
     approved: bool = False
-    # The moves of one group pay off together, and run one after another by `step`.
-    group: str = ""
-    step: int = 0
+    # Whether it pays off only together with other moves, as when it makes room for one.
+    grouped: bool = False
 
 
 class MoveTraffic(Wire, frozen=True):

@@ -64,9 +64,9 @@ class NetworkPolicy(Record, frozen=True):
     ingress: tuple[Peer, ...] | None
     egress: tuple[Peer, ...] | None
 
-    def reads(self, key: str) -> bool:
+    def selectors(self) -> tuple[Selector, ...]:
         peers = (*(self.ingress or ()), *(self.egress or ()))
-        return self.selector.reads(key) or any(peer.pods.reads(key) for peer in peers)
+        return (self.selector, *(peer.pods for peer in peers))
 
 
 class _Peer(Wire, frozen=True):

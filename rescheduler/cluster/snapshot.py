@@ -190,9 +190,10 @@ class Store:
 
     def view(self) -> Snapshot:
         """The live tables, for a look that ends before the event loop runs again."""
-        return Snapshot(**{table.source.table: table.records for table in self.tables.values()})  # type: ignore[arg-type]
+        tables: dict[str, Any] = {t.source.table: t.records for t in self.tables.values()}
+        return Snapshot(**tables)
 
     def snapshot(self, **measured: Any) -> Snapshot:
         """A copy that later events leave alone. Records are immutable, so it is shallow."""
-        tables = {table.source.table: dict(table.records) for table in self.tables.values()}
+        tables: dict[str, Any] = {t.source.table: dict(t.records) for t in self.tables.values()}
         return Snapshot(**tables, **measured)

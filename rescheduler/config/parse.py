@@ -32,8 +32,8 @@ def parse_policy(text: str, source: str) -> Policy:
     """Takes the config itself, or a manifest that holds it in a ConfigMap."""
     documents = _documents(text, source)
     if manifests := [each for each in documents if "kind" in each]:
-        holders = [each.get("data") for each in manifests if each["kind"] == "ConfigMap"]
-        holders = [data for data in holders if isinstance(data, dict)]
+        found = [each.get("data") for each in manifests if each["kind"] == "ConfigMap"]
+        holders = [data for data in found if isinstance(data, dict)]
         holders = [data for data in holders if CONFIG_MAP_KEY in data] or holders
         if len(holders) != 1 or len(manifests) != len(documents):
             raise UserError(f"{source}: give the config, or one ConfigMap with {CONFIG_MAP_KEY}")

@@ -120,6 +120,7 @@ class Moves(Section, frozen=True):
 class Search(Section, frozen=True):
     effort: Annotated[float, Meta(ge=0, le=1000)] = 1.0
     seed: Count = 0
+    horizon: Annotated[int, Meta(ge=1, le=5000)] = 100
 
 
 class Policy(Section, frozen=True):

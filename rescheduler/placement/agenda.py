@@ -1,0 +1,129 @@
+"""Carrying a long plan across cycles: checking what is left of it, and starting what is due."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from rescheduler.placement.allowance import Allowance
+from rescheduler.placement.board import Board, Step
+from rescheduler.placement.history import Agenda, Errand
+from rescheduler.placement.kernels.arrays import NOWHERE, Array
+from rescheduler.placement.kernels.state import place
+from rescheduler.placement.protections import Refusal
+from rescheduler.placement.search import search
+
+# A step waits these out. Any other refusal strikes its group from the plan.
+_PASSING = {"moving", "young"}
+# How many waiting steps a later one may overtake.
+_OVERTAKEN = 40
+
+
+@contextmanager
+def _settled(board: Board) -> Iterator[None]:
+    """As the cluster will be once the moves under way have ended and their old pods are gone."""
+    pods, census = board.arrays.pods, board.model.census
+    leaving = [
+        (p, int(pods["node"][p]), int(pods["shadow"][p]))
+        for p in np.flatnonzero(pods["shadow"] != NOWHERE).tolist()
+        if census.pods[p].node
+    ]
+    for p, node, _ in leaving:
+        place(board.arrays, p, node, NOWHERE)
+    try:
+        yield
+    finally:
+        board.undo()
+        for p, node, shadow in leaving:
+            place(board.arrays, p, node, shadow)
+
+
+def drafted(board: Board, found: Array) -> list[list[Step]]:
+    """A new long plan, or none if single moves do as well: those need no carrying."""
+    with _settled(board):
+        beats_singles = search(board, board.model.policy.search.horizon, found, only_beyond=True)
+        return board.grouped(board.steps) if beats_singles else []
+
+
+def carried(board: Board, agenda: Agenda) -> list[list[Step]]:
+    """The groups that still fit and still pay."""
+    groups = []
+    with _settled(board):
+        for errands in agenda:
+            start = len(board.steps)
+            if all(_run(board, errand) for errand in errands) and board.profit(start) > 0:
+                groups.append(board.steps[start:])
+            else:
+                board.undo(start)
+    return groups
+
+
+def _run(board: Board, errand: Errand) -> bool:
+    model = board.model
+    workload, at = model.census.workloads.by_key.get(errand.workload), model.census.nodes.index
+    if workload is None or errand.origin not in at or errand.target not in at:
+        return False
+    if model.history.backoff_until(workload.key, model.policy.budgets) > model.now:
+        return False
+    shapes = board.arrays.shapes
+    candidates = [
+        p
+        for s in workload.shapes
+        if errand.pod in ("", model.census.shapes[s].identity) and not model.protections.held[s]
+        for p in range(shapes["first_pod"][s], shapes["end_pod"][s])
+        if model.node(p) == at[errand.origin]
+        and ((refusal := model.refusals[p]) is None or refusal.code in _PASSING)
+    ]
+    return bool(candidates) and board.attempt(
+        max(candidates, key=lambda p: bool(model.movable[p])), at[errand.target]
+    )
+
+
+def start(
+    board: Board, allowance: Allowance, groups: list[list[Step]], refused: dict[int, Refusal]
+) -> tuple[list[tuple[Step, int, bool]], list[list[Step]]]:
+    """Makes the steps that can start now. Returns them with their groups, and what remains."""
+    model = board.model
+    started: list[tuple[Step, int, bool]] = []
+    rest: list[list[Step]] = []
+    # Room on these nodes, and the order of these workloads' steps, is spoken for.
+    spoken_for: set[object] = set()
+    waiting = 0
+    for g, group in enumerate(groups):
+        left: list[Step] = []
+        for step in group:
+            p, workload = step.pod, model.shape(step.pod).workload
+            due = (
+                not left and waiting < _OVERTAKEN and spoken_for.isdisjoint((step.target, workload))
+            )
+            due = due and model.movable[p] and model.node(p) == step.origin
+            if due and (refusal := allowance.refusal(p, step.target)):
+                refused[p], due = refusal, False
+            due = due and board.arrays.pods["shadow"][p] == NOWHERE
+            if due and (gain := board.gain(p, step.target)) is not None:
+                allowance.take(p, step.origin, step.target)
+                board.move(p, step.target, gain, lingers=True)
+                started.append((board.steps[-1], g, len(group) > 1 or gain <= board.price))
+            else:
+                left.append(step)
+                spoken_for.update((step.target, workload))
+                waiting += 1
+        if left:
+            rest.append(left)
+    return started, rest
+
+
+def written(board: Board, groups: list[list[Step]]) -> Agenda:
+    model = board.model
+    return tuple(
+        tuple(
+            Errand(
+                model.shape(step.pod).workload.key,
+                model.nodes[step.origin],
+                model.nodes[step.target],
+                model.shape(step.pod).identity,
+            )
+            for step in group
+        )
+        for group in groups
+    )

@@ -1,0 +1,85 @@
+"""What earlier moves mean for the next ones. It is all read from Moves, so it survives a restart."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from rescheduler.cluster.moves import MISSES, Move
+from rescheduler.config.policy import Breaker, Budgets
+
+HOUR = 3600.0
+_REMEMBERED_MOVES = 3
+
+
+class Errand(NamedTuple):
+    """One step of a long plan. Any replica on the origin will do, unless a pod is named."""
+
+    workload: str
+    origin: str
+    target: str
+    pod: str = ""
+
+
+# Groups of steps that are still to be started, in order.
+Agenda = tuple[tuple[Errand, ...], ...]
+
+
+class History:
+    def __init__(self, moves: Iterable[Move] = (), agenda: Agenda = ()) -> None:
+        self.moves = sorted(moves, key=lambda move: (move.finished, move.key))
+        self.agenda = agenda
+
+    @cached_property
+    def verdicts(self) -> list[Move]:
+        """The moves that show whether moving works, oldest first."""
+        return [move for move in self.moves if move.phase in ("Succeeded", *MISSES)]
+
+    @cached_property
+    def _latest(self) -> dict[str, Move]:
+        return {move.workload: move for move in self.verdicts}
+
+    @cached_property
+    def _last_disrupted(self) -> dict[str, float]:
+        return {
+            move.workload: move.finished
+            for move in self.moves
+            if move.status.disrupted and not move.open and move.phase != "Interrupted"
+        }
+
+    def misses(self, workload: str) -> int:
+        latest = self._latest.get(workload)
+        return max(latest.status.misses, 1) if latest and latest.phase in MISSES else 0
+
+    def backoff_until(self, workload: str, budgets: Budgets) -> float:
+        if not (misses := self.misses(workload)):
+            return 0.0
+        wait = min(budgets.backoff.first * 2.0 ** min(misses - 1, 40), budgets.backoff.longest)
+        return self._latest[workload].finished + wait
+
+    def cooldown_until(self, workload: str, budgets: Budgets) -> float:
+        last = self._last_disrupted.get(workload)
+        return 0.0 if last is None else last + budgets.cooldown
+
+    def tripped_until(self, breaker: Breaker) -> float:
+        """When the breaker lets a trial move through, or 0 if it is closed. A success closes it."""
+        recent = self.verdicts[-breaker.of_last :]
+        if sum(move.phase in MISSES for move in recent) < breaker.misses:
+            return 0.0
+        return recent[-1].finished + breaker.pause if recent[-1].phase in MISSES else 0.0
+
+    def within_the_hour(self, now: float) -> list[Move]:
+        """Finished moves that took a pod away."""
+        return [
+            move
+            for move in self.moves
+            if move.status.disrupted and not move.open and move.started > now - HOUR
+        ]
+
+    def left(self) -> dict[str, list[str]]:
+        """The nodes that each workload left in its last few moves."""
+        origins: dict[str, list[str]] = defaultdict(list)
+        for move in self.verdicts:
+            if move.phase == "Succeeded":
+                origins[move.workload].append(move.spec.origin)
+        return {workload: nodes[-_REMEMBERED_MOVES:] for workload, nodes in origins.items()}

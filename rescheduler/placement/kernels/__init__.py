@@ -1,0 +1,1 @@
+"""The numba kernels, and the arrays that they work on."""

@@ -1,0 +1,144 @@
+"""`plan(snapshot, policy, history, now)`: pure, and the same for the same arguments."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rescheduler.cluster.snapshot import SOURCES, Snapshot
+from rescheduler.config.policy import Policy
+from rescheduler.placement import agenda, reasons, totals
+from rescheduler.placement.allowance import Allowance
+from rescheduler.placement.board import Board, Step
+from rescheduler.placement.history import Agenda, History
+from rescheduler.placement.kernels.arrays import NOWHERE, Array
+from rescheduler.placement.model import Model
+from rescheduler.placement.protections import Refusal
+from rescheduler.placement.result import Plan, Refused
+from rescheduler.placement.search import search
+from rescheduler.placement.singles import Singles
+
+
+class Cycle(NamedTuple):
+    plan: Plan
+    # What is left of a long plan, for the next cycle's history.
+    agenda: Agenda
+    model: Model
+
+
+def plan(
+    snapshot: Snapshot,
+    policy: Policy,
+    history: History,
+    now: float,
+    *,
+    until_stable: bool = False,
+    max_moves: int | None = None,
+) -> Plan:
+    """The next cycle's moves, which can all start at once.
+
+    With `until_stable` or `max_moves` it is a sequence, free of budgets but not of protections.
+    """
+    if not until_stable and max_moves is None:
+        return cycle(snapshot, policy, history, now).plan
+    board = Board(Model(snapshot, policy, history, now))
+    found = board.survey(board.model.judged, scored=True)
+    search(board, max_moves, found)
+    groups = board.grouped(board.undo())
+    steps = [(step, g, len(group) > 1) for g, group in enumerate(groups) for step in group]
+    waiting = Refusal("budget", f"the {max_moves} moves are better spent on other pods")
+    return _report(board, found, steps, {}, waiting, resurvey=True)
+
+
+def cycle(snapshot: Snapshot, policy: Policy, history: History, now: float) -> Cycle:
+    board = Board(Model(snapshot, policy, history, now))
+    found = board.survey(board.model.judged, scored=True)
+    allowance = Allowance(board.model)
+    singles = Singles(board, allowance)
+    groups = agenda.carried(board, history.agenda)
+    # While several tenants have moves that pay by themselves, they take turns at those.
+    if not groups and not allowance.halted() and singles.tenants_in_need(found) < 2:
+        groups = agenda.drafted(board, found)
+    steps, rest = agenda.start(board, allowance, groups, singles.refused)
+    # A single move could take room that the long plan counts on, so it waits while that advances.
+    if not steps and not (rest and any(move.running for move in snapshot.moves.values())):
+        singles.run(None, found)
+        steps = [(step, g, False) for g, step in enumerate(board.steps)]
+    waiting = allowance.halted() or Refusal("waiting", "it waits for other moves to end")
+    remaining = agenda.written(board, rest)
+    board.undo()
+    return Cycle(_report(board, found, steps, singles.refused, waiting), remaining, board.model)
+
+
+def _report(
+    board: Board,
+    found: Array,
+    steps: list[tuple[Step, int, bool]],
+    refused: dict[int, Refusal],
+    waiting: Refusal,
+    *,
+    resurvey: bool = False,
+) -> Plan:
+    model = board.model
+    misplaced = found["gain"] > board.price
+    tenants, jain_index = totals.tenant_reports(model, misplaced)
+    before = totals.totals(model)
+    moves = [reasons.play(board, *step) for step in steps]
+    moved = {step.pod for step in board.steps}
+    scores = found["score"][model.judged]
+    if steps:
+        unmoved = model.judged & (board.arrays.pods["shadow"] == NOWHERE)
+        # Of a cycle's many candidates, most only wait for the budget. That needs no second look.
+        if resurvey or waiting.code == "waiting":
+            found = board.survey(unmoved if resurvey else unmoved & misplaced)
+    return Plan(
+        moves=moves,
+        refused=_refusals(board, found, moved, refused, waiting),
+        misplaced=int(misplaced.sum()),
+        scored=int(scores.size),
+        mean_score=round(float(scores.mean()), 4) if scores.size else 1.0,
+        before=before,
+        after=totals.totals(model) if steps else before,
+        tenants=tenants,
+        jain_index=round(jain_index, 4),
+        unknown_flows=len(model.graph.unknown),
+        advice=totals.routing_advice(model),
+        warnings=_warnings(model),
+    )
+
+
+def _refusals(
+    board: Board, found: Array, moved: set[int], refused: dict[int, Refusal], waiting: Refusal
+) -> list[Refused]:
+    """Every protected pod, and every other that stays although a move would pay."""
+    model = board.model
+    gains = np.maximum(found["gain"], found["blocked"])
+    listed = []
+    for p in np.flatnonzero(~model.movable | (gains > board.price)).tolist():
+        pod, finding = model.census.pods[p], found[p]
+        if p in moved or not pod.node or not pod.alive:
+            continue
+        refusal = model.refusals[p] or refused.get(p) or waiting
+        if model.movable[p] and p not in refused and finding["gain"] <= board.price:
+            refusal = reasons.blocked(model, finding["blocked_node"], finding["veto"])
+        gain = round(float(gains[p]), 3) if gains[p] > board.price else None
+        listed.append(Refused(pod.key, refusal.code, refusal.reason, gain))
+    return listed
+
+
+def _warnings(model: Model) -> list[str]:
+    snapshot = model.census.snapshot
+    warnings = [
+        f"{source.kind.plural} cannot be read, so {source.without}"
+        for source in SOURCES
+        if source.kind in snapshot.unreadable
+    ]
+    warnings += snapshot.traffic.warnings
+    if unknown := model.graph.unknown:
+        names = sorted({f"{end.namespace}/{end.name}" for end in unknown})
+        warnings.append(
+            f"{len(unknown)} of {len(snapshot.traffic.flows)} traffic rows name no known pod or "
+            f"workload and are left out, such as {', '.join(names[:3])}"
+        )
+    for party in model.tenancy.parties:
+        warnings += [f"Tenant {party.name}: {message}" for _, message in party.problems]
+    return warnings

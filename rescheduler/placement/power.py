@@ -1,0 +1,39 @@
+"""Which pods run under a service account with powerful rights."""
+
+import numpy as np
+
+from rescheduler.cluster.access import user_name
+from rescheduler.placement.census import Census
+from rescheduler.placement.kernels.arrays import Array
+
+
+def powerful_shapes(census: Census) -> Array:
+    """[S]: 1 where a binding gives the shape's account, or a group of it, a powerful role."""
+    snapshot = census.snapshot
+    cluster_roles = snapshot.cluster_roles
+    powerful = {key for key, role in {**snapshot.roles, **cluster_roles}.items() if role.powerful}
+    # A live cluster fills in aggregated rules by itself, but a manifest has only the selectors.
+    while more := {
+        key
+        for key, role in cluster_roles.items()
+        if key not in powerful
+        for selector in role.aggregates
+        if any(selector.matches(cluster_roles[k].labels) for k in powerful & cluster_roles.keys())
+    }:
+        powerful |= more
+    users: set[str] = set()
+    groups: set[str] = set()
+    for binding in (*snapshot.role_bindings.values(), *snapshot.cluster_role_bindings.values()):
+        if binding.role in powerful:
+            users.update(binding.users)
+            groups.update(binding.groups)
+    everyone = not groups.isdisjoint(("system:serviceaccounts", "system:authenticated"))
+    return np.array(
+        [
+            everyone
+            or f"system:serviceaccounts:{shape.namespace}" in groups
+            or user_name(shape.namespace, shape.spec.service_account) in users
+            for shape in census.shapes
+        ],
+        float,
+    )

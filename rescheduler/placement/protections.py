@@ -1,0 +1,322 @@
+"""Which pods must stay, and how the others may move. Each protection is one line of a table."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from rescheduler.cluster import kinds, marks
+from rescheduler.cluster.moves import Method
+from rescheduler.cluster.namespaces import DisruptionBudget, Quota
+from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.podspec import PodSpec
+from rescheduler.cluster.selectors import Requirement, Selector
+from rescheduler.cluster.wire import label
+from rescheduler.config.policy import Policy, ScopeSelector
+from rescheduler.placement.census import Census, Shape
+from rescheduler.placement.graph import Graph
+from rescheduler.placement.kernels.arrays import NOWHERE
+from rescheduler.placement.tenancy import Tenancy
+from rescheduler.placement.volumes import Mounted
+from rescheduler.placement.workloads import Workload
+
+_CRITICAL_PRIORITY = 2_000_000_000
+
+
+class Refusal(NamedTuple):
+    # One of a fixed few, fit for a metric's label.
+    code: str
+    reason: str
+
+
+def _selector(wire: ScopeSelector) -> Selector:
+    expressions = (Requirement(e.key, e.operator, e.values) for e in wire.match_expressions)
+    return Selector(frozenset((wire.match_labels or {}).items())).narrowed(expressions)
+
+
+def quota_use(spec: PodSpec) -> dict[str, int]:
+    """What one more such pod adds to a ResourceQuota."""
+    requests = spec.resources.requests()
+    return (
+        {"pods": 1, "count/pods": 1, **requests}
+        | {f"requests.{name}": value for name, value in requests.items()}
+        | {f"limits.{name}": value for name, value in spec.resources.limits().items()}
+    )
+
+
+class Protections:
+    def __init__(
+        self,
+        census: Census,
+        tenancy: Tenancy,
+        graph: Graph,
+        mounts: list[Mounted],
+        policy: Policy,
+        now: float,
+    ) -> None:
+        self.census, self.tenancy, self.graph = census, tenancy, graph
+        self.mounts, self.policy, self.now = mounts, policy, now
+        snapshot = census.snapshot
+        self._namespaces = _selector(policy.scope.namespace_selector)
+        self._pods = _selector(policy.scope.pod_selector)
+        self.budgets: list[list[DisruptionBudget]] = [[] for _ in census.shapes]
+        for _, budget in sorted(snapshot.budgets.items()):
+            for s in census.index.select([budget.namespace], budget.selector):
+                self.budgets[s].append(budget)
+        self._quotas: dict[str, list[Quota]] = defaultdict(list)
+        for _, quota in sorted(snapshot.quotas.items()):
+            self._quotas[quota.namespace].append(quota)
+        self._hash_selectors = [
+            selector
+            for each in snapshot.network_policies.values()
+            for selector in each.selectors()
+            if selector.reads(marks.TEMPLATE_HASH)
+        ]
+        self._moving = {m.spec.pod_uid for m in snapshot.moves.values() if m.open}
+        self._moving |= {m.status.replacement_uid for m in snapshot.moves.values() if m.open}
+        self.away: dict[str, int] = defaultdict(int)
+        for move in snapshot.moves.values():
+            self.away[move.workload] += move.running
+        self.local_clients = {
+            int(client): service.name
+            for client, server, _ in graph.edges
+            for service in graph.serving(server)
+            if service.node_local
+        }
+        self.serving = cache(self._serving)
+        self.unsettled = cache(self._why_unsettled)
+        # Why a shape is beyond our reach, why it cannot surge, and why it stays for now.
+        self.fixed = [self._first(_FIXED, s) for s in range(len(census.shapes))]
+        self.no_surge = [
+            "" if fixed else self._why_no_surge(s) for s, fixed in enumerate(self.fixed)
+        ]
+        self.held = [fixed or self._first(_HELD, s) for s, fixed in enumerate(self.fixed)]
+
+    def method(self, s: int) -> Method:
+        return "evict" if self.no_surge[s] else "surge"
+
+    def quotas(self, s: int) -> list[Quota]:
+        shape = self.census.shapes[s]
+        return [quota for quota in self._quotas[shape.namespace] if quota.covers(shape.spec)]
+
+    def refusals(self) -> Iterator[Refusal | None]:
+        """For each pod, in the census's order."""
+        young = Refusal("young", "it is younger than minPodAge")
+        for s, shape in enumerate(self.census.shapes):
+            for pod, node, _ in shape.seats:
+                refusal = self.fixed[s] or self._of_pod(pod, node) or self.held[s]
+                is_young = self.now - pod.created < self.policy.min_pod_age > 0
+                yield refusal or (young if is_young else None)
+
+    def _of_pod(self, pod: Pod, node: int) -> Refusal | None:
+        if pod.uid in self._moving:
+            return Refusal("moving", "it is part of an open Move")
+        if pod.pin:
+            return Refusal("pinned", f"it is pinned by {pod.pin}")
+        if node == NOWHERE or not pod.serving:
+            return Refusal("not-ready", "it is not running and Ready")
+        if leaving := self.census.nodes.records[node].leaving:
+            return Refusal("node-leaving", f"its node {pod.node} {leaving}")
+        return None
+
+    def _first(self, table: "_Table", s: int) -> Refusal | None:
+        shape = self.census.shapes[s]
+        for code, check in table:
+            if reason := check(self, s, shape):
+                return Refusal(code, reason)
+        return None
+
+    def _serving(self, workload: Workload) -> int:
+        """Its pods that are Available, and that no running Move is about to take away."""
+        wait = workload.controller.min_ready if workload.controller else 0
+        return sum(
+            pod.serving and (not wait or (pod.ready_since or 0) + wait <= self.now)
+            for pod in workload.pods
+            if pod.uid not in self._moving or not self.away[workload.key]
+        )
+
+    def _why_unsettled(self, workload: Workload) -> str:
+        controller = workload.controller
+        assert controller is not None
+        if controller.changing:
+            return f"{workload.title} {controller.changing}"
+        revisions = {pod.owner for pod in workload.pods}
+        outdated = workload.kind == "StatefulSet" and any(
+            label(pod.labels, "controller-revision-hash") not in (None, controller.revision)
+            for pod in workload.pods
+            if controller.revision
+        )
+        if len(revisions) > 1 or workload.active_sets > 1 or outdated:
+            return f"{workload.title} is in mid-rollout"
+        if len(workload.pods) > controller.replicas + self.away[workload.key]:
+            return f"{workload.title} is scaling down"
+        return ""
+
+    def _why_no_surge(self, s: int) -> str:
+        shape = self.census.shapes[s]
+        controller = shape.workload.controller
+        selectors = [each.selector for each in (*self.graph.services[s], *self.budgets[s])]
+        selectors += self._hash_selectors
+        if not self.policy.surge:
+            return "surge is off in the config"
+        if not controller or not controller.may_surge:
+            return "only a RollingUpdate Deployment with maxSurge above 0 allows two copies"
+        if label(shape.labels, marks.TEMPLATE_HASH) is None:
+            return f"it has no {marks.TEMPLATE_HASH} label"
+        if self.mounts[s].single_attach:
+            return "it has a volume that only one node can attach"
+        if kinds.NETWORK_POLICY in self.census.snapshot.unreadable:
+            return "NetworkPolicies cannot be read"
+        detached = frozenset(pair for pair in shape.labels if pair[0] != marks.TEMPLATE_HASH)
+        if any(each.matches(shape.labels) != each.matches(detached) for each in selectors):
+            return f"a Service, budget or NetworkPolicy selects on {marks.TEMPLATE_HASH}"
+        if full := self.over_quota(s, copies=1):
+            return f"ResourceQuota {full} has no room for a second copy"
+        return ""
+
+    def over_quota(self, s: int, copies: int) -> str:
+        """The quota that would refuse the replacement, with so many extra pods running."""
+        for quota in self.quotas(s):
+            shape, used = self.census.shapes[s], dict(quota.used)
+            new, old = quota_use(shape.spec), quota_use(shape.running)
+            for name, hard in quota.hard:
+                # A quota on CPU or memory refuses a pod that does not state it.
+                unstated = name.rpartition(".")[2] in ("cpu", "memory") and name not in new
+                added = new.get(name, 0) * copies if copies else new.get(name, 0) - old.get(name, 0)
+                if unstated or (new.get(name) and used.get(name, 0) + added > hard):
+                    return quota.name
+        return ""
+
+    def in_scope(self, shape: Shape) -> bool:
+        scope = self.policy.scope
+        return (
+            shape.namespace not in scope.exclude_namespaces
+            and (not scope.namespaces or shape.namespace in scope.namespaces)
+            and self._namespaces.matches(self.census.namespace(shape.namespace).labels)
+            and self._pods.matches(shape.labels)
+        )
+
+
+_Table = tuple[tuple[str, Callable[[Protections, int, Shape], str]], ...]
+
+
+def _when(test: Callable[[Shape], object], reason: str) -> Callable[[Protections, int, Shape], str]:
+    return lambda _, __, shape: reason if test(shape) else ""
+
+
+def _critical(shape: Shape) -> bool:
+    spec = shape.running
+    return spec.priority >= _CRITICAL_PRIORITY or spec.priority_class.startswith("system-")
+
+
+def _unknown_owner(_: Protections, __: int, shape: Shape) -> str:
+    if shape.workload.controller and shape.creator:
+        return ""
+    return f"its owner {shape.workload.title} is unknown, so its replacement cannot be foreseen"
+
+
+def _unjudged(p: Protections, s: int, shape: Shape) -> str:
+    template = shape.creator.template if shape.creator else None
+    if template and not template.labels <= shape.labels:
+        return "its labels are not those of its template"
+    return shape.spec.unjudged or p.mounts[s].unjudged
+
+
+def _out_of_scope(p: Protections, _: int, shape: Shape) -> str:
+    return "" if p.in_scope(shape) else "it is outside the config's scope"
+
+
+def _pinned(p: Protections, _: int, shape: Shape) -> str:
+    for controller in (shape.workload.controller, shape.creator):
+        if controller and controller.pin:
+            return f"{controller.kind} {controller.name} is pinned by {controller.pin}"
+    pin = p.census.namespace(shape.namespace).pin
+    return pin and f"namespace {shape.namespace} is pinned by {pin}"
+
+
+def _stateful(p: Protections, _: int, shape: Shape) -> str:
+    held = shape.workload.kind == "StatefulSet" and not p.policy.allow.stateful_sets
+    return "it belongs to a StatefulSet; allow.statefulSets lets it move" if held else ""
+
+
+def _local_storage(p: Protections, s: int, _: Shape) -> str:
+    local = "" if p.policy.allow.local_storage else p.mounts[s].local
+    return local and f"it has local storage, {local}; allow.localStorage lets it move"
+
+
+def _local_service(p: Protections, s: int, _: Shape) -> str:
+    served = (service.name for service in p.graph.services[s] if service.node_local)
+    name = next(served, "") or p.local_clients.get(p.graph.talker_of[s], "")
+    return name and f"it is at one end of Service {name}, which has internalTrafficPolicy: Local"
+
+
+def _stale_traffic(p: Protections, s: int, _: Shape) -> str:
+    state = p.census.snapshot.traffic.state
+    if state == "unknown":
+        return "traffic cannot be read, so any move could part pods that talk"
+    talks = state == "stale" and p.graph.talker_of[s] != NOWHERE
+    return "it is known to talk to other pods, and the traffic data is stale" if talks else ""
+
+
+def _unsettled(p: Protections, _: int, shape: Shape) -> str:
+    if p.census.namespace(shape.namespace).terminating:
+        return f"namespace {shape.namespace} is being deleted"
+    return p.unsettled(shape.workload)
+
+
+def _short(p: Protections, _: int, shape: Shape) -> str:
+    workload = shape.workload
+    wanted = workload.controller.replicas if workload.controller else 0
+    if (serving := p.serving(workload)) + p.away[workload.key] >= wanted:
+        return ""
+    return f"{workload.title} is short of replicas: {serving} of {wanted} are available"
+
+
+def _disruption_budget(p: Protections, s: int, _: Shape) -> str:
+    match p.budgets[s]:
+        case [budget] if not (budget.allowed if p.no_surge[s] else budget.met):
+            surge = f", and it cannot surge: {p.no_surge[s]}" if p.no_surge[s] else " after a surge"
+            return f"PodDisruptionBudget {budget.name} allows no disruption{surge}"
+        case [_, _, *_] as budgets:
+            names = " and ".join(budget.name for budget in budgets)
+            return f"the PodDisruptionBudgets {names} all select it, so it cannot be evicted"
+    return ""
+
+
+def _only_replica(p: Protections, s: int, shape: Shape) -> str:
+    if p.no_surge[s] and p.serving(shape.workload) + p.away[shape.workload.key] < 2:
+        return f"it is the only serving replica, and it cannot surge: {p.no_surge[s]}"
+    return ""
+
+
+def _quota(p: Protections, s: int, _: Shape) -> str:
+    name = p.over_quota(s, copies=0)
+    return name and f"ResourceQuota {name} would refuse its replacement"
+
+
+# Pods that we never judge.
+_FIXED: _Table = (
+    ("static", _when(lambda shape: shape.seats[0][0].static, "it is a static pod")),
+    ("daemonset", _when(lambda s: s.workload.kind == "DaemonSet", "it belongs to a DaemonSet")),
+    ("kube-system", _when(lambda s: s.namespace == "kube-system", "it runs in kube-system")),
+    ("job", _when(lambda shape: shape.workload.kind == "Job", "it belongs to a Job")),
+    ("ownerless", _when(lambda s: s.workload.kind == "Pod", "it has no owner to replace it")),
+    ("critical", _when(_critical, "it has a system-critical priority")),
+    ("unknown-owner", _unknown_owner),
+    ("out-of-scope", _out_of_scope),
+    ("unmodelled", _unjudged),
+)
+# Pods that we score, but leave where they are.
+_HELD: _Table = (
+    ("pinned", _pinned),
+    ("statefulset", _stateful),
+    ("local-storage", _local_storage),
+    ("local-service", _local_service),
+    ("tenant-conflict", lambda p, _, shape: p.tenancy.contested.get(shape.namespace, "")),
+    ("stale-traffic", _stale_traffic),
+    ("rollout", _unsettled),
+    ("short-of-replicas", _short),
+    ("disruption-budget", _disruption_budget),
+    ("only-replica", _only_replica),
+    ("quota", _quota),
+)

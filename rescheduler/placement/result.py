@@ -1,0 +1,103 @@
+"""A plan, as a value. Encoded as JSON, it is what `rescheduler plan -o json` prints."""
+
+from msgspec import Struct, field
+
+from rescheduler.cluster.moves import Method, OwnerName
+
+
+class Value(Struct, frozen=True, rename="camel"):
+    """A part of a plan."""
+
+
+class Alternative(Value, frozen=True):
+    """One row of a decision matrix."""
+
+    node: str
+    criteria: dict[str, float]
+    closeness: float
+    traffic_score: int
+    score: float
+    gain: float
+
+
+class PlannedMove(Value, frozen=True):
+    pod: str
+    origin: str = field(name="from")
+    target: str = field(name="to")
+    uid: str
+    owner: OwnerName
+    workload: str
+    tenant: str
+    mode: str
+    method: Method
+    # The fall in the cluster cost, and the terms of the cost that it comes from.
+    gain: float
+    gains: dict[str, float]
+    reason: str
+    # Moves with the same number pay off together, and `grouped` says that there are others.
+    group: int
+    grouped: bool
+    # The bytes per second between its workload and others that leave a node, and their fall.
+    cross_node_bytes: float
+    cross_node_bytes_saved: float
+    # Its own node, its target, and the best others.
+    alternatives: list[Alternative]
+
+
+class Refused(Value, frozen=True):
+    pod: str
+    code: str
+    reason: str
+    # What moving it would gain, if that is worth a move.
+    gain: float | None = None
+
+
+class NodeLoad(Value, frozen=True):
+    """Shares of what the node offers, by requests or by use where that is higher."""
+
+    node: str
+    zone: str
+    cpu: float
+    memory: float
+    pods: int
+
+
+class Totals(Value, frozen=True):
+    nodes: list[NodeLoad]
+    # Mean over peak CPU load, among nodes that take pods.
+    evenness: float
+    empty_nodes: int
+    bytes: float
+    cross_node_bytes: float
+    cross_zone_bytes: float
+    # The share of traffic that stays on its node with each Service's endpoints evenly loaded.
+    local_share: float
+    monthly_cost: float | None
+
+
+class TenantReport(Value, frozen=True):
+    name: str
+    declared: bool
+    namespaces: list[str]
+    dominant_share: float
+    entitlement: float
+    misplaced: int
+    weights: dict[str, float]
+    problems: list[tuple[str, str]]
+
+
+class Plan(Value, frozen=True):
+    moves: list[PlannedMove]
+    refused: list[Refused]
+    # Pods that would be worth moving, whether or not they may.
+    misplaced: int
+    scored: int
+    mean_score: float
+    before: Totals
+    after: Totals
+    tenants: list[TenantReport]
+    jain_index: float
+    # Traffic rows that name no pod or workload that we know.
+    unknown_flows: int
+    advice: list[str]
+    warnings: list[str]

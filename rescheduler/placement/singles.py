@@ -1,0 +1,88 @@
+"""The best single move, again and again, with tenants taking turns when moves are scarce."""
+
+import heapq
+
+import numpy as np
+
+from rescheduler.placement.allowance import Allowance
+from rescheduler.placement.board import Board
+from rescheduler.placement.kernels.arrays import NO_GAIN, NOWHERE, Array
+from rescheduler.placement.kernels.moves import best_of
+from rescheduler.placement.protections import Refusal
+
+
+class Singles:
+    """With an `allowance` the moves start together; without one, each follows the last."""
+
+    def __init__(self, board: Board, allowance: Allowance | None = None) -> None:
+        self._board, self._allowance = board, allowance
+        self._model = board.model
+        self._tenant = board.arrays.shapes["tenant"][board.arrays.pods["shape"]]
+        self.refused: dict[int, Refusal] = {}
+
+    def tenants_in_need(self, found: Array) -> int:
+        worthwhile = self._model.movable & (found["gain"] > self._board.price)
+        return int(np.unique(self._tenant[worthwhile]).size)
+
+    def run(self, limit: int | None, found: Array | None = None) -> None:
+        """Until the board has `limit` steps or nothing is worth moving. `found` saves a survey."""
+        board = self._board
+        while not self._spent(limit):
+            wanted = self._model.movable & (board.arrays.pods["shadow"] == NOWHERE)
+            found = board.survey(wanted) if found is None else found.copy()
+            before = len(board.steps)
+            self._drain(np.flatnonzero(wanted & (found["gain"] > board.price)), found, limit)
+            # What one move opens up for others cannot be used while it is still under way.
+            if len(board.steps) == before or self._allowance:
+                return
+            found = None
+
+    def _spent(self, limit: int | None) -> bool:
+        if self._allowance and self._allowance.halted():
+            return True
+        return limit is not None and len(self._board.steps) >= limit
+
+    def _drain(self, pods: Array, found: Array, limit: int | None) -> None:
+        board, parties = self._board, self._model.tenancy.parties
+        pods = pods[np.argsort(-found["gain"][pods], kind="stable")]
+        scarce = limit is not None or self._allowance is not None
+        owners = self._tenant[pods] if scarce else np.zeros(pods.size, int)
+        heaps = {int(t): pods[owners == t] for t in np.unique(owners)}
+        taken = {
+            t: sum(self._tenant[step.pod] == t for step in board.steps)
+            + (self._allowance.turns_taken(parties[t].name) if self._allowance else 0)
+            for t in heaps
+        }
+
+        def turn(t: int) -> tuple[float, int, float, int]:
+            spec = parties[t].spec
+            return taken[t] / spec.share, -spec.priority, -found["gain"][heaps[t][0]], t
+
+        turns = sorted(map(turn, heaps))
+        while turns and not self._spent(limit):
+            t = heapq.heappop(turns)[-1]
+            while (p := int(best_of(board.arrays, heaps[t], found, board.stamp))) != NOWHERE:
+                found["gain"][p] = NO_GAIN
+                if self._move(p):
+                    taken[t] += 1
+                    heapq.heappush(turns, turn(t))
+                    break
+
+    def _move(self, p: int) -> bool:
+        board, allowance = self._board, self._allowance
+        if allowance and (refusal := allowance.refusal(p)):
+            self.refused[p] = refusal
+            return False
+        near, gains = board.near_best(p)
+        near = near[gains[near] > board.price]
+        if allowance and near.size:
+            # A busy node is worth waiting for: from a lesser one the pod would have to move again.
+            idle = near[~allowance.busy_nodes()[near]]
+            if refusal := allowance.refusal(p, int((idle if idle.size else near)[0])):
+                self.refused[p] = refusal
+                return False
+            near = idle
+            allowance.take(p, self._model.node(p), int(near[0]))
+        if near.size:
+            board.move(p, int(near[0]), float(gains[near[0]]), lingers=allowance is not None)
+        return bool(near.size)

@@ -1,0 +1,76 @@
+"""What a pod's volumes mean for moving it."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from rescheduler.cluster import kinds
+from rescheduler.cluster.podspec import MIGRATED_DRIVERS
+from rescheduler.cluster.storage import Volume
+from rescheduler.placement.census import Census, Shape
+
+_STORAGE_KINDS = {kinds.CLAIM, kinds.VOLUME, kinds.CSI_NODE, kinds.ATTACHMENT}
+
+
+@dataclass(frozen=True, slots=True)
+class Mounted:
+    # Its persistent volumes, by name.
+    volumes: tuple[tuple[str, Volume], ...] = ()
+    # The CSI drivers that its node must run, and the attachments that it needs of each.
+    drivers: tuple[tuple[str, int], ...] = ()
+    # What it keeps on its node and would lose, or "".
+    local: str = ""
+    # Whether other tenants should be wary of it: it uses the node's own disks.
+    on_host: bool = False
+    # Whether it has a volume that only one node can attach.
+    single_attach: bool = False
+    unjudged: str = ""
+
+
+_NOTHING = Mounted()
+
+
+def mounted(census: Census) -> list[Mounted]:
+    """For each shape."""
+    users: Counter[tuple[str, str]] = Counter()
+    for shape in census.shapes:
+        for mount in shape.spec.mounts:
+            if mount.type == "persistentVolumeClaim":
+                users[shape.namespace, mount.name] += len(shape.seats)
+    return [_of(census, s, users) if s.spec.mounts else _NOTHING for s in census.shapes]
+
+
+def _of(census: Census, shape: Shape, users: Counter[tuple[str, str]]) -> Mounted:
+    snapshot = census.snapshot
+    volumes: dict[str, Volume] = {}
+    drivers: Counter[str] = Counter()
+    local, unjudged, on_host, single_attach = "", "", False, False
+    for mount in shape.spec.mounts:
+        if mount.type in ("emptyDir", "hostPath"):
+            local = f"a volume of type {mount.type}"
+            on_host |= mount.type == "hostPath"
+        elif mount.type == "csi":
+            drivers[mount.name] += 0
+        elif mount.type not in ("persistentVolumeClaim", "ephemeral"):
+            unjudged = f"it has a volume of type {mount.type}"
+            if mount.type in MIGRATED_DRIVERS:
+                drivers[MIGRATED_DRIVERS[mount.type]] += 1
+        else:
+            if mount.type == "ephemeral":
+                unjudged = "its replacement would need a new ephemeral volume"
+            claim = snapshot.claims.get(f"{shape.namespace}/{mount.name}")
+            volume = snapshot.volumes.get(claim.volume) if claim else None
+            if claim is None or volume is None or snapshot.unreadable & _STORAGE_KINDS:
+                unjudged = unjudged or f"the volume behind its claim {mount.name} is unknown"
+                continue
+            if volume.driver and claim.volume not in volumes:
+                drivers[volume.driver] += 1
+            volumes[claim.volume] = volume
+            if volume.local:
+                local, on_host = f"the local volume {claim.volume}", True
+            if not claim.shareable:
+                single_attach = True
+                if users[shape.namespace, mount.name] > 1:
+                    unjudged = f"other pods hold its claim {mount.name} to its node"
+    return Mounted(
+        tuple(volumes.items()), tuple(drivers.items()), local, on_host, single_attach, unjudged
+    )
