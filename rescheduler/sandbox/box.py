@@ -1,0 +1,170 @@
+"""The sandbox as its users see it."""
+
+import asyncio
+import contextlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import yaml
+
+from rescheduler.cluster.kinds import POD
+from rescheduler.errors import UserError
+from rescheduler.kube.client import Api, ApiError, Json, connect
+from rescheduler.kube.watch import list_pages
+from rescheduler.sandbox.control_plane import SERVICE_ACCOUNT, ControlPlane
+from rescheduler.sandbox.discovery import Discovery
+from rescheduler.sandbox.kubelet import Kubelet
+from rescheduler.sandbox.objects import flatten
+from rescheduler.sandbox.polling import until
+from rescheduler.sandbox.population import Population
+from rescheduler.sandbox.processes import Processes
+from rescheduler.sandbox.programs import locate
+from rescheduler.sandbox.prometheus import Prometheus
+from rescheduler.sandbox.sweep import Sweep
+
+
+def shipped(name: str) -> Path:
+    """The folder `k8s` or `config`, from the wheel or else from the checkout."""
+    here = Path(__file__).parent
+    packaged = here / "shipped" / name
+    return packaged if packaged.is_dir() else here.parents[1] / name
+
+
+class Sandbox:
+    """`async with Sandbox() as box`: a cluster of real programs in which no container runs."""
+
+    api: Api
+    kubeconfig: Path
+    kubelet: Kubelet
+
+    def __init__(self, prometheus: bool = False) -> None:
+        self._prometheus = Prometheus() if prometheus else None
+        self._installed: dict[str, Json] = {}
+
+    @property
+    def prometheus(self) -> Prometheus:
+        if self._prometheus is None:
+            raise UserError("This sandbox has no Prometheus. Use Sandbox(prometheus=True).")
+        return self._prometheus
+
+    async def __aenter__(self) -> Self:
+        async with contextlib.AsyncExitStack() as stack:
+            processes = stack.enter_context(contextlib.closing(Processes()))
+            self._plane = ControlPlane(processes)
+            self.kubeconfig = self._plane.kubeconfig
+            await self._plane.start()
+            if self._prometheus:
+                await stack.enter_async_context(self._prometheus)
+            self.api = await stack.enter_async_context(connect(self.kubeconfig, qps=5000))
+            self._discovery = Discovery(self.api)
+            self.kubelet = Kubelet(self.api)
+            playing = asyncio.create_task(self.kubelet.run(), name="kubelet")
+            stack.push_async_callback(asyncio.wait, [playing])
+            stack.callback(playing.cancel)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def add(self, *objects: Json | Iterable[Any]) -> None:
+        """Creates any manifests, and waits until bound pods run and owners have counted them."""
+        await Population(self.api, self._discovery, flatten(*objects)).create()
+
+    async def pods(self, namespace: str = "", **labels: str) -> list[Json]:
+        """The pods with these labels that are not terminating."""
+        selector = ",".join(f"{key}={value}" for key, value in labels.items())
+        pages = list_pages(self.api, POD, namespace=namespace, label_selector=selector)
+        found = [msgspec.json.decode(item) async for page in pages for item in page]
+        return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
+
+    async def kubeconfig_for(self, namespace: str, service_account: str) -> Path:
+        """A kubeconfig with just the rights of this account, good for a day."""
+        path = SERVICE_ACCOUNT.path(namespace, service_account, "token")
+        issued = await self.api.create(path, {"spec": {"expirationSeconds": 24 * 3600}})
+        user = f"{namespace}.{service_account}"
+        return self._plane.write_kubeconfig(user, issued["status"]["token"])
+
+    async def kubectl(self, *args: str | Path, input: str | None = None) -> str:
+        process = await asyncio.create_subprocess_exec(
+            await locate("kubectl"),
+            *args,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            # Its own home keeps it from the user's cache and preferences.
+            env={
+                "HOME": str(self.kubeconfig.parent),
+                "KUBECONFIG": str(self.kubeconfig),
+                "PATH": os.environ.get("PATH", os.defpath),
+            },
+        )
+        try:
+            output, complaint = await process.communicate((input or "").encode())
+        finally:
+            if process.returncode is None:
+                process.kill()
+                await process.wait()
+        if process.returncode:
+            command = " ".join(map(str, args))
+            raise UserError(f"`kubectl {command}` failed: {complaint.decode().strip()}")
+        return output.decode()
+
+    async def install(self, kustomization: Path | None = None) -> None:
+        """Applies the shipped manifests, and from then on `reset` returns to them.
+
+        Deployments get no replicas: their pods would run nothing, yet take room on the nodes.
+        """
+        rendered = await self.kubectl("kustomize", kustomization or shipped("k8s"))
+        manifests = [each for each in yaml.safe_load_all(rendered) if each]
+        for each in manifests:
+            if each["kind"] == "Deployment":
+                each["spec"]["replicas"] = 0
+        await self.kubectl("apply", "-f", "-", input="\n".join(map(json.dumps, manifests)))
+        definitions = [each for each in manifests if each["kind"] == "CustomResourceDefinition"]
+        if definitions:
+            names = (f"crd/{each['metadata']['name']}" for each in definitions)
+            await self.kubectl("wait", "--for=condition=Established", *names)
+        for each in manifests:
+            if each not in definitions:
+                self._installed[await self._discovery.path_of(each)] = each
+
+    async def reset(self) -> None:
+        """Back to an empty cluster, but for CRDs and what `install` applied."""
+        kinds = await self._discovery.stored_kinds()
+        await Sweep(self.api, kinds, self._installed.values()).run()
+        for path, manifest in self._installed.items():
+            await self._restore(path, manifest)
+        self.kubelet.reset()
+        if self._prometheus:
+            await self._prometheus.reset()
+
+    async def restart_api_server(self) -> None:
+        """Kills it and returns when the cluster works again. Every connection breaks."""
+        await self._restart(forget_history=False)
+
+    async def expire_watches(self) -> None:
+        """A restart after which every earlier resource version and continue token gets a 410."""
+        await self._restart(forget_history=True)
+
+    async def _restart(self, forget_history: bool) -> None:
+        await self._plane.restart(forget_history)
+        await until(lambda: self.kubelet.watch.synced, what="the kubelet to reconnect")
+
+    async def _restore(self, path: str, manifest: Json) -> None:
+        while current := await self.api.find(path):
+            version = {"resourceVersion": current["metadata"]["resourceVersion"]}
+            try:
+                await self.api.replace(
+                    path, manifest | {"metadata": manifest["metadata"] | version}
+                )
+                return
+            except ApiError as error:
+                # A conflict is a controller writing the status meanwhile.
+                if error.status != 409:
+                    raise
+        await self.add(manifest)

@@ -1,0 +1,45 @@
+"""Which kinds an API server serves, so that any manifest can be created or swept away."""
+
+import asyncio
+
+from rescheduler.cluster.kinds import Kind
+from rescheduler.errors import UserError
+from rescheduler.kube.client import Api, Json
+
+
+class Discovery:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._known: dict[tuple[str, str], Kind] = {}
+
+    async def kind_of(self, manifest: Json) -> Kind:
+        version, name = key = manifest["apiVersion"], manifest["kind"]
+        if key not in self._known:
+            await self._read(version)
+        if key not in self._known:
+            raise UserError(
+                f"The sandbox serves no {name} in {version}. Check the spelling, or add its CRD."
+            )
+        return self._known[key]
+
+    async def path_of(self, manifest: Json) -> str:
+        metadata = manifest["metadata"]
+        kind = await self.kind_of(manifest)
+        return kind.path(metadata.get("namespace", "default"), metadata["name"])
+
+    async def stored_kinds(self) -> list[Kind]:
+        groups = (await self._api.get("/apis"))["groups"]
+        versions = ["v1", *(group["preferredVersion"]["groupVersion"] for group in groups)]
+        return [
+            kind for kinds in await asyncio.gather(*map(self._read, versions)) for kind in kinds
+        ]
+
+    async def _read(self, version: str) -> list[Kind]:
+        served = await self._api.find(f"/apis/{version}" if "/" in version else f"/api/{version}")
+        kinds = [
+            Kind(resource["kind"], version, resource["name"], resource["namespaced"])
+            for resource in (served or {}).get("resources", ())
+            if "delete" in resource["verbs"] and "/" not in resource["name"]
+        ]
+        self._known |= {(version, kind.name): kind for kind in kinds}
+        return kinds

@@ -1,0 +1,127 @@
+"""Child processes and a scratch folder that never outlive us, however we end."""
+
+import errno
+import random
+import shutil
+import socket
+import subprocess
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from rescheduler.errors import UserError
+from rescheduler.sandbox.polling import until
+from rescheduler.sandbox.programs import locate
+
+START_TIMEOUT = 120
+
+# Each line names the processes then alive. The pipe closes when we die, even of SIGKILL, so this
+# needs no signal handler and nothing peculiar to Linux.
+_JANITOR = """
+trap '' HUP INT TERM
+while read -r line; do alive=$line; done
+[ -z "$alive" ] || { kill -KILL $alive; sleep 0.2; }
+rm -rf "$1"
+"""
+
+_handed_out: set[int] = set()
+
+
+def free_port() -> int:
+    """A loopback port below the ephemeral range, so that no outgoing connection takes it."""
+    while True:
+        port = random.SystemRandom().randrange(15000, 30000)
+        if port in _handed_out:
+            continue
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError as error:
+                if error.errno == errno.EADDRINUSE:
+                    continue
+                raise
+        _handed_out.add(port)
+        return port
+
+
+class Processes:
+    """Stopping is synchronous, so that a second Ctrl-C cannot cancel it halfway."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="rescheduler-sandbox-"))
+        self._running: dict[str, subprocess.Popen[bytes]] = {}
+        self._janitor = subprocess.Popen(
+            ["/bin/sh", "-c", _JANITOR, "janitor", self.folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._running
+
+    async def start(self, name: str, *flags: str) -> None:
+        program = await locate(name)
+        with self._log(name).open("ab") as log:
+            self._running[name] = subprocess.Popen(
+                [program, *flags],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.folder,
+                # Nothing of the user's: no kubeconfig, no proxy, no ETCD_* settings.
+                env={"HOME": str(self.folder)},
+                # Ctrl-C is for us alone: we still need the cluster while we wind down.
+                start_new_session=True,
+            )
+        self._tell_janitor()
+
+    async def wait_for(self, name: str, ready: Callable[[], Awaitable[object]]) -> None:
+        """Fails at once, with its last words, if any of the programs exits meanwhile."""
+
+        async def up() -> object:
+            for each, process in list(self._running.items()):
+                if process.poll() is not None:
+                    raise self._failure(each, f"exited with status {process.returncode}")
+            return await ready()
+
+        try:
+            await until(up, START_TIMEOUT)
+        except TimeoutError as error:
+            raise self._failure(name, f"was not ready after {START_TIMEOUT} s") from error
+
+    def stop(self, *names: str, gently: bool = False) -> None:
+        stopping = [self._running.pop(name) for name in names if name in self._running]
+        for process in stopping:
+            if gently:
+                process.terminate()
+            else:
+                process.kill()
+        for process in stopping:
+            try:
+                process.wait(timeout=5)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+        self._tell_janitor()
+
+    def close(self) -> None:
+        self.stop(*self._running)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self._janitor.kill()
+        self._janitor.communicate()
+
+    def _tell_janitor(self) -> None:
+        assert self._janitor.stdin
+        alive = " ".join(str(process.pid) for process in self._running.values())
+        self._janitor.stdin.write(f"{alive}\n".encode())
+
+    def _log(self, name: str) -> Path:
+        return self.folder / f"{name}.log"
+
+    def _failure(self, name: str, what: str) -> UserError:
+        self.stop(name)
+        last_words = self._log(name).read_text(errors="replace").splitlines()[-8:]
+        return UserError("\n".join([f"The sandbox's {name} {what}. Its log ends:", *last_words]))

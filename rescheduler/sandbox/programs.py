@@ -1,0 +1,87 @@
+"""Finds the sandbox's programs, fetching them from conda-forge the first time."""
+
+import asyncio
+import fcntl
+import logging
+import os
+import shutil
+from pathlib import Path
+
+from rescheduler.errors import UserError
+
+log = logging.getLogger(__name__)
+
+KUBERNETES = "1.34"
+PACKAGES = (
+    f"kubernetes-server {KUBERNETES}.*",
+    f"kubernetes-client {KUBERNETES}.*",
+    "etcd",
+    "prometheus",
+)
+OWN_FOLDER = "RESCHEDULER_SANDBOX_BIN"
+
+
+async def locate(name: str) -> Path:
+    own = os.environ.get(OWN_FOLDER)
+    folder = Path(own).expanduser().absolute() if own else await _fetched() / "bin"
+    if not os.access(folder / name, os.X_OK):
+        remedy = f"Put it there or unset ${OWN_FOLDER}" if own else f"Delete {folder.parent}"
+        raise UserError(f"The sandbox needs the program {folder / name}. {remedy}, and try again.")
+    return folder / name
+
+
+async def _fetched() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rescheduler"
+    prefix = cache / f"sandbox-{KUBERNETES}"
+    complete = prefix / "complete"
+    if complete.exists():
+        return prefix
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with (cache / "fetch.lock").open("w") as lock:
+            while not _try_lock(lock.fileno()):
+                await asyncio.sleep(0.2)
+            if not complete.exists():
+                await _fetch(prefix, cache / "downloads")
+                complete.touch()
+    except OSError as error:
+        raise UserError(
+            f"Cannot keep the sandbox's programs in {cache}: {error.strerror}. "
+            "Point $XDG_CACHE_HOME at a writable folder with 1 GB free."
+        ) from error
+    return prefix
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+async def _fetch(prefix: Path, downloads: Path) -> None:
+    try:
+        import rattler
+    except ImportError as error:
+        raise UserError(
+            "The sandbox needs the `demo` extra to fetch its programs. Install "
+            f"`kube-rescheduler[demo]`, or name a folder that holds them in ${OWN_FOLDER}."
+        ) from error
+    log.info("Fetching Kubernetes %s, etcd and Prometheus into %s", KUBERNETES, prefix)
+    # An interrupted fetch may have left half of it.
+    shutil.rmtree(prefix, ignore_errors=True)
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            PACKAGES,
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, downloads / "packages", show_progress=False)
+    except Exception as error:  # Its errors share no base class.
+        raise UserError(
+            f"Cannot fetch the sandbox's programs from conda-forge: {error}. "
+            f"Check the network, or name a folder that holds them in ${OWN_FOLDER}."
+        ) from error
+    shutil.rmtree(downloads, ignore_errors=True)
