@@ -1,0 +1,123 @@
+# Every key with its default. Your own config needs only the keys that you change.
+# Durations are written as in 90s or 1h30m. Costs and gains are in moves at the default price.
+
+# auto: move pods. approve: each move waits for a person. observe: plan and report, touch nothing.
+mode: auto
+# The time between cycles. A cycle also runs early when a node joins or changes.
+interval: 60s
+# spread: even out load. pack: empty nodes, so that an autoscaler can remove them.
+objective: spread
+# How a replacement reaches its node. nominated: exact, and leaves nothing binding in the pod.
+# required: exact, but the affinity stays in the pod. preferred: a hint, weak above 100 nodes.
+steering: nominated
+# Start the replacement before evicting the pod, wherever its owner allows two copies.
+surge: true
+# Younger pods stay.
+minPodAge: 5m
+# The fall in the cluster cost that a move must exceed. Raise it for fewer moves.
+movePrice: 1.0
+# Scales the cost of uneven load. 0 ignores load.
+balance: 1.0
+
+# What makes a node better for a pod; see docs/criteria.md. Only the ratios count.
+weights:
+  cpu: 0.15 # more CPU stays free
+  memory: 0.15 # more memory stays free
+  qos: 0.12 # its limits are less overcommitted
+  priority: 0.12 # the pod stands further from preemption
+  fairness: 0.12 # the pod's tenant holds less of it beyond its entitlement
+  storage: 0.10 # more ephemeral storage and volume attachments stay free
+  quota: 0.08 # less of it is held by other tenants that no quota bounds
+  rbac: 0.08 # fewer other tenants' pods have powerful service accounts
+  networkPolicy: 0.08 # fewer other tenants' pods can reach the pod
+  isolation: 0.07 # it is in the tenant's pool, and free of other tenants' host storage
+
+# The pods that may move. Those outside still count as load.
+scope:
+  namespaces: [] # empty means all
+  excludeNamespaces: []
+  # Label selectors, as in Kubernetes. An empty one selects everything.
+  namespaceSelector:
+    matchLabels:
+    matchExpressions: [] # as in {key: team, operator: In, values: [shop]}
+  podSelector:
+    matchLabels:
+    matchExpressions: []
+
+allow:
+  localStorage: false # move pods with local storage, whose data stays behind
+  statefulSets: false # move the pods of StatefulSets
+  gathering: false # let a workload's replicas stack, and gather on one node or in one zone
+
+budgets:
+  # Moves under way at once: a count, or a percentage of the pods in question, rounded up.
+  concurrent: 10
+  perNode: 2 # leaving and arriving together
+  perNamespace: 5
+  perWorkload: 1
+  # Moves started in the last hour.
+  perHour: 200
+  # A workload's rest after each move.
+  cooldown: 60s
+  # When moves may start, as in {schedule: "0 22 * * 1-5", duration: 6h}. Empty means always.
+  windows: []
+  timeZone: UTC # of the windows
+  # A workload's wait after a missed move. It doubles with each miss in a row.
+  backoff:
+    first: 5m
+    longest: 6h
+  # So many misses among the last moves halt all moves. After the pause, one trial must succeed.
+  breaker:
+    misses: 3
+    ofLast: 10
+    pause: 15m
+
+moves:
+  timeout: 5m # the deadline for a replacement to be Ready
+  soak: 5s # the wait after it is Available, before the old pod is evicted
+  proposalLifetime: 1h # an unapproved proposal expires after this
+  retention: 24h # how long finished Moves are kept; longer if a budget still needs them
+
+# The deeper search, for moves that pay only together.
+search:
+  effort: 1.0 # scales its work; 0 turns it off
+  seed: 0 # the same seed gives the same plan
+  horizon: 100 # the most moves of a long plan that the service carries across cycles
+
+traffic:
+  # Traffic against the ten criteria: 0 ignores traffic, and 1 counts nothing else.
+  weight: 0.5
+  # Taking this rate off the network, within one zone, is worth a move.
+  worthAMove: 5MB/s
+  # What a byte costs for going to another node, zone or region. The same node is free.
+  costs:
+    node: 1.0
+    zone: 4.0
+    region: 8.0
+  # No move loads a server replica past this multiple of its even share. 0 turns the limit off.
+  maxServerLoad: 2.0
+  # The price of a GB across zones. Above 0, plans and metrics show money.
+  pricePerGB: 0
+  # auto, agent, istio, linkerd, beyla, caretta, netobserv, custom or none.
+  source: auto
+  # Rates are means over this time.
+  window: 30m
+  # With data older than this, pods that are known to talk stay.
+  staleAfter: 5m
+  # For `source: custom`: PromQL for bytes per second, and the labels that name the two ends.
+  query: ""
+  labels:
+    sourceNamespace: source_namespace
+    source: source
+    destinationNamespace: destination_namespace
+    destination: destination
+
+# Where traffic and measured use are read.
+prometheus:
+  url: "" # empty means no Prometheus; it may have a path prefix
+  timeout: 30s
+  bearerTokenFile: ""
+  username: "" # for basic auth, with passwordFile
+  passwordFile: ""
+  caFile: "" # a private CA
+  headers: {} # as in {X-Scope-OrgID: shop}
