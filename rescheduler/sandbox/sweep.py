@@ -93,7 +93,11 @@ class Sweep:
             return not self._keeps_namespace(each.name)
         if kind == SERVICE_ACCOUNT and each.name == "default":
             return not self._keeps_namespace(each.namespace)
-        if any(entry.get("manager") == "kube-apiserver" for entry in each.managed_fields):
+        # The API server's own objects stay, but not a budget or quota whose status it wrote.
+        authors = (
+            entry.get("manager") for entry in each.managed_fields if "subresource" not in entry
+        )
+        if "kube-apiserver" in authors:
             return kind == EVENT
         # Endpoints belong to the Service of their name without saying so.
         names = [("Service" if kind.name == "Endpoints" else kind.name, each.name)]

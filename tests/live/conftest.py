@@ -1,7 +1,10 @@
 """One sandbox for the whole run, emptied before each test that asks for it."""
 
 import asyncio
+import contextlib
+import json
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 import pytest
 
@@ -33,3 +36,49 @@ async def no_leaked_tasks() -> AsyncIterator[None]:
     for task in leaked:
         task.cancel()
     assert not leaked, f"The test left tasks running: {leaked}"
+
+
+class Relay:
+    """A path to the API server that can die silently, as a forgetful NAT gateway makes it."""
+
+    def __init__(self, port: int, kubeconfig: Path) -> None:
+        self.kubeconfig = kubeconfig
+        self._port = port
+        self._frozen = False
+        self._ends: list[asyncio.StreamWriter] = []
+
+    def freeze(self) -> None:
+        self._frozen = True
+
+    def thaw(self) -> None:
+        """Breaks the old connections, which have lost bytes, and lets new ones through."""
+        self._frozen = False
+        while self._ends:
+            self._ends.pop().transport.abort()
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._ends.append(writer)
+        with contextlib.suppress(OSError):
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+            self._ends.append(far_writer)
+            await asyncio.gather(self._copy(reader, far_writer), self._copy(far_reader, writer))
+
+    async def _copy(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(OSError):
+            while data := await reader.read(65536):
+                if not self._frozen:
+                    writer.write(data)
+        if not self._frozen:
+            writer.close()
+
+
+@pytest.fixture
+async def relay(box: Sandbox, tmp_path: Path) -> AsyncIterator[Relay]:
+    config = json.loads(box.kubeconfig.read_text())
+    cluster = config["clusters"][0]["cluster"]
+    relay = Relay(int(cluster["server"].rpartition(":")[2]), tmp_path / "relayed.kubeconfig")
+    async with await asyncio.start_server(relay.serve, "127.0.0.1", 0) as server:
+        cluster["server"] = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        relay.kubeconfig.write_text(json.dumps(config))
+        yield relay
+        relay.thaw()
