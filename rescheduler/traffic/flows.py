@@ -16,4 +16,6 @@ def merge(rows: Iterable[Flow]) -> tuple[Flow, ...]:
     for source, destination, rate in rows:
         if rate > 0:
             rates[source, destination].append(rate)
-    return tuple(Flow(*pair, math.fsum(rates[pair])) for pair in sorted(rates))
+    # A sort holds the GIL throughout, and strings compare several times as fast as nested tuples.
+    pairs = sorted(rates, key=lambda pair: "\0".join(pair[0] + pair[1]))
+    return tuple(Flow(*pair, math.fsum(rates[pair])) for pair in pairs)
