@@ -26,6 +26,9 @@ from rescheduler.sandbox.programs import locate
 from rescheduler.sandbox.prometheus import Prometheus
 from rescheduler.sandbox.sweep import Sweep
 
+# Beyond this, restarting the controllers is quicker than letting them react to each deletion.
+MANY_PODS = 200
+
 
 def shipped(name: str) -> Path:
     """The folder `k8s` or `config`, from the wheel or else from the checkout."""
@@ -136,7 +139,12 @@ class Sandbox:
     async def reset(self) -> None:
         """Back to an empty cluster, but for CRDs and what `install` applied."""
         kinds = await self._discovery.stored_kinds()
-        await Sweep(self.api, kinds, self._installed.values()).run()
+        if (await self.api.get(POD.path(), limit=MANY_PODS))["metadata"].get("continue"):
+            self._plane.stop_controllers()
+        try:
+            await Sweep(self.api, kinds, self._installed.values()).run()
+        finally:
+            await self._plane.start_controllers()
         for path, manifest in self._installed.items():
             await self._restore(path, manifest)
         self.kubelet.reset()

@@ -72,8 +72,9 @@ class ControlPlane:
         await self._start_kubernetes()
 
     async def restart(self, forget_history: bool = False) -> None:
-        # The other two would come back only after a backoff of up to a minute.
-        self._processes.stop("kube-scheduler", "kube-controller-manager", "kube-apiserver")
+        # Left running, they would come back only after a backoff of up to a minute.
+        self.stop_controllers()
+        self._processes.stop("kube-apiserver")
         if forget_history:
             # A write that no watcher saw puts each of them behind the compaction.
             written = await self._ask_etcd("put", {"key": base64.b64encode(b"expired").decode()})
@@ -101,6 +102,15 @@ class ControlPlane:
             "--profiling=false",
         )
         await self._processes.wait_for("kube-apiserver", self._serving)
+        await self.start_controllers()
+
+    def stop_controllers(self) -> None:
+        self._processes.stop("kube-scheduler", "kube-controller-manager")
+
+    async def start_controllers(self) -> None:
+        """Starts the controller manager and the scheduler, unless they are running."""
+        if "kube-controller-manager" in self._processes:
+            return
         shared = (
             f"--kubeconfig={self.kubeconfig}",
             "--leader-elect=false",

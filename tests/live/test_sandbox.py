@@ -113,6 +113,18 @@ async def test_reset_leaves_only_what_was_installed(box, tmp_path, monkeypatch):
     assert (await box.api.get(CONFIG_MAP.path("kube-system", "settings")))["data"] == {"a": "1"}
 
 
+async def test_the_controllers_work_again_after_a_large_reset(box, monkeypatch):
+    monkeypatch.setattr("rescheduler.sandbox.box.MANY_PODS", 1)
+    await box.add(node("a"), deployment("old", on=["a", "a"]))
+    await box.reset()
+    await box.add(node("b"), deployment("new", on=[None]))
+
+    async def scheduled():
+        return list(places(await box.pods()).values()) == ["b"]
+
+    await until(scheduled)
+
+
 async def value(prometheus, query):
     return [float(each["value"][1]) for each in await prometheus.query(query)]
 
