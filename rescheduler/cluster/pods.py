@@ -84,7 +84,7 @@ class WirePod(Object, frozen=True):
 
     def record(self) -> Pod:
         metadata, status = self.metadata, self.status
-        spec = pod_spec(self.spec, metadata)
+        spec = pod_spec(self.spec, metadata, stored=bool(metadata.creation_timestamp))
         ready = (c for c in status.conditions or () if c.type == "Ready" and c.status == "True")
         return Pod(
             namespace=sys.intern(metadata.namespace or "default"),

@@ -173,9 +173,12 @@ class WireSpec(Wire, frozen=True):
     scheduling_gates: tuple[_Named, ...] | None = None
 
 
-def pod_spec(spec: WireSpec, metadata: Metadata) -> PodSpec:
+def pod_spec(spec: WireSpec, metadata: Metadata, *, stored: bool = False) -> PodSpec:
+    """`stored` is for a pod that the API server has created, and not for a template."""
     affinity = spec.affinity or _Affinity()
     labels = metadata.labels or {}
+    # Creation merges matchLabelKeys into the selectors, and a later change of labels leaves them.
+    unmerged = {} if stored else labels
     nodes = affinity.node_affinity or _NodeAffinity()
     record = PodSpec(
         resources=shared(_resources(spec)),
@@ -183,8 +186,8 @@ def pod_spec(spec: WireSpec, metadata: Metadata) -> PodSpec:
         node_affinity=_required_nodes(nodes.required, metadata.annotation(marks.REQUIRED)),
         preferred_nodes=_preferred_nodes(nodes.preferred, metadata.annotation(marks.PREFERRED)),
         tolerations=shared(spec.tolerations or ()),
-        affinity=_terms(affinity.pod_affinity, labels),
-        anti_affinity=_terms(affinity.pod_anti_affinity, labels),
+        affinity=_terms(affinity.pod_affinity, unmerged),
+        anti_affinity=_terms(affinity.pod_anti_affinity, unmerged),
         spreads=tuple(_spread(each, labels) for each in spec.topology_spread_constraints or ()),
         host_ports=tuple(_host_ports(spec)),
         mounts=tuple(_mounts(spec, metadata.name)),

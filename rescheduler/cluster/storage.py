@@ -11,10 +11,14 @@ from rescheduler.cluster.wire import Object, Record, Wire
 
 
 class Claim(Record, frozen=True):
-    # The volume that it is bound to, or "" if a new pod could not use it.
+    # The volume that it names, or "".
     volume: str
+    # Whether a new pod could use it. A claim that is being deleted still serves its old pods.
+    usable: bool
     # Whether pods on several nodes may use it at once.
     shareable: bool
+    # Whether the scheduler refuses a second pod, even on the same node.
+    exclusive: bool
 
 
 class _ClaimSpec(Wire, frozen=True):
@@ -31,11 +35,12 @@ class WireClaim(Object, frozen=True):
     status: _ClaimStatus = _ClaimStatus()
 
     def record(self) -> Claim:
-        usable = self.status.phase == "Bound" and not self.metadata.deletion_timestamp
         modes = set(self.spec.access_modes)
         return Claim(
-            self.spec.volume_name if usable else "",
+            self.spec.volume_name,
+            usable=self.status.phase == "Bound" and not self.metadata.deletion_timestamp,
             shareable="ReadWriteMany" in modes or modes == {"ReadOnlyMany"},
+            exclusive="ReadWriteOncePod" in modes,
         )
 
 
@@ -44,7 +49,7 @@ class Volume(Record, frozen=True):
     # Whether its data lies on one node.
     local: bool
     node_affinity: tuple[NodeTerm, ...] | None
-    # From the older zone and region labels: a topology key and the values that it may have.
+    # From the older zone and region labels: each label and the values that it may have.
     zones: tuple[tuple[str, tuple[str, ...]], ...]
 
 
@@ -74,9 +79,9 @@ class WireVolume(Object, frozen=True):
             local="local" in self.spec or "hostPath" in self.spec,
             node_affinity=None if required is None else required.node_selector_terms or (),
             zones=tuple(
-                (key, tuple(labels[name].split("__")))
-                for key, legacy in marks.LEGACY_TOPOLOGY.items()
-                for name in (key, legacy)
+                (name, tuple(labels[name].split("__")))
+                for names in marks.LEGACY_TOPOLOGY.items()
+                for name in names
                 if name in labels
             ),
         )

@@ -63,6 +63,9 @@ class Nodes:
             result &= np.array([each.accepts(value) for value in (*values, None)])[ids]
         return result
 
+    def having_any(self, keys: Iterable[str]) -> Array:
+        return ~self.meeting(Requirement(key, "DoesNotExist") for key in keys)
+
     def labelled(self, pairs: Iterable[tuple[str, str]]) -> Array:
         return self.meeting(Requirement(key, "In", (value,)) for key, value in pairs)
 

@@ -108,7 +108,10 @@ class Rules:
                     self._add([s], Rule(a.STAY_WITH, liked, key, a.WISH))
                 else:
                     near = Rule(a.NEAR, self._sets.of(peers), key, a.POD_AFFINITY, a.BREACH_COST)
-                    self._add([s], near._replace(matches_itself=s in peers))
+                    # A peer on a node with any of the keys means that this is not the first pod.
+                    keyed = self._census.nodes.having_any(t.topology_key for t in required)
+                    nodes = self._sites.node_set(keyed)
+                    self._add([s], near._replace(matches_itself=s in peers, nodes=nodes))
                     dependents[near.set, key].append(s)
         for (anchors, key), shapes in dependents.items():
             members = self._sets.members[anchors]
@@ -149,14 +152,23 @@ class Rules:
                 )
                 itself = spread.selector.matches(shape.labels)
                 if not spread.selector.equal and not spread.selector.expressions:
-                    # The scheduler counts no pod for an empty selector.
+                    # The scheduler counts no bound pod for an empty selector, but it does count
+                    # those that are nominated to the node.
                     even = even._replace(set=self._sets.of(()))
+                    if spread.hard:
+                        nominees = self._sets.of(
+                            filter(self._has_nominee, self._sets.members[counted])
+                        )
+                        self._add([s], Rule(a.AVOID, nominees, a.NODE_LEVEL, a.SPREAD))
                 constraints[even] = None
                 if spread.hard:
                     limit = even._replace(kind=a.SKEW_LIMIT, veto=a.SPREAD, matches_itself=itself)
                     self._add([s], limit)
         for even in constraints:
             self._add(self._sets.members[even.set], even)
+
+    def _has_nominee(self, s: int) -> bool:
+        return any(pod.nominated and not pod.node for pod, _, _ in self._census.shapes[s].seats)
 
     def _host_ports(self) -> None:
         users: dict[tuple[int, str], list[tuple[Port, int]]] = defaultdict(list)

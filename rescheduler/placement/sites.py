@@ -14,6 +14,7 @@ from rescheduler.placement.volumes import Mounted
 
 # Kubernetes sets and clears these by itself, so a pod is not misplaced for running under one.
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+_PRESENT_NAME = {legacy: key for key, legacy in marks.LEGACY_TOPOLOGY.items()}
 
 
 def _tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
@@ -102,16 +103,26 @@ class Sites:
             if volume.node_affinity is not None:
                 mask &= nodes.matching(volume.node_affinity)
             for key, values in volume.zones:
-                new, old = (
-                    nodes.meeting([Requirement(name, "In", values)])
-                    for name in (key, marks.LEGACY_TOPOLOGY[key])
-                )
-                mask &= new | old
+                mask &= self._in_zones(key, values)
         if needed := {name for name, _ in mounted.drivers}:
             # The scheduler would place the pod where its driver is missing, and it would not start.
             for name, drivers in self._census.snapshot.drivers.items():
                 if name in nodes.index and not needed <= dict(drivers.limits).keys():
                     mask[nodes.index[name]] = False
+        return mask
+
+    def _in_zones(self, key: str, values: tuple[str, ...]) -> Array:
+        """A volume's legacy label falls back on a node's present one, but not the other way."""
+        nodes = self._nodes
+        # The scheduler passes any node with no such label. We do only if the cluster uses none,
+        # since elsewhere that node could be in any zone.
+        if not nodes.having_any((*_PRESENT_NAME, *_PRESENT_NAME.values())).any():
+            return np.ones(len(nodes), bool)
+        mask = nodes.meeting([Requirement(key, "In", values)])
+        if present := _PRESENT_NAME.get(key):
+            mask |= nodes.meeting(
+                [Requirement(key, "DoesNotExist"), Requirement(present, "In", values)]
+            )
         return mask
 
     def _liking(self, spec: PodSpec) -> Array:

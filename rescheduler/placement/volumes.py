@@ -67,6 +67,12 @@ def _of(census: Census, shape: Shape, users: Counter[tuple[str, str]]) -> Mounte
             volumes[claim.volume] = volume
             if volume.local:
                 local, on_host = f"the local volume {claim.volume}", True
+            if not claim.usable:
+                unjudged = f"its claim {mount.name} is unbound or is being deleted"
+            # Only a StatefulSet waits for the old pod to go before it creates the new one.
+            replaced_early = shape.workload.kind != "StatefulSet" and shape.seats[0][0].node
+            if claim.exclusive and replaced_early:
+                unjudged = f"its replacement would be Pending on the one-pod claim {mount.name}"
             if not claim.shareable:
                 single_attach = True
                 if users[shape.namespace, mount.name] > 1:

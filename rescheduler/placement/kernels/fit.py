@@ -38,24 +38,34 @@ def node_vetoes(m: Arrays, p: int) -> None:
 
 
 @inner
-def _tally(m: Arrays, p: int, rule: Any, members: int) -> None:
-    """counts[LIVE, SURE, MAYBE][domain] of the pods in a set."""
+def _tally(m: Arrays, p: int, rule: Any, members: int) -> int:
+    """counts[LIVE, SURE, MAYBE][domain] of the pods in a set.
+
+    Returns the MAYBE count over all of the rule's nodes, even those in no domain.
+    """
     domain, counted = m.domain[rule["key"]], m.eligible[rule["nodes"]]
     for row in range(3):
         m.counts[row, : m.domain_count[rule["key"]]] = 0
     # Spreading passes over terminating pods. Affinity and ports do not.
     least = a.RUNNING if rule["kind"] == a.SKEW_LIMIT else a.TERMINATING
+    anywhere = 0
     for i in range(m.set_start[members], m.set_start[members + 1]):
         shape = m.shapes[m.set_shapes[i]]
         for q in range(shape["first_pod"], shape["end_pod"]):
             node, shadow = m.pods[q]["node"], m.pods[q]["shadow"]
-            if node != NOWHERE and domain[node] != NOWHERE and counted[node]:
-                m.counts[LIVE, domain[node]] += 1
-                m.counts[MAYBE, domain[node]] += 1
-                m.counts[SURE, domain[node]] += shadow == NOWHERE
-            if shadow != NOWHERE and domain[shadow] != NOWHERE and counted[shadow]:
+            if node != NOWHERE and counted[node]:
+                anywhere += 1
+                if domain[node] != NOWHERE:
+                    m.counts[LIVE, domain[node]] += 1
+                    m.counts[MAYBE, domain[node]] += 1
+                    m.counts[SURE, domain[node]] += shadow == NOWHERE
+            if shadow != NOWHERE and counted[shadow]:
                 state = a.TERMINATING if m.pods[q]["terminating"] else a.RUNNING
-                m.counts[MAYBE, domain[shadow]] += (shape["overlap"] if q == p else state) >= least
+                seen = (shape["overlap"] if q == p else state) >= least
+                anywhere += seen
+                if domain[shadow] != NOWHERE:
+                    m.counts[MAYBE, domain[shadow]] += seen
+    return anywhere
 
 
 @inner
@@ -80,11 +90,12 @@ def _lowest(m: Arrays, rule: Any, row: int) -> tuple[int, int, int]:
 
 
 @inner
-def _near(m: Arrays, p: int, rule: Any, own: int) -> None:
+def _near(m: Arrays, p: int, rule: Any, own: int, peers: int) -> None:
     """Required affinity. The first pod of a set that matches itself may go anywhere."""
-    domain, domains = m.domain[rule["key"]], m.domain_count[rule["key"]]
-    lingers = own != NOWHERE and m.shapes[m.pods[p]["shape"]]["overlap"] != a.GONE
-    first = rule["matches_itself"] and m.counts[MAYBE, :domains].sum() == lingers
+    domain, origin = m.domain[rule["key"]], m.pods[p]["shadow"]
+    counted = origin != NOWHERE and m.eligible[rule["nodes"], origin]
+    lingers = counted and m.shapes[m.pods[p]["shape"]]["overlap"] != a.GONE
+    first = rule["matches_itself"] and peers == lingers
     for n in range(domain.size):
         d = domain[n]
         if d == NOWHERE or not (m.counts[SURE, d] > 0 or (first and (d == own or not lingers))):
@@ -181,9 +192,9 @@ def rule_vetoes(m: Arrays, p: int) -> None:
     for i in range(shape["first_rule"], shape["end_rule"]):
         rule = m.rules[i]
         own = m.domain[rule["key"], origin] if origin != NOWHERE else NOWHERE
-        _tally(m, p, rule, rule["set"])
+        peers = _tally(m, p, rule, rule["set"])
         if rule["kind"] == a.NEAR:
-            _near(m, p, rule, own)
+            _near(m, p, rule, own, peers)
         elif rule["kind"] == a.SKEW_LIMIT:
             _skew_limit(m, rule)
         elif rule["kind"] == a.EVEN:
