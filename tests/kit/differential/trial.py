@@ -1,0 +1,101 @@
+"""One cluster: both verdicts for each pod under test on each node."""
+
+from typing import NamedTuple
+
+from rescheduler.placement.board import Board
+from rescheduler.placement.history import History
+from rescheduler.placement.kernels.arrays import SCHEDULER_FILTERS
+from rescheduler.placement.model import Model
+from rescheduler.placement.reasons import veto_reason
+from rescheduler.sandbox import until
+from tests.kit.differential import staging
+from tests.kit.differential.gate import gating
+from tests.kit.differential.scheduler import asking, equip
+from tests.kit.planning import NOW, policy
+
+_POLICY = policy(allow={"localStorage": True})
+
+
+class Verdict(NamedTuple):
+    seed: int | str
+    workload: str
+    node: str
+    # "new", "surge" or "evict".
+    shape: str
+    # Why we say that it does not fit, or "".
+    objection: str
+    scheduled: bool
+    # What the scheduler says of all the nodes that it refuses.
+    message: str
+    tags: frozenset[str]
+
+
+async def trial(box, cluster):
+    """The sandbox must be empty."""
+    equip(cluster)
+    verdicts = []
+    async with gating(box):
+        await staging.stage(box, cluster)
+        async with asking(box.api, cluster.names) as scheduler:
+            await scheduler.catch_up()
+            pods = [await _gated(box, each["metadata"]["name"]) for each in cluster.newcomers]
+            snapshot = await staging.read_back(box.api)
+            for pod in pods:
+                ours, _ = _objections(snapshot, pod)
+                verdicts += await _compare(cluster, scheduler, pod, "new", ours)
+            for *_, pod in cluster.movers:
+                verdicts += await _move(box, cluster, scheduler, pod)
+    return verdicts
+
+
+async def _move(box, cluster, scheduler, built):
+    """We judge before anything is touched, and the scheduler while the old pod is still there."""
+    old = await box.api.get(staging.path_of(built))
+    ours, method = _objections(await staging.read_back(box.api), old)
+    await (staging.detach if method == "surge" else staging.terminate)(box.api, old)
+    new = await _gated(box, old["metadata"]["labels"]["app"])
+    origin = old["spec"]["nodeName"]
+    # Staying is no move, so we have no verdict on its own node.
+    del ours[origin]
+    verdicts = await _compare(cluster, scheduler, new, method, ours)
+    fitting = {each.node for each in verdicts if each.scheduled}
+    landed = await scheduler.release(new)
+    assert landed in (fitting or {None}) | {origin}, (
+        f"Seed {cluster.seed}: {staging.path_of(new)} went to {landed}, its copies to {fitting}."
+    )
+    await staging.remove(box.api, old)
+    return verdicts
+
+
+async def _gated(box, app):
+    async def found():
+        return next((p for p in await box.pods(app=app) if p["spec"].get("schedulingGates")), None)
+
+    return await until(found, 60, f"the ReplicaSet of {app} to create a pod")
+
+
+def _objections(snapshot, pod):
+    """Ours to each node, and how we would move the pod."""
+    key = "{namespace}/{name}".format(**pod["metadata"])
+    newcomers = () if pod["spec"].get("nodeName") else {key}
+    model = Model(snapshot, _POLICY, History(), NOW, newcomers)
+    row = model.census.row_of[key]
+    s = model.shape_index(row)
+    if fixed := model.protections.fixed[s]:
+        return dict.fromkeys(model.nodes, fixed.code), "evict"
+    Board(model).gains(row)
+    vetoes = zip(model.nodes, (model.arrays.veto & SCHEDULER_FILTERS).tolist(), strict=True)
+    objections = {node: veto_reason(veto).code if veto else "" for node, veto in vetoes}
+    return objections, model.protections.method(s)
+
+
+async def _compare(cluster, scheduler, pod, shape, ours):
+    fitting, message = await scheduler.fitting(pod)
+    app = pod["metadata"]["labels"]["app"]
+    return [
+        Verdict(
+            *(cluster.seed, app, node, shape, objection, node in fitting, message),
+            tags=frozenset(cluster.tags[app] | cluster.tags[node] | {f"pod: {shape}"}),
+        )
+        for node, objection in ours.items()
+    ]
