@@ -47,6 +47,11 @@ class Snapshot(Struct, frozen=True):
     # The kinds that we were not allowed to read.
     unreadable: frozenset[Kind] = frozenset()
 
+    def workload(self, move: Move) -> controllers.Controller | None:
+        kind, _, name = move.spec.workload.partition("/")
+        tables = {"Deployment": self.deployments, "StatefulSet": self.stateful_sets}
+        return tables.get(kind, self.replica_sets).get(f"{move.namespace}/{name}")
+
 
 class Source(NamedTuple):
     """A kind that planning reads."""

@@ -100,7 +100,7 @@ class Board:
             self.move(step.pod, step.target, step.gain, lingers=step.lingers)
 
     def grouped(self, steps: list[Step]) -> list[list[Step]]:
-        """Cuts wherever the steps so far have paid for themselves. A tail that has not is left out."""
+        """Cuts wherever the steps so far have paid off. A tail that has not is left out."""
         groups, start, profit = [], 0, 0.0
         for end, step in enumerate(steps, 1):
             profit += step.gain - self.price

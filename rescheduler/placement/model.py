@@ -19,7 +19,7 @@ from rescheduler.placement.room import Room
 from rescheduler.placement.rules import Rules, ShapeSets
 from rescheduler.placement.sites import Sites
 from rescheduler.placement.tenancy import Party, Tenancy
-from rescheduler.placement.volumes import mounted
+from rescheduler.placement.volumes import Mounted, mounted
 
 # What keeping a node costs under `objective: pack`, in moves. A node holds 110 pods by default.
 RENT = 150.0
@@ -81,7 +81,7 @@ class Model:
         count = len(census.nodes)
         sites = Sites(census)
         site_of = [
-            NOWHERE if fixed else sites.of(shape, mounts)
+            NOWHERE if fixed and not self._arriving(shape, mounts) else sites.of(shape, mounts)
             for shape, mounts, fixed in zip(
                 census.shapes, self.mounts, self.protections.fixed, strict=True
             )
@@ -135,6 +135,14 @@ class Model:
             mask=np.zeros((2, count), bool),
             replicas=np.zeros((2, len(census.pods)), np.int32),
         )
+
+    def _arriving(self, shape: Shape, mounts: Mounted) -> bool:
+        """A new pod needs no replacement, so it can be placed whoever owns it."""
+        newcomers = self.census.newcomers
+        if not newcomers or shape.spec.unjudged or mounts.unjudged:
+            return False
+        new = any(pod.key in newcomers for pod, _, _ in shape.seats)
+        return new and self.protections.in_scope(shape)
 
     def _settings(self) -> Array:
         policy, traffic = self.policy, self.policy.traffic

@@ -83,6 +83,7 @@ def _report(
     tenants, jain_index = totals.tenant_reports(model, misplaced)
     before = totals.totals(model)
     moves = [reasons.play(board, *step) for step in steps]
+    after = totals.totals(model) if steps else before
     moved = {step.pod for step in board.steps}
     scores = found["score"][model.judged]
     if steps:
@@ -97,7 +98,8 @@ def _report(
         scored=int(scores.size),
         mean_score=round(float(scores.mean()), 4) if scores.size else 1.0,
         before=before,
-        after=totals.totals(model) if steps else before,
+        after=after,
+        monthly_saving=totals.monthly_cost(model, before.cross_zone_bytes - after.cross_zone_bytes),
         tenants=tenants,
         jain_index=round(jain_index, 4),
         unknown_flows=len(model.graph.unknown),

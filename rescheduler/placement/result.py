@@ -95,6 +95,8 @@ class Plan(Value, frozen=True):
     mean_score: float
     before: Totals
     after: Totals
+    # With a price for traffic across zones: what these moves take off the monthly bill.
+    monthly_saving: float | None
     tenants: list[TenantReport]
     jain_index: float
     # Traffic rows that name no pod or workload that we know.

@@ -1,0 +1,15 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - crds/moves.yaml
+  - crds/tenants.yaml
+  - rbac.yaml
+  - policy.yaml
+  - config.yaml
+  - deployment.yaml
+  - webhook.yaml
+# No image is published. Build the Dockerfile, push it, and name it here.
+images:
+  - name: rescheduler
+    newName: rescheduler
+    newTag: 0.1.0

@@ -1,0 +1,1 @@
+"""The mutating webhook that steers new pods, and its certificates."""

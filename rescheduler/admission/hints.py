@@ -1,0 +1,71 @@
+"""What to tell a pod that is being created. It is all in memory, so no request waits."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from rescheduler.admission.steering import Hint, Json
+from rescheduler.cluster import marks
+from rescheduler.cluster.moves import Move
+from rescheduler.cluster.snapshot import Store
+from rescheduler.config.policy import Policy
+from rescheduler.placement.newcomers import Choice, opted_in
+
+
+class Hints:
+    """`led` says whether a leader is there to lift the gate of a pod that has no Move."""
+
+    def __init__(self, store: Store, policy: Callable[[], Policy], led: Callable[[], bool]) -> None:
+        self._store, self._policy, self._led = store, policy, led
+        self._awaiting: dict[str, Move] = {}
+        self._foreseen: dict[str, list[Choice]] = {}
+        self._given: Counter[str] = Counter()
+        # False until the store has synced, and again when we are about to stop.
+        self.active = False
+        store.listeners.append(self._note)
+
+    def _note(self, old: object, new: object) -> None:
+        if isinstance(old, Move) and self._awaiting.get(old.spec.owner.uid) is old:
+            del self._awaiting[old.spec.owner.uid]
+        if isinstance(new, Move) and new.phase in ("Steering", "Replacing"):
+            self._awaiting[new.spec.owner.uid] = new
+
+    def foresee(self, choices: dict[str, list[Choice]]) -> None:
+        if choices != self._foreseen:
+            self._foreseen, self._given = choices, Counter()
+
+    def awaits(self, namespace: str, move: str) -> bool:
+        return any(each.key == f"{namespace}/{move}" for each in self._awaiting.values())
+
+    def for_pod(self, namespace: str, pod: Json, dry_run: bool) -> Hint | None:
+        metadata, spec = pod["metadata"], pod["spec"]
+        notes = {**(metadata.get("annotations") or {}), **(metadata.get("labels") or {})}
+        steered = marks.GATE in notes or marks.PREFERRED in notes
+        foreign = spec.get("schedulerName") not in (None, "", "default-scheduler")
+        if not self.active or steered or foreign or spec.get("nodeName"):
+            return None
+        owners = (
+            owner for owner in metadata.get("ownerReferences") or () if owner.get("controller")
+        )
+        owner: Json = next(owners, {})
+        move = self._awaiting.get(owner.get("uid", ""))
+        if move and move.namespace == namespace:
+            way, target = move.spec.steering, move.spec.target
+            required = (target, move.spec.origin) if way == "required" else ()
+            return Hint([(target, 100)], required, way == "nominated", move.metadata.name)
+        policy = self._policy()
+        if owner.get("kind") == "DaemonSet" or not opted_in(self._store.view(), policy, namespace):
+            return None
+        # A pod that waits at another's gate may wait for long, and must not hold a node meanwhile.
+        gate = policy.steering == "nominated" and self._led() and not spec.get("schedulingGates")
+        choice = self._next_choice(namespace, owner, dry_run)
+        return Hint(choice, gate=gate) if choice or gate else None
+
+    def _next_choice(self, namespace: str, owner: Json, dry_run: bool) -> Choice:
+        name = owner.get("name", "")
+        workload = name.rpartition("-")[0] if owner.get("kind") == "ReplicaSet" else name
+        for key in (f"{namespace}/{workload}", namespace):
+            if choices := self._foreseen.get(key):
+                turn = self._given[key]
+                self._given[key] += not dry_run
+                return choices[turn % len(choices)]
+        return ()

@@ -1,0 +1,33 @@
+"""The `rescheduler` command.
+
+Each command imports what it needs as it runs, so that `--help` and the agent never load numba.
+"""
+
+import os
+import sys
+
+import typer
+
+from rescheduler.cli import demo, operate, plan, run
+from rescheduler.errors import UserError
+
+app = typer.Typer(
+    help="Moves misplaced Kubernetes pods to the right node, without harm and with a reason.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (plan.plan, run.run, demo.demo, operate.approve, operate.release):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="rescheduler")
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

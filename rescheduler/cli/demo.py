@@ -1,0 +1,10 @@
+"""`rescheduler demo`."""
+
+import asyncio
+
+
+def demo() -> None:
+    """Watch the real service mend a small cluster, on a throwaway control plane."""
+    from rescheduler.demo.show import show
+
+    asyncio.run(show())

@@ -1,0 +1,99 @@
+"""All that planning reads, kept current by one watch for each kind, or listed once."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from rescheduler.cluster import kinds
+from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.snapshot import SOURCES, Snapshot, Source, Store
+from rescheduler.errors import UserError
+from rescheduler.kube.client import Api, ApiError
+from rescheduler.kube.watch import Watch, list_pages
+
+_POLL = 0.05
+
+
+def _denied(error: UserError | None) -> bool:
+    return isinstance(error, ApiError) and error.status in (403, 404)
+
+
+class Mirror:
+    def __init__(self, api: Api, *, silence: float = 45.0) -> None:
+        self.store = Store()
+        self._api = api
+        self.watches = {
+            kind: Watch(api, kind, table, silence=silence)
+            for kind, table in self.store.tables.items()
+        }
+
+    async def check(self) -> None:
+        """Raises one error for the first thing that would keep us from ever syncing."""
+        for source in SOURCES:
+            if not source.without:
+                await self._api.get(source.kind.path(), limit=1)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for kind, watch in self.watches.items():
+                tasks.create_task(watch.run(), name=f"watch {kind.plural}")
+
+    async def first_sync(self) -> None:
+        while not self.synced:
+            for source in SOURCES:
+                error = self.watches[source.kind].error
+                if error and _denied(error) and not source.without:
+                    raise error
+            await asyncio.sleep(_POLL)
+
+    def _forgone(self, source: Source) -> bool:
+        return bool(source.without) and _denied(self.watches[source.kind].error)
+
+    @property
+    def unsynced(self) -> list[Kind]:
+        """Unknown is not empty: while there is one of these, nothing may be decided."""
+        return [s.kind for s in SOURCES if not self.watches[s.kind].synced and not self._forgone(s)]
+
+    @property
+    def synced(self) -> bool:
+        return not self.unsynced
+
+    def snapshot(self, **measured: Any) -> Snapshot:
+        forgone = [source for source in SOURCES if self._forgone(source)]
+        taken = self.store.snapshot(unreadable=frozenset(s.kind for s in forgone), **measured)
+        return replace(taken, **{source.table: {} for source in forgone})
+
+    async def catch_up(self, seen: Callable[[Snapshot], object], timeout: float = 5.0) -> bool:
+        """Waits for a write of our own to come back through the watch."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while not seen(self.store.view()):
+                    await asyncio.sleep(_POLL / 5)
+                return True
+        return False
+
+
+async def read_once(
+    api: Api, progress: Callable[[Kind, int], None] = lambda kind, count: None
+) -> tuple[Snapshot, list[str]]:
+    """A snapshot by plain lists, with warnings. It needs nothing of ours in the cluster."""
+    store, unreadable, warnings = Store(), set(), []
+    for kind, table in store.tables.items():
+        try:
+            async for page in list_pages(api, kind):
+                for item in page:
+                    table.put(item)
+                progress(kind, len(table.records))
+        except ApiError as error:
+            if not _denied(error):
+                raise
+            if table.source.without:
+                unreadable.add(kind)
+            elif kind not in (kinds.MOVE, kinds.TENANT):
+                raise
+            elif error.status == 403:
+                warnings.append(f"{kind.plural} cannot be read, so the plan assumes there are none")
+    return store.snapshot(unreadable=frozenset(unreadable)), warnings

@@ -1,0 +1,144 @@
+"""Starts Moves that are approved and still right, and keeps a mover on each that runs."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+
+from rescheduler.cluster.moves import Move, timestamp
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.errors import UserError
+from rescheduler.moves.book import path_of
+from rescheduler.moves.mover import Mover, Tools
+from rescheduler.moves.roster import short
+from rescheduler.placement.history import HOUR
+from rescheduler.placement.recheck import WAITS, recheck
+from rescheduler.threads import in_background
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.05
+_RECHECK_APPROVED = 5.0
+_TIDY = 30.0
+_WIND_DOWN = 12.0
+
+
+class Dispatcher:
+    """One for each term as leader. `snapshot` gives the cluster with the latest measurements."""
+
+    def __init__(self, tools: Tools, snapshot: Callable[[], Snapshot]) -> None:
+        self._tools, self._snapshot = tools, snapshot
+        self._movers: dict[str, Mover] = {}
+        self._started: set[str] = set()
+        self._stopping = False
+        self._changed = True
+        # Held while a cycle's Moves are written, so that they are checked together.
+        self.turn = asyncio.Lock()
+
+    async def run(self) -> None:
+        store = self._tools.mirror.store
+        store.listeners.append(self._note)
+        checked = tidied = 0.0
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                while True:
+                    await asyncio.sleep(_TICK)
+                    now = time.monotonic()
+                    if not self._tools.mirror.synced:
+                        continue
+                    try:
+                        if self._changed or now - checked > _RECHECK_APPROVED:
+                            self._changed, checked = False, now
+                            self._staff(tasks)
+                            async with self.turn:
+                                await self._start(with_proposals=now - tidied > _TIDY)
+                        if now - tidied > _TIDY:
+                            tidied = now
+                            await self._tidy()
+                    except UserError as error:
+                        log.warning("Cannot start or tidy Moves: %s", error)
+        finally:
+            store.listeners.remove(self._note)
+
+    def _note(self, old: object, new: object) -> None:
+        self._changed |= isinstance(old, Move) or isinstance(new, Move)
+
+    async def wind_down(self) -> None:
+        """Hands back every detached pod, in case no other leader follows."""
+        self._stopping = True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_WIND_DOWN):
+                while any(m.move.spec.method == "surge" for m in self._movers.values()):
+                    for mover in self._movers.values():
+                        mover.stopping = True
+                    await asyncio.sleep(_TICK)
+
+    def _moves(self) -> list[Move]:
+        return list(self._tools.mirror.store.view().moves.values())
+
+    def _staff(self, tasks: asyncio.TaskGroup) -> None:
+        for move in self._moves():
+            if move.running and move.key not in self._movers:
+                mover = Mover(self._tools, move, resumed=move.key not in self._started)
+                self._movers[move.key] = mover
+                tasks.create_task(self._see_through(mover), name=f"move {move.key}")
+
+    async def _see_through(self, mover: Mover) -> None:
+        try:
+            await mover.run()
+        finally:
+            self._started.discard(mover.move.key)
+            del self._movers[mover.move.key]
+
+    async def _start(self, with_proposals: bool) -> None:
+        tools, moves = self._tools, self._moves()
+        policy, now = tools.policy(), time.time()
+        # The webhook knows a replacement by its owner, so one Move at a time may await one.
+        awaited = {m.spec.owner.uid for m in moves if m.phase in ("Steering", "Replacing")}
+        due = []
+        for move in sorted(moves, key=lambda m: (not m.spec.approved, m.created, -m.spec.gain)):
+            if move.waiting and now > move.created + policy.moves.proposal_lifetime:
+                await tools.book.close(move, "Expired", "it was not started in time")
+            elif move.waiting and move.spec.owner.uid not in awaited:
+                due += [move] if move.spec.approved or with_proposals else []
+                awaited |= {move.spec.owner.uid} if move.spec.approved else set()
+        if not due or self._stopping:
+            return
+        refusals = await in_background(recheck, self._snapshot(), policy, now, due)
+        for move, refusal in zip(due, refusals, strict=True):
+            if refusal and refusal.code not in WAITS:
+                await tools.book.close(move, "Cancelled", refusal.reason)
+            elif not move.spec.approved or self._stopping:
+                continue
+            elif refusal is None:
+                await self._begin(move)
+            elif move.status.message != refusal.reason:
+                await tools.book.write(move, phase="Pending", message=refusal.reason)
+
+    async def _begin(self, move: Move) -> None:
+        tools = self._tools
+        if workload := tools.mirror.store.view().workload(move):
+            self._started.add(move.key)
+            await tools.book.write(
+                move,
+                phase="Steering",
+                message="",
+                started_at=timestamp(time.time()),
+                replicas=workload.replicas,
+                revision=workload.revision,
+                siblings=tuple(short(p.uid) for p in tools.roster.owned_by(move.spec.owner.uid)),
+            )
+
+    async def _tidy(self) -> None:
+        """Deletes finished Moves, but none that a budget still counts on."""
+        policy, now = self._tools.policy(), time.time()
+        budgets = policy.budgets
+        for move in self._moves():
+            kept: float = policy.moves.retention
+            if move.status.disrupted:
+                kept = max(kept, HOUR, budgets.cooldown, budgets.breaker.pause)
+            if move.status.misses:
+                kept = max(kept, 2 * budgets.backoff.longest)
+            if not move.open and now > move.finished + kept:
+                await self._tools.api.delete(path_of(move), uid=move.metadata.uid)

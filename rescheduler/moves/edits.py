@@ -1,0 +1,132 @@
+"""Every change that we make to a pod. The shipped admission policy allows these and no more."""
+
+from collections.abc import Callable, Sequence
+
+from rescheduler.admission.steering import preferring
+from rescheduler.cluster import kinds, marks
+from rescheduler.cluster.pods import Pod
+from rescheduler.kube.client import Api, ApiError, Json
+
+_TRIES = 5
+
+
+async def _edit(
+    api: Api, pod: Pod, change: Callable[[Json], Json | None], subresource: str = ""
+) -> bool:
+    """Reads the pod afresh and patches exactly what was read. False if it is gone or unchanged."""
+    for retries in reversed(range(_TRIES)):
+        live = await api.find(kinds.POD.path(pod.namespace, pod.name))
+        if live is None or live["metadata"]["uid"] != pod.uid or not (patch := change(live)):
+            return False
+        patch.setdefault("metadata", {})["resourceVersion"] = live["metadata"]["resourceVersion"]
+        try:
+            await api.patch(kinds.POD.path(pod.namespace, pod.name, subresource), patch)
+            break
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            if error.status != 409 or not retries:
+                raise
+    return True
+
+
+def _owners(live: Json, control: bool) -> list[Json]:
+    return [
+        owner | {"controller": control} if owner["kind"] == "ReplicaSet" else owner
+        for owner in live["metadata"].get("ownerReferences") or ()
+    ]
+
+
+async def detach(api: Api, pod: Pod, move: str) -> bool:
+    """Its ReplicaSet makes a replacement, while its Service still sends it traffic.
+
+    The owner stays as a reference that does not control, so deleting the Deployment collects it.
+    """
+
+    def change(live: Json) -> Json | None:
+        metadata = live["metadata"]
+        labels = metadata.get("labels") or {}
+        pinned = marks.pin(metadata.get("annotations") or {}, labels)
+        if pinned or marks.TEMPLATE_HASH not in labels or "deletionTimestamp" in metadata:
+            return None
+        return {
+            "metadata": {
+                "labels": {marks.TEMPLATE_HASH: None, marks.DETACHED: labels[marks.TEMPLATE_HASH]},
+                "annotations": {marks.MOVE: move},
+                "ownerReferences": _owners(live, control=False),
+            }
+        }
+
+    return await _edit(api, pod, change)
+
+
+async def hand_back(api: Api, pod: Pod, replacements: Sequence[Pod]) -> bool:
+    """Undoes `detach`. The ReplicaSet then has a pod too many, and must pick the replacement."""
+    for each in replacements:
+        await _set_deletion_cost(api, each, marks.LOWEST_DELETION_COST)
+
+    def change(live: Json) -> Json | None:
+        revision = (live["metadata"].get("labels") or {}).get(marks.DETACHED)
+        if revision is None or "deletionTimestamp" in live["metadata"]:
+            return None
+        return {
+            "metadata": {
+                "labels": {marks.TEMPLATE_HASH: revision, marks.DETACHED: None},
+                "annotations": {marks.MOVE: None},
+                "ownerReferences": _owners(live, control=True),
+            }
+        }
+
+    return await _edit(api, pod, change)
+
+
+async def reprieve(api: Api, pod: Pod) -> None:
+    """For a replacement that its ReplicaSet has kept after all."""
+    await _set_deletion_cost(api, pod, None)
+
+
+async def _set_deletion_cost(api: Api, pod: Pod, cost: str | None) -> None:
+    def change(live: Json) -> Json | None:
+        present = (live["metadata"].get("annotations") or {}).get(marks.DELETION_COST)
+        if (present == marks.LOWEST_DELETION_COST) == (cost is not None):
+            return None
+        return {"metadata": {"annotations": {marks.DELETION_COST: cost}}}
+
+    await _edit(api, pod, change)
+
+
+def _other_gates(live: Json) -> list[Json] | None:
+    """None if our gate is not among the pod's."""
+    gates = live["spec"].get("schedulingGates") or []
+    others = [gate for gate in gates if gate["name"] != marks.GATE]
+    return None if others == gates else others
+
+
+async def send(api: Api, pod: Pod, nodes: Sequence[tuple[str, int]]) -> bool:
+    """Lifts our gate with the first node nominated and all preferred. With none, it goes free."""
+
+    def nominate(live: Json) -> Json | None:
+        best = nodes[0][0] if nodes else None
+        if _other_gates(live) is None or live["status"].get("nominatedNodeName") == best:
+            return None
+        return {"status": {"nominatedNodeName": best}}
+
+    def lift(live: Json) -> Json | None:
+        if (others := _other_gates(live)) is None:
+            return None
+        affinity = preferring(live, nodes)
+        notes: Json = {marks.PREFERRED: ",".join(name for name, _ in nodes) or None}
+        # A merge patch keeps what it does not name.
+        of_nodes = dict.fromkeys((live["spec"].get("affinity") or {}).get("nodeAffinity") or ())
+        of_nodes |= affinity.get("nodeAffinity", {})
+        patch = {"nodeAffinity": of_nodes if "nodeAffinity" in affinity else None}
+        return {
+            "metadata": {
+                "labels": {marks.GATE: None},
+                "annotations": notes if nodes else notes | {marks.MOVE: None},
+            },
+            "spec": {"schedulingGates": others or None, "affinity": patch if affinity else None},
+        }
+
+    await _edit(api, pod, nominate, "status")
+    return await _edit(api, pod, lift)

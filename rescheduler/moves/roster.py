@@ -1,0 +1,46 @@
+"""The pods that moves care about, found without a pass over all pods."""
+
+import time
+from collections import defaultdict
+
+from rescheduler.cluster.moves import Move
+from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.snapshot import Store
+
+
+def short(uid: str) -> str:
+    return uid[:8]
+
+
+class Roster:
+    def __init__(self, store: Store) -> None:
+        self._owned: dict[str, list[Pod]] = defaultdict(list)
+        # By UID, each with the time at which we first saw it so.
+        self.gated: dict[str, tuple[Pod, float]] = {}
+        self.detached: dict[str, tuple[Pod, float]] = {}
+        store.listeners.append(self._note)
+
+    def _note(self, old: object, new: object) -> None:
+        if isinstance(old, Pod) and old.owner:
+            siblings = self._owned[old.owner.uid]
+            siblings[:] = [pod for pod in siblings if pod is not old]
+            if not siblings:
+                del self._owned[old.owner.uid]
+        if isinstance(new, Pod) and new.owner:
+            self._owned[new.owner.uid].append(new)
+        for table, state in ((self.gated, "gated"), (self.detached, "detached")):
+            known = table.pop(old.uid, None) if isinstance(old, Pod) else None
+            if isinstance(new, Pod) and new.alive and getattr(new, state):
+                same = known and known[0].uid == new.uid
+                table[new.uid] = new, known[1] if known and same else time.monotonic()
+
+    def owned_by(self, uid: str) -> list[Pod]:
+        return self._owned.get(uid, [])
+
+    def born_during(self, move: Move) -> list[Pod]:
+        """The owner's new pods, the likeliest replacement first."""
+        before = {*move.status.siblings, short(move.spec.pod_uid)}
+        born = [
+            p for p in self.owned_by(move.spec.owner.uid) if p.alive and short(p.uid) not in before
+        ]
+        return sorted(born, key=lambda pod: (pod.move != move.metadata.name, pod.created, pod.name))

@@ -1,0 +1,115 @@
+"""The real `rescheduler run`, as a process of its own under the shipped service account."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from rescheduler.cluster import kinds
+from rescheduler.cluster.moves import Move
+from rescheduler.config.parse import CONFIG_MAP_KEY
+from rescheduler.errors import UserError
+from rescheduler.sandbox.box import Sandbox
+from rescheduler.sandbox.polling import until
+from rescheduler.sandbox.processes import free_port
+
+# Runs the command, but stops it if its standard input closes, as it does when we are killed.
+_TETHERED = """
+import os, threading
+from rescheduler.cli import main
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
+main()
+"""
+
+
+async def configure(box: Sandbox, config: Mapping[str, Any] | str) -> None:
+    """Edits the ConfigMap of an installed sandbox."""
+    text = config if isinstance(config, str) else yaml.safe_dump(dict(config))
+    path = kinds.CONFIG_MAP.path("kube-system", "rescheduler")
+    await box.api.patch(path, {"data": {CONFIG_MAP_KEY: text}})
+
+
+class Service:
+    """Entering waits until it is ready. `webhook_url` names a balancer before several replicas."""
+
+    def __init__(
+        self,
+        box: Sandbox,
+        *flags: str | Path,
+        kubeconfig: Path | None = None,
+        webhook_url: str | None = None,
+    ) -> None:
+        self._box, self._flags, self._kubeconfig = box, flags, kubeconfig
+        self.address = f"127.0.0.1:{free_port()}"
+        self.webhook_port = free_port()
+        self._webhook_url = webhook_url or f"https://127.0.0.1:{self.webhook_port}"
+        self._log = box.kubeconfig.parent / f"rescheduler-{self.webhook_port}.log"
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text()
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        try:
+            await until(self.ready, 180, "the service to be ready")
+        except BaseException:
+            await self.stop(signal.SIGKILL)
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.stop()
+
+    async def start(self) -> None:
+        if self._kubeconfig is None:
+            self._kubeconfig = await self._box.kubeconfig_for("kube-system", "rescheduler")
+        with self._log.open("ab") as log:
+            self.process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-c", _TETHERED, "run", "--kubeconfig", self._kubeconfig),
+                *("--listen", self.address, "--webhook-url", self._webhook_url),
+                *("--webhook-listen", f"127.0.0.1:{self.webhook_port}", *self._flags),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    async def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
+        if self.process.returncode is None:
+            self.process.send_signal(how)
+        return await self.process.wait()
+
+    async def get(self, route: str) -> tuple[int, str]:
+        if self.process.returncode is not None:
+            raise UserError(f"The service exited with {self.process.returncode}:\n{self.log}")
+        try:
+            async with aiohttp.request("GET", f"http://{self.address}{route}") as response:
+                return response.status, await response.text()
+        except aiohttp.ClientError:
+            return 0, ""
+
+    async def ready(self) -> bool:
+        return (await self.get("/readyz"))[0] == 200
+
+    async def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples of `rescheduler_<name>` that have these labels."""
+        families = text_string_to_metric_families((await self.get("/metrics"))[1])
+        return sum(
+            sample.value
+            for family in families
+            for sample in family.samples
+            if sample.name == f"rescheduler_{name}" and labels.items() <= sample.labels.items()
+        )
+
+    async def moves(self) -> list[Move]:
+        """All Moves, those that have ended first and in that order."""
+        found = msgspec.convert((await self._box.api.get(kinds.MOVE.path()))["items"], list[Move])
+        return sorted(found, key=lambda move: (move.open, move.finished))

@@ -1,0 +1,1 @@
+"""`rescheduler run`: watches → store → snapshot → plan → moves."""

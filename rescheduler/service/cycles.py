@@ -1,0 +1,103 @@
+"""The leader's planning cycle."""
+
+import asyncio
+import logging
+import time
+
+from msgspec.structs import replace
+
+from rescheduler.admission.registration import probe
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.config.policy import Policy
+from rescheduler.errors import UserError
+from rescheduler.metrics import Metrics
+from rescheduler.moves.mover import Tools
+from rescheduler.placement.history import History
+from rescheduler.placement.plan import Cycle, cycle
+from rescheduler.placement.result import PlannedMove
+from rescheduler.placement.totals import cross_node_bytes
+from rescheduler.service.stored_agenda import StoredAgenda
+from rescheduler.service.tenant_status import TenantStatus
+from rescheduler.threads import in_background
+
+log = logging.getLogger(__name__)
+
+
+class Cycles:
+    """`turn` keeps the dispatcher from starting on a cycle's Moves before all are written."""
+
+    def __init__(
+        self, tools: Tools, metrics: Metrics, agenda: StoredAgenda, turn: asyncio.Lock
+    ) -> None:
+        self._tools, self._metrics, self._agenda, self._turn = tools, metrics, agenda, turn
+        self._tenants = TenantStatus(tools.api)
+        self._said: set[str] = set()
+
+    async def once(self, snapshot: Snapshot, policy: Policy, began: float) -> None:
+        now = time.time()
+        history = History(snapshot.moves.values(), await self._agenda.read())
+        result = await in_background(cycle, snapshot, policy, history, now)
+        plan, metrics = result.plan, self._metrics
+        metrics.cycle_seconds.observe(time.monotonic() - began)
+        metrics.show_plan(plan, snapshot.traffic.state)
+        metrics.show("breaker_open", history.tripped_until(policy.budgets.breaker) > now)
+        wanted = [move for move in plan.moves if move.mode != "observe"]
+        notes = [*plan.warnings, *plan.advice]
+        notes += [
+            f"Would move {move.pod} from {move.origin} to {move.target}: it {move.reason}"
+            for move in plan.moves
+            if move.mode == "observe"
+        ]
+        if policy.mode != "observe":
+            steerable, problems = await self._steerable(wanted)
+            notes += problems
+            await self._open(steerable, policy)
+            if len(steerable) == len(plan.moves):
+                await self._agenda.write(result.agenda)
+            await self._measure(result)
+        # What holds cycle after cycle is said once.
+        for note in notes:
+            if note not in self._said:
+                log.log(logging.INFO if note.startswith("Would") else logging.WARNING, note)
+        self._said = set(notes)
+        await self._tenants.publish(snapshot, plan)
+        metrics.cycles.inc()
+        if plan.moves:
+            facts = {"moves": len(plan.moves), "misplaced": plan.misplaced, "scored": plan.scored}
+            log.info("Planned a cycle", extra={"facts": facts})
+
+    async def _steerable(self, moves: list[PlannedMove]) -> tuple[list[PlannedMove], list[str]]:
+        """With no move to make, the probe still runs, so that the metric warns ahead of need."""
+        namespaces = {move.pod.partition("/")[0] for move in moves} or {"default"}
+        problems = {name: await probe(self._tools.api, name) for name in sorted(namespaces)}
+        self._metrics.show("webhook_reachable", not any(problems.values()))
+        return (
+            [move for move in moves if not problems[move.pod.partition("/")[0]]],
+            [f"Nothing is evicted: {problem}" for problem in set(problems.values()) if problem],
+        )
+
+    async def _open(self, moves: list[PlannedMove], policy: Policy) -> None:
+        async with self._turn:
+            for move in moves:
+                try:
+                    await self._tools.book.open(move, policy.steering)
+                except UserError as error:
+                    log.warning("Cannot write a Move for %s: %s", move.pod, error)
+
+    async def _measure(self, result: Cycle) -> None:
+        """Once the window holds only traffic from after a move, records what the move gave."""
+        model = result.model
+        if model.census.snapshot.traffic.state != "fresh":
+            return
+        for move in model.history.verdicts:
+            traffic, workload = (
+                move.status.traffic,
+                model.census.workloads.by_key.get(move.workload),
+            )
+            due = (
+                move.phase == "Succeeded"
+                and model.now > move.finished + model.policy.traffic.window
+            )
+            if due and workload and traffic and traffic.measured_gain is None:
+                gain = round(traffic.before - cross_node_bytes(model, workload), 1)
+                await self._tools.book.write(move, traffic=replace(traffic, measured_gain=gain))

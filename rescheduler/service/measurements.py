@@ -1,0 +1,33 @@
+"""The latest traffic and use, read once a cycle."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.telemetry import Traffic, Usage
+from rescheduler.config.policy import Policy
+from rescheduler.kube.client import Api
+from rescheduler.kube.mirror import Mirror
+from rescheduler.traffic.source import TrafficSource
+from rescheduler.traffic.usage import UsageSource
+
+
+class Measurements:
+    def __init__(self, api: Api, mirror: Mirror, traffic_file: Path | None) -> None:
+        self._api, self._mirror = api, mirror
+        self._traffic_source = TrafficSource(traffic_file)
+        self._usage_source = UsageSource()
+        self.traffic = Traffic()
+        self.usage: Usage = {}
+
+    async def refresh(self, policy: Policy) -> None:
+        traffic = await self._traffic_source.read(policy.prometheus, policy.traffic)
+        usage, warnings = await self._usage_source.read(
+            policy.prometheus, policy.traffic.window, self._api
+        )
+        self.traffic = replace(traffic, warnings=traffic.warnings + warnings)
+        self.usage = usage
+
+    def snapshot(self) -> Snapshot:
+        return self._mirror.snapshot(traffic=self.traffic, usage=self.usage)

@@ -1,0 +1,36 @@
+"""When a cycle runs: every interval, and early once a change to the nodes has settled."""
+
+import asyncio
+import contextlib
+import time
+
+from rescheduler.cluster.nodes import Node
+
+_QUIET = 2.0
+# A node that flaps must not put off the cycle for ever.
+_LONGEST_DEBOUNCE = 10.0
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._woken = asyncio.Event()
+        self._not_before = 0.0
+
+    def note(self, old: object, new: object) -> None:
+        """A store's listener. A heartbeat changes nothing that we keep, so it never gets here."""
+        if isinstance(new, Node):
+            self._not_before = time.monotonic() + _QUIET
+            self._woken.set()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def wait(self, interval: float) -> None:
+        began = time.monotonic()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(interval):
+                await self._woken.wait()
+        latest = min(time.monotonic() + _LONGEST_DEBOUNCE, began + interval)
+        while (left := min(self._not_before, latest) - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        self._woken.clear()

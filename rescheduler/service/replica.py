@@ -1,0 +1,207 @@
+"""One replica: it always watches and serves the webhook, and it plans and moves while it leads."""
+
+import asyncio
+import logging
+import secrets
+import socket
+import time
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from rescheduler.admission import certificates, webhook
+from rescheduler.admission.hints import Hints
+from rescheduler.admission.registration import Registration
+from rescheduler.cluster import kinds
+from rescheduler.errors import UserError
+from rescheduler.kube.client import Api, connect
+from rescheduler.kube.lease import Lease
+from rescheduler.kube.mirror import Mirror
+from rescheduler.kube.shelf import Shelf
+from rescheduler.metrics import Metrics
+from rescheduler.moves.arrivals import steer_arrivals
+from rescheduler.moves.book import Book
+from rescheduler.moves.dispatcher import Dispatcher
+from rescheduler.moves.mover import Tools
+from rescheduler.moves.roster import Roster
+from rescheduler.moves.sweeper import Sweeper, lift_all
+from rescheduler.placement.newcomers import foresee, opted_in
+from rescheduler.placement.warmup import warm_up
+from rescheduler.service import endpoints, stored_agenda
+from rescheduler.service.cycles import Cycles
+from rescheduler.service.measurements import Measurements
+from rescheduler.service.pace import Pace
+from rescheduler.service.settings import Settings
+from rescheduler.threads import in_background
+
+log = logging.getLogger(__name__)
+
+LEASE = "rescheduler"
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+@dataclass(frozen=True)
+class Options:
+    kubeconfig: Path | None
+    context: str | None
+    config: Path | None
+    traffic: Path | None
+    listen: tuple[str, int]
+    webhook_listen: tuple[str, int]
+    webhook_url: str | None
+    lease_duration: float
+    watch_silence: float
+    certificate_lifetime: timedelta
+
+
+def own_namespace(options: Options) -> str:
+    in_cluster = options.kubeconfig is None and _OWN_NAMESPACE.exists()
+    return _OWN_NAMESPACE.read_text().strip() if in_cluster else "kube-system"
+
+
+async def run(options: Options, stop: asyncio.Event) -> None:
+    """Until `stop` is set."""
+    async with connect(options.kubeconfig, options.context, qps=100) as api:
+        try:
+            await Replica(api, options).run(stop)
+        except* UserError as errors:
+            first: BaseException = errors
+            while isinstance(first, BaseExceptionGroup):
+                first = first.exceptions[0]
+            failure = first
+        else:
+            return
+    raise failure
+
+
+class Replica:
+    def __init__(self, api: Api, options: Options) -> None:
+        self._api, self._options = api, options
+        self._namespace = namespace = own_namespace(options)
+        self._metrics = Metrics()
+        self._mirror = mirror = Mirror(api, silence=options.watch_silence)
+        self._settings = settings = Settings(api, namespace, options.config, self._metrics)
+        self._measurements = Measurements(api, mirror, options.traffic)
+        identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._lease = Lease(api, namespace, LEASE, identity, duration=options.lease_duration)
+        book = Book(api, mirror, self._metrics.finished)
+        self._tools = Tools(api, mirror, Roster(mirror.store), book, lambda: settings.policy)
+        self._hints = Hints(mirror.store, self._tools.policy, lambda: self._lease.held)
+        self._certificates = certificates.Certificates(
+            Shelf(api, kinds.SECRET, namespace, certificates.SECRET),
+            Registration(api, namespace, options.webhook_url),
+            options.certificate_lifetime,
+        )
+        self._pace = Pace()
+        self._dispatcher: Dispatcher | None = None
+        mirror.store.listeners.append(self._pace.note)
+        settings.listeners.append(self._pace.wake)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        options, tools = self._options, self._tools
+        await self._settings.load()
+        await self._mirror.check()
+        await self._api.find(kinds.LEASE.path(self._namespace, LEASE))
+        await self._measurements.refresh(self._settings.policy)
+        await self._certificates.refresh()
+        status = endpoints.application(
+            self._metrics, self._mirror, tools.roster, lambda: self._hints.active
+        )
+        async with AsyncExitStack() as stack:
+            for app, address, tls in (
+                (status, options.listen, None),
+                (
+                    webhook.application(self._hints),
+                    options.webhook_listen,
+                    self._certificates.context,
+                ),
+            ):
+                await stack.enter_async_context(endpoints.serve(app, address, tls))
+            group = await stack.enter_async_context(asyncio.TaskGroup())
+            tasks = [
+                group.create_task(work, name=name)
+                for name, work in (
+                    ("watches", self._mirror.run()),
+                    ("config", self._settings.run()),
+                    ("certificates", self._certificates.keep_current()),
+                    ("sweeper", Sweeper(self._api, tools.roster).run()),
+                    ("serving", self._serve()),
+                )
+            ]
+            await stop.wait()
+            await self._wind_down()
+            for task in tasks:
+                task.cancel()
+        log.info("Stopped")
+
+    async def _serve(self) -> None:
+        await self._mirror.first_sync()
+        await in_background(warm_up)
+        self._hints.active = True
+        log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._foresee(), name="foresight")
+            await self._lease.lead(self._lead)
+
+    async def _lead(self) -> None:
+        tools, snapshot = self._tools, self._measurements.snapshot
+        self._metrics.leading(True)
+        try:
+            # What a follower measured may be old, and the dispatcher judges Moves by it.
+            await self._measurements.refresh(tools.policy())
+            self._dispatcher = dispatcher = Dispatcher(tools, snapshot)
+            shelf = Shelf(self._api, kinds.CONFIG_MAP, self._namespace, stored_agenda.CONFIG_MAP)
+            cycles = Cycles(
+                tools, self._metrics, stored_agenda.StoredAgenda(shelf), dispatcher.turn
+            )
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(dispatcher.run(), name="dispatcher")
+                tasks.create_task(steer_arrivals(tools, snapshot), name="arrivals")
+                tasks.create_task(self._plan(cycles), name="cycles")
+        finally:
+            self._dispatcher = None
+            self._metrics.leading(False)
+
+    async def _plan(self, cycles: Cycles) -> None:
+        while self._hints.active:
+            policy = self._settings.policy
+            await self._measurements.refresh(policy)
+            if not self._mirror.synced:
+                await asyncio.sleep(0.5)
+                continue
+            try:
+                await cycles.once(self._measurements.snapshot(), policy, time.monotonic())
+            except UserError as error:
+                log.warning("The cycle was cut short: %s", error)
+            await self._pace.wait(policy.interval)
+
+    async def _foresee(self) -> None:
+        """Every replica answers the webhook, so each works out where new pods should go."""
+        worked_out, basis = 0.0, None
+        while True:
+            policy, view = self._settings.policy, self._mirror.store.view()
+            steered = [name for name in view.namespaces if opted_in(view, policy, name)]
+            due = time.monotonic() - worked_out > policy.interval or (steered, policy) != basis
+            if due and self._mirror.synced:
+                worked_out, basis = time.monotonic(), (steered, policy)
+                if steered and not self._lease.leading:
+                    await self._measurements.refresh(policy)
+                taken = self._measurements.snapshot() if steered else None
+                self._hints.foresee(
+                    await in_background(foresee, taken, policy, time.time()) if taken else {}
+                )
+            await asyncio.sleep(min(policy.interval, 2.0))
+
+    async def _wind_down(self) -> None:
+        """Leaves no pod gated or detached: this may be an uninstall, with no replica to follow."""
+        log.info("Stopping")
+        self._hints.active = False
+        if self._dispatcher:
+            await self._dispatcher.wind_down()
+        if self._lease.leading or not self._lease.held:
+            with suppress(UserError, TimeoutError):
+                async with asyncio.timeout(8):
+                    # A pod that we gated a moment ago may not be stored yet.
+                    await asyncio.sleep(0.2)
+                    await lift_all(self._api)

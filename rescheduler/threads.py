@@ -1,0 +1,28 @@
+"""Planning off the event loop."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+
+async def in_background(work: Callable[..., _T], *args: Any) -> _T:
+    """Like `asyncio.to_thread`, but a long search cannot hold up the process when it stops."""
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[_T] = loop.create_future()
+
+    def deliver(setter: Callable[[Any], None], value: object) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(lambda: None if future.done() else setter(value))
+
+    def run() -> None:
+        try:
+            deliver(future.set_result, work(*args))
+        except Exception as error:
+            deliver(future.set_exception, error)
+
+    threading.Thread(target=run, name=work.__name__, daemon=True).start()
+    return await future
