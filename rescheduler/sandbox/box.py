@@ -136,8 +136,16 @@ class Sandbox:
             if each not in definitions:
                 self._installed[await self._discovery.path_of(each)] = each
 
-    async def reset(self) -> None:
-        """Back to an empty cluster, but for CRDs and what `install` applied."""
+    async def uninstall(self) -> None:
+        """Undoes `install`, but for CRDs, and resets."""
+        self._installed.clear()
+        await self.reset()
+
+    async def reset(self, *, restore: bool = True) -> None:
+        """Back to an empty cluster, but for CRDs and what `install` applied.
+
+        Without `restore` those keep their edits, which a service that runs on relies upon.
+        """
         kinds = await self._discovery.stored_kinds()
         if (await self.api.get(POD.path(), limit=MANY_PODS))["metadata"].get("continue"):
             self._plane.stop_controllers()
@@ -145,7 +153,7 @@ class Sandbox:
             await Sweep(self.api, kinds, self._installed.values()).run()
         finally:
             await self._plane.start_controllers()
-        for path, manifest in self._installed.items():
+        for path, manifest in self._installed.items() if restore else ():
             await self._restore(path, manifest)
         self.kubelet.reset()
         if self._prometheus:

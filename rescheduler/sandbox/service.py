@@ -46,7 +46,7 @@ class Service:
         kubeconfig: Path | None = None,
         webhook_url: str | None = None,
     ) -> None:
-        self._box, self._flags, self._kubeconfig = box, flags, kubeconfig
+        self.box, self._flags, self._kubeconfig = box, flags, kubeconfig
         self.address = f"127.0.0.1:{free_port()}"
         self.webhook_port = free_port()
         self._webhook_url = webhook_url or f"https://127.0.0.1:{self.webhook_port}"
@@ -70,7 +70,7 @@ class Service:
 
     async def start(self) -> None:
         if self._kubeconfig is None:
-            self._kubeconfig = await self._box.kubeconfig_for("kube-system", "rescheduler")
+            self._kubeconfig = await self.box.kubeconfig_for("kube-system", "rescheduler")
         with self._log.open("ab") as log:
             self.process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-c", _TETHERED, "run", "--kubeconfig", self._kubeconfig),
@@ -111,5 +111,5 @@ class Service:
 
     async def moves(self) -> list[Move]:
         """All Moves, those that have ended first and in that order."""
-        found = msgspec.convert((await self._box.api.get(kinds.MOVE.path()))["items"], list[Move])
+        found = msgspec.convert((await self.box.api.get(kinds.MOVE.path()))["items"], list[Move])
         return sorted(found, key=lambda move: (move.open, move.finished))

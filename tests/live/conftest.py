@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from rescheduler.sandbox import Sandbox
+from rescheduler.sandbox.service import Service
+from tests.kit.service import Stage
 
 
 @pytest.fixture(scope="session")
@@ -17,10 +19,34 @@ async def sandbox() -> AsyncIterator[Sandbox]:
         yield running
 
 
+@pytest.fixture(scope="session")
+async def stage(sandbox: Sandbox) -> AsyncIterator[Stage]:
+    stage = Stage(sandbox)
+    yield stage
+    await stage.stop_service()
+
+
 @pytest.fixture
-async def box(sandbox: Sandbox) -> Sandbox:
-    await sandbox.reset()
-    return sandbox
+async def box(stage: Stage) -> Sandbox:
+    """With nothing of ours installed, except perhaps the CRDs."""
+    return await stage.bare()
+
+
+@pytest.fixture
+async def installed(stage: Stage) -> Sandbox:
+    """With k8s/ applied and the config `STILL`, for a test that starts its own service."""
+    return await stage.installed()
+
+
+@pytest.fixture
+async def service(stage: Stage) -> AsyncIterator[Service]:
+    """A running service that tests share. It plans no move until `tune` is called."""
+    running = await stage.service()
+    before = len(running.log)
+    yield running
+    # Shown if the test fails.
+    print(running.log[before:])
+    assert "Traceback" not in running.log[before:]
 
 
 @pytest.fixture(autouse=True)
@@ -73,8 +99,8 @@ class Relay:
 
 
 @pytest.fixture
-async def relay(box: Sandbox, tmp_path: Path) -> AsyncIterator[Relay]:
-    config = json.loads(box.kubeconfig.read_text())
+async def relay(sandbox: Sandbox, tmp_path: Path) -> AsyncIterator[Relay]:
+    config = json.loads(sandbox.kubeconfig.read_text())
     cluster = config["clusters"][0]["cluster"]
     relay = Relay(int(cluster["server"].rpartition(":")[2]), tmp_path / "relayed.kubeconfig")
     async with await asyncio.start_server(relay.serve, "127.0.0.1", 0) as server:

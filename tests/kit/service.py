@@ -1,0 +1,244 @@
+"""Driving the real service: a quick config, Moves written by hand, a balancer, and waits."""
+
+import asyncio
+import contextlib
+import itertools
+import signal
+
+import msgspec
+import yaml
+
+from rescheduler.admission.registration import probe
+from rescheduler.cluster import kinds, marks
+from rescheduler.cluster.moves import Move
+from rescheduler.config.parse import CONFIG_MAP_KEY
+from rescheduler.sandbox import Series, until
+from rescheduler.sandbox.service import Service, configure
+
+# Generous, because it is only ever used up by a test that fails.
+PATIENCE = 90
+QUICK = {
+    "interval": "300ms",
+    "minPodAge": "0s",
+    "budgets": {"cooldown": "0s"},
+    "moves": {"soak": "100ms"},
+}
+# No move is worth this price, so the only Moves are those of `order`.
+STILL = {"movePrice": 1e9}
+
+
+def quick(**keys):
+    """QUICK with these keys. A section is merged, not replaced."""
+    merged = {k: QUICK[k] | v for k, v in keys.items() if isinstance(QUICK.get(k), dict)}
+    return QUICK | keys | merged
+
+
+async def tune(service, **keys):
+    """Sets the ConfigMap to `quick(**keys)`, and waits until the service has taken it."""
+    stored = await service.box.api.get(kinds.CONFIG_MAP.path("kube-system", "rescheduler"))
+    if stored["data"][CONFIG_MAP_KEY] != yaml.safe_dump(quick(**keys)):
+        before = service.log.count("The config has changed")
+        await configure(service.box, quick(**keys))
+        await eventually(lambda: service.log.count("The config has changed") > before)
+
+
+async def eventually(predicate, what=""):
+    return await until(predicate, PATIENCE, what)
+
+
+async def cycles(service, count=2):
+    """Waits for so many more to end. The second is sure to have begun after this call."""
+    goal = await service.metric("cycles_total") + count
+    await reaches(service, "cycles_total", lambda value: value >= goal)
+
+
+async def reaches(service, metric, wanted, **labels):
+    async def there():
+        value = await service.metric(metric, **labels)
+        return wanted(value) if callable(wanted) else value == wanted
+
+    await eventually(there, f"the metric {metric}")
+
+
+async def at_rest(service):
+    """Waits until whole cycles pass with no Move open or made, and returns all Moves."""
+
+    async def still():
+        before = await service.moves()
+        if any(move.open for move in before):
+            return False
+        await cycles(service, 3)
+        return len(await service.moves()) == len(before)
+
+    await eventually(still, "the service to come to rest")
+    return await service.moves()
+
+
+async def steering_works(box):
+    async def answered():
+        return not await probe(box.api, "default")
+
+    await eventually(answered, "the API server to call the webhook")
+
+
+async def order(box, app, to, method="surge", steering="nominated", namespace="default", **spec):
+    """Writes a Move for the app's last pod. It is checked like any other, except for its gain."""
+    pod = (await box.pods(namespace, app=app))[-1]
+    owner = pod["metadata"]["ownerReferences"][0]
+    spec = {
+        "pod": pod["metadata"]["name"],
+        "podUID": pod["metadata"]["uid"],
+        "owner": {key: owner[key] for key in ("kind", "name", "uid")},
+        "workload": f"{owner['kind'].replace('ReplicaSet', 'Deployment')}/{app}",
+        "from": pod["spec"]["nodeName"],
+        "to": to,
+        "method": method,
+        "steering": steering,
+        "tenant": namespace,
+        "reason": "was ordered by a test",
+        "approved": True,
+        "grouped": True,
+    } | spec
+    body = {"apiVersion": kinds.MOVE.api_version, "kind": kinds.MOVE.name, "spec": spec}
+    body["metadata"] = {"generateName": f"{app}-"}
+    return msgspec.convert(await box.api.create(kinds.MOVE.path(namespace), body), Move)
+
+
+async def reread(box, move):
+    path = kinds.MOVE.path(move.namespace, move.metadata.name)
+    return msgspec.convert(await box.api.get(path), Move)
+
+
+async def ended(box, move):
+    async def closed():
+        current = await reread(box, move)
+        return None if current.open else current
+
+    return await eventually(closed, f"{move.key} to end")
+
+
+async def in_phase(box, move, phase):
+    async def there():
+        current = await reread(box, move)
+        assert current.open or current.phase == phase, current.status
+        return current if current.phase == phase else None
+
+    return await eventually(there, f"{move.key} to be {phase}")
+
+
+async def nodes_of(box, app, namespace="default"):
+    return sorted(pod["spec"].get("nodeName", "") for pod in await box.pods(namespace, app=app))
+
+
+async def uids_of(box, app, namespace="default"):
+    return {pod["metadata"]["uid"] for pod in await box.pods(namespace, app=app)}
+
+
+async def held_pods(box):
+    """The names of those that are gated or detached."""
+    return [
+        pod["metadata"]["name"]
+        for pod in await box.pods()
+        if pod["spec"].get("schedulingGates")
+        or {marks.GATE, marks.DETACHED} & pod["metadata"].get("labels", {}).keys()
+    ]
+
+
+async def events(box, reason):
+    return (await box.api.get(kinds.EVENT.path(), fieldSelector=f"reason={reason}"))["items"]
+
+
+def flow(client, server, rate, namespace="default"):
+    """As the agent would export it."""
+    ends = {"source": client, "destination": server}
+    ends |= {"source_namespace": namespace, "destination_namespace": namespace}
+    return Series("rescheduler_traffic_bytes_total", ends, rate=rate)
+
+
+class Stage:
+    """Takes the one sandbox to the state that a test asks for, by the shortest way."""
+
+    def __init__(self, box):
+        self._box, self._installed, self._service = box, False, None
+
+    async def stop_service(self):
+        if self._service:
+            await self._service.stop(signal.SIGKILL)
+        self._service = None
+
+    async def bare(self):
+        await self.stop_service()
+        await self._box.uninstall()
+        self._installed = False
+        return self._box
+
+    async def installed(self):
+        await self.stop_service()
+        await self._box.reset()
+        if not self._installed:
+            await self._box.install()
+        self._installed = True
+        await configure(self._box, quick(**STILL))
+        return self._box
+
+    async def service(self):
+        running = self._service and self._service.process.returncode is None
+        if running and not await probe(self._box.api, "default"):
+            await tune(self._service, **STILL)
+            # A cycle under the last test's config may still be writing Moves.
+            await cycles(self._service, 1)
+            await self._box.reset(restore=False)
+        else:
+            self._service = await Service(await self.installed()).__aenter__()
+            await steering_works(self._box)
+        return self._service
+
+
+class Balancer:
+    """Stands before replicas as their Service would. `delay` holds back all that they answer."""
+
+    def __init__(self):
+        self.ports, self.delay = [], 0
+        self._turns, self._ends, self._tasks = itertools.count(), [], set()
+
+    async def __aenter__(self):
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
+        self.url = f"https://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        self._server.close()
+        self.hang_up()
+        await asyncio.gather(*self._tasks)
+
+    def replica(self, box, *flags, **options):
+        service = Service(box, *flags, webhook_url=self.url, **options)
+        self.ports.append(service.webhook_port)
+        return service
+
+    def hang_up(self):
+        """The API server keeps its connections, so only this makes it meet another replica."""
+        while self._ends:
+            self._ends.pop().transport.abort()
+
+    async def _serve(self, reader, writer):
+        self._tasks.add(task := asyncio.current_task())
+        task.add_done_callback(self._tasks.discard)
+        self._ends.append(writer)
+        first = next(self._turns) % len(self.ports)
+        for port in self.ports[first:] + self.ports[:first]:
+            with contextlib.suppress(OSError):
+                far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+                self._ends.append(far_writer)
+                await asyncio.gather(
+                    self._copy(reader, far_writer, False), self._copy(far_reader, writer, True)
+                )
+                break
+        writer.close()
+
+    async def _copy(self, reader, writer, answers):
+        with contextlib.suppress(OSError):
+            while data := await reader.read(65536):
+                await asyncio.sleep(self.delay if answers else 0)
+                writer.write(data)
+        writer.close()
