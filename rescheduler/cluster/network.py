@@ -22,6 +22,8 @@ class Service(Record, frozen=True):
     routing: Routing
     # With `internalTrafficPolicy: Local`, traffic is dropped on a node that has no endpoint.
     node_local: bool
+    # Its clients choose an address themselves, without kube-proxy.
+    headless: bool = False
 
 
 class _ServiceSpec(Wire, frozen=True):
@@ -36,14 +38,14 @@ class WireService(Object, frozen=True):
 
     def record(self) -> Service:
         spec = self.spec
-        # Clients of a headless Service choose an address themselves, without kube-proxy.
-        proxied = spec.clusterIP != "None"
+        headless = spec.clusterIP == "None"
         return Service(
             self.metadata.namespace or "default",
             self.metadata.name,
             Selector(frozenset(spec.selector.items())) if spec.selector else NOTHING,
-            _ROUTING.get(spec.traffic_distribution, "plain") if proxied else "plain",
+            "plain" if headless else _ROUTING.get(spec.traffic_distribution, "plain"),
             node_local=spec.internal_traffic_policy == "Local",
+            headless=headless,
         )
 
 

@@ -60,8 +60,10 @@ def _documents(text: str, source: str) -> list[dict[Any, Any]]:
     try:
         documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{source}{line}: not valid YAML: {error.problem}") from None
+        mark = error.problem_mark
+        line = f", line {mark.line + 1}" if mark else ""
+        problem = (mark and _unseen(text, mark.line)) or error.problem
+        raise UserError(f"{source}{line}: not valid YAML: {problem}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"{source}: not valid YAML: {str(error).splitlines()[0]}") from None
     if not all(isinstance(each, dict) for each in documents):
@@ -69,11 +71,20 @@ def _documents(text: str, source: str) -> list[dict[Any, Any]]:
     return documents
 
 
+def _unseen(text: str, line: int) -> str:
+    """A cause that an editor does not show, on the line that YAML blames or the one before."""
+    near = "".join(text.splitlines()[max(line - 1, 0) : line + 1])
+    if "\t" in near:
+        return "there is a tab; indent with spaces"
+    return "there is a no-break space; retype the spaces" if "\xa0" in near else ""
+
+
 def _checked(value: Any, expected: inspect.Type, path: str, source: str) -> Any:
     """Finds unknown keys and choices, which deserve a suggestion, and drops empty keys."""
     if isinstance(expected, inspect.LiteralType) and value not in expected.values:
         choices = ", ".join(map(str, expected.values))
-        raise UserError(f"{source}: {path}: {value!r} is not a choice: use one of {choices}")
+        problem = "it is empty" if value is None else f"{value!r} is not a choice"
+        raise UserError(f"{source}: {path}: {problem}: use one of {choices}")
     if isinstance(expected, inspect.VarTupleType) and isinstance(value, list):
         item = expected.item_type
         return [_checked(each, item, f"{path}[{i}]", source) for i, each in enumerate(value)]
@@ -87,7 +98,8 @@ def _checked(value: Any, expected: inspect.Type, path: str, source: str) -> Any:
     return {
         key: _checked(each, known[key], prefix + key, source)
         for key, each in value.items()
-        if each is not None
+        # A template that leaves `mode:` blank must not switch on moves.
+        if each is not None or isinstance(known[key], inspect.LiteralType)
     }
 
 
@@ -118,5 +130,6 @@ _WORDS = {
 
 
 def _plain(problem: str) -> str:
+    problem = re.sub(r"Object missing required field `(\w+)`", r"set \1 too", problem)
     problem = re.sub(r"`([^`]+)`", lambda found: _WORDS.get(found[1], found[1]), problem)
     return problem.replace("Expected", "give").replace(", got", ", not")

@@ -2,6 +2,7 @@
 
 import math
 import re
+from fractions import Fraction
 from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct
@@ -58,4 +59,4 @@ class Limit(str):
 
     def of(self, pods: int) -> int:
         """A percentage rounds up, so that a small workload can move at all."""
-        return math.ceil(float(self[:-1]) * pods / 100) if self.endswith("%") else int(self)
+        return math.ceil(Fraction(self[:-1]) * pods / 100) if self.endswith("%") else int(self)

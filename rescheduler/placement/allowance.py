@@ -12,7 +12,8 @@ from rescheduler.cluster.moves import timestamp
 from rescheduler.config.policy import Budgets
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
 from rescheduler.placement.model import Model
-from rescheduler.placement.protections import Refusal, quota_use
+from rescheduler.placement.protections import Refusal
+from rescheduler.placement.quotas import quota_use
 
 # Proposals wait for a person, so they have a limit of their own and leave the others free.
 _PROPOSALS_PER_TENANT = 10
@@ -38,7 +39,9 @@ class Allowance:
         census, history = model.census, model.history
         homes = model.arrays.pods["home"]
         on_node = np.bincount(homes[homes != NOWHERE], minlength=len(model.nodes))
-        self._node_room = np.array([self._budgets.per_node.of(int(n)) for n in on_node], int)
+        # A percentage of an empty node's pods must still let one arrive.
+        room = [self._budgets.per_node.of(max(int(n), 1)) for n in on_node]
+        self._node_room = np.array(room, int)
         self._pods_in: Counter[str] = Counter()
         for workload in census.workloads.by_key.values():
             self._pods_in[workload.namespace] += len(workload.pods)
@@ -57,7 +60,7 @@ class Allowance:
                 if row is not None and census.pods[row].uid == spec.pod_uid:
                     pod = census.snapshot.pods[census.pods[row].key]
                     if pod.alive and not pod.detached:
-                        self._claim(row)
+                        self._claim(row, serving=not model.protections.away[move.workload])
 
     def turns_taken(self, tenant: str) -> int:
         return self._taken["hour", tenant] + self._taken["proposed", tenant]
@@ -88,15 +91,16 @@ class Allowance:
             self._taken.update(["all", "hour", ("namespace", namespace)])
             self._taken.update([("tenant", tenant), ("hour", tenant)])
 
-    def _claim(self, p: int) -> None:
+    def _claim(self, p: int, *, serving: bool = True) -> None:
         """Takes what the cluster's own budgets and quotas do not yet show as taken."""
         protections, s = self._model.protections, self._model.shape_index(p)
+        shape = self._model.shape(p)
         if protections.no_surge[s]:
             self._taken.update(protections.budgets[s])
-            self._taken["evicted", self._model.shape(p).workload] += 1
+            self._taken["evicted", shape.workload] += serving
         else:
-            for quota in protections.quotas(s):
-                for name, value in quota_use(self._model.shape(p).spec).items():
+            for quota in protections.quotas.covering(shape):
+                for name, value in quota_use(shape.spec).items():
                     self._taken[quota, name] += value
 
     def halted(self) -> Refusal | None:
@@ -167,7 +171,7 @@ class Allowance:
                 yield Refusal("only-replica", "other moves leave it the only serving replica")
             return
         more = quota_use(shape.spec)
-        for quota in protections.quotas(s):
+        for quota in protections.quotas.covering(shape):
             used = dict(quota.used)
             for name, hard in quota.hard:
                 if more.get(name) and used.get(name, 0) + taken[quota, name] + more[name] > hard:

@@ -130,7 +130,7 @@ class Census:
 
     def _unborn(self, move: Move, owner: Owner) -> Pod | None:
         creator = controller_of(self.snapshot, move.namespace, owner)
-        return creator and expected_pod(creator, move.metadata.name)
+        return expected_pod(creator, move.metadata.name) if creator else None
 
     def _sort(self, seats: list[Seat]) -> None:
         for pod, node, shadow in seats:

@@ -1,6 +1,7 @@
-"""The ten criteria: what each pod adds to the sums of its node. `docs/criteria.md` has the formulas.
+"""The ten criteria: what each pod adds to the sums of its node.
 
-Each constant says what a unit of its criterion costs at weight 1, in moves.
+`docs/criteria.md` has the formulas. Each constant says what a unit of its criterion costs at
+weight 1, in moves.
 """
 
 from collections.abc import Callable, Collection, Hashable

@@ -12,8 +12,8 @@ from rescheduler.cluster.telemetry import End
 from rescheduler.placement.census import Census
 from rescheduler.placement.kernels import arrays as a
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
+from rescheduler.placement.lineage import Lineage
 from rescheduler.placement.rules import ShapeSets
-from rescheduler.placement.use import former_owners
 from rescheduler.placement.workloads import Workload
 
 _LEVEL = {"node": a.NODE_LEVEL, "zone": a.ZONE_LEVEL, "plain": a.PLAIN}
@@ -33,12 +33,10 @@ class Graph:
         for _, service in sorted(census.snapshot.services.items()):
             for s in census.index.select([service.namespace], service.selector):
                 self.services[s].append(service)
-        self._named: dict[tuple[str, str], list[Workload]] = defaultdict(list)
-        for _, workload in sorted(census.workloads.by_key.items()):
-            if workload.shapes and workload.kind != "Pod":
-                self._named[workload.namespace, workload.name].append(workload)
+        self._lineage = Lineage(each for each in census.workloads.by_key.values() if each.shapes)
         resolve = cache(self._resolve)
-        rows = [(resolve(f.source), resolve(f.destination), f) for f in traffic.flows]
+        # Sorted, because the order of a sum can decide between two nodes that tie.
+        rows = [(resolve(f.source), resolve(f.destination), f) for f in sorted(traffic.flows)]
         self.unknown = [
             flow.destination if source else flow.source
             for source, destination, flow in rows
@@ -46,7 +44,7 @@ class Graph:
         ]
         self._split = {t.workload for one, other, _ in rows for t in one + other if t.pod}
         self.talkers: list[Talker] = []
-        self._shapes: list[list[int]] = []
+        self.shapes_of: list[list[int]] = []
         self._ids: dict[Talker, int] = {}
         shares = cache(lambda end: list(self._shares(end)))
         rates: dict[tuple[int, int], float] = defaultdict(float)
@@ -71,13 +69,13 @@ class Graph:
             for workload in {self.talkers[talker].workload for talker in pair}:
                 self.edges_of[workload].append(e)
         self.talker_of = [NOWHERE] * len(census.shapes)
-        for talker, shapes in enumerate(self._shapes):
+        for talker, shapes in enumerate(self.shapes_of):
             for s in shapes:
                 self.talker_of[s] = talker
-        self._sets = [sets.of(shapes) for shapes in self._shapes]
+        self._sets = [sets.of(shapes) for shapes in self.shapes_of]
 
     def serving(self, talker: int) -> list[Service]:
-        return [service for s in self._shapes[talker] for service in self.services[s]]
+        return [service for s in self.shapes_of[talker] for service in self.services[s]]
 
     def _routing(self, server: int) -> int:
         """We cannot tell which of several Services a flow took, so the least local one counts."""
@@ -88,7 +86,7 @@ class Graph:
 
     def _resolve(self, end: End) -> tuple[Talker, ...]:
         census, key = self._census, f"{end.namespace}/{end.name}"
-        named = self._named.get((end.namespace, end.name), [])
+        named = self._lineage.named(end.namespace, end.name)
         if end.kind != "service":
             pod = census.snapshot.pods.get(key)
             if pod and not pod.detached and not (end.kind == "workload" and named):
@@ -100,24 +98,8 @@ class Graph:
         if end.kind == "service" and (service := census.snapshot.services.get(key)):
             shapes = census.index.select([end.namespace], service.selector)
             return tuple(dict.fromkeys(Talker(census.shapes[s].workload) for s in shapes))
-        return self._of_former_pod(end) if end.kind in ("", "pod") else ()
-
-    def _of_former_pod(self, end: End) -> tuple[Talker, ...]:
-        *middle, suffix = end.name.split("-")
-        for name in reversed(former_owners(end.name)):
-            direct = len(name) + len(suffix) + 1 == len(end.name)
-            for workload in self._named.get((end.namespace, name), ()):
-                if workload.kind == "StatefulSet":
-                    if direct and suffix.isdigit():
-                        return (Talker(workload, end.name),)
-                elif len(suffix) == 5 and direct != (workload.kind == "Deployment"):
-                    if direct or len(middle[-1]) >= 5:
-                        return (Talker(workload),)
-        # A generated name is cut to 63 characters, which can eat into the hash or the name.
-        if len(end.name) == 63:
-            for cut in range(58, 45, -1):
-                for workload in self._named.get((end.namespace, end.name[:cut]), ()):
-                    return (Talker(workload),)
+        if end.kind in ("", "pod") and (owner := self._lineage.owner(end.namespace, end.name)):
+            return (Talker(owner, end.name if owner.kind == "StatefulSet" else ""),)
         return ()
 
     def _shares(self, end: tuple[Talker, ...]) -> Iterator[tuple[int, float]]:
@@ -127,14 +109,15 @@ class Graph:
         for talker in end:
             split = talker.workload in self._split
             for s in talker.workload.shapes:
-                if talker.pod in ("", shapes[s].identity) and self._replicas([s]):
+                if talker.pod in ("", shapes[s].identity):
                     parts[Talker(talker.workload, shapes[s].identity if split else "")].append(s)
+        parts = {talker: members for talker, members in parts.items() if self._replicas(members)}
         total = sum(map(self._replicas, parts.values()))
         for talker, members in parts.items():
             if talker not in self._ids:
                 self._ids[talker] = len(self.talkers)
                 self.talkers.append(talker)
-                self._shapes.append(members)
+                self.shapes_of.append(members)
             yield self._ids[talker], self._replicas(members) / total
 
     def _replicas(self, shapes: list[int]) -> int:
@@ -153,7 +136,7 @@ class Graph:
         links["serves"][client.size :] = True
         talkers = np.zeros(len(self.talkers), a.TALKER)
         talkers["set"] = self._sets
-        talkers["replicas"] = [self._replicas(shapes) for shapes in self._shapes]
+        talkers["replicas"] = [self._replicas(shapes) for shapes in self.shapes_of]
         degree = np.bincount(owner, minlength=talkers.size)
         talkers["end_link"] = np.cumsum(degree)
         talkers["first_link"] = talkers["end_link"] - degree

@@ -1,4 +1,4 @@
-"""What earlier moves mean for the next ones. It is all read from Moves, so it survives a restart."""
+"""What earlier moves mean for the next ones. It is read from Moves, so it survives a restart."""
 
 from collections import defaultdict
 from collections.abc import Iterable

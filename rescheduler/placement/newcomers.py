@@ -1,6 +1,6 @@
 """The best nodes for pods that have none yet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,17 +10,19 @@ from rescheduler.config.policy import Policy
 from rescheduler.placement.board import Board
 from rescheduler.placement.census import expected_pod
 from rescheduler.placement.history import History
-from rescheduler.placement.kernels.arrays import NOWHERE
+from rescheduler.placement.kernels.arrays import NODE_LEVEL, NOWHERE, ZONE_LEVEL, Array
 from rescheduler.placement.kernels.moves import SCORE
+from rescheduler.placement.kernels.state import place
 from rescheduler.placement.model import Model
 from rescheduler.placement.tenancy import claimants
+from rescheduler.placement.workloads import Workload
 
 # Nodes with their weights from 1 to 100, the best first.
 Choice = tuple[tuple[str, int], ...]
 
 _NODES_NAMED = 3
 # Replicas foreseen for each workload. A longer burst goes round them again.
-_FORESEEN = range(8, 32)
+_FEWEST_FORESEEN, _MOST_FORESEEN = 8, 32
 
 
 def opted_in(snapshot: Snapshot, policy: Policy, name: str) -> bool:
@@ -33,12 +35,35 @@ def opted_in(snapshot: Snapshot, policy: Policy, name: str) -> bool:
     return namespace.steer_new_pods or any(tenant.spec.steer_new_pods for tenant in claims)
 
 
+def _rows(board: Board, shapes: Iterable[int]) -> list[int]:
+    spans = board.arrays.shapes[list(shapes)]
+    return [p for span in spans for p in range(span["first_pod"], span["end_pod"])]
+
+
+def _apart(board: Board, workload: Workload) -> Array:
+    """[N]: the nodes on which one more replica would not join all the others.
+
+    A zone counts only if the workload's running pods span several.
+    """
+    pods = board.arrays.pods[_rows(board, workload.shapes)]
+    placed, homes = (nodes[nodes != NOWHERE] for nodes in (pods["node"], pods["home"]))
+    among = np.ones(len(board.model.nodes), bool)
+    for level in () if board.model.policy.allow.gathering else (NODE_LEVEL, ZONE_LEVEL):
+        domain = board.arrays.domain[level]
+        spanned = level == NODE_LEVEL or np.unique(domain[homes]).size > 1
+        if spanned and (taken := np.unique(domain[placed])).size == 1:
+            among &= domain != taken[0]
+    return among
+
+
 def _choose(board: Board, p: int) -> Choice:
     """Seats the pod too, so that the next one sees it there."""
     model, arrays = board.model, board.arrays
     if arrays.shapes["site"][model.shape_index(p)] == NOWHERE:
         return ()
-    near, gains = board.near_best(p)
+    near, gains = board.near_best(p, _apart(board, model.shape(p).workload))
+    if not near.size:
+        near, gains = board.near_best(p)
     if not near.size:
         return ()
     fitting = np.flatnonzero(arrays.veto == 0)
@@ -70,7 +95,7 @@ def foresee(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, list[Ch
     expected = {}
     for owner in (*snapshot.deployments.values(), *snapshot.stateful_sets.values()):
         if owner.namespace in namespaces and (pod := expected_pod(owner, "")):
-            count = min(max(owner.replicas, 1), _FORESEEN.stop)
+            count = min(max(owner.replicas, _FEWEST_FORESEEN), _MOST_FORESEEN)
             expected[f"{owner.namespace}/{owner.name}"] = [
                 replace(pod, name=f"{owner.name}+{i:02}", uid=f"{owner.uid}+{i}")
                 for i in range(count)
@@ -81,8 +106,50 @@ def foresee(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, list[Ch
     board = Board(
         Model(replace(snapshot, pods={**snapshot.pods, **new}), policy, History(), now, new)
     )
-    rows, choices = board.model.census.row_of, {}
-    for key, pods in sorted(expected.items()):
-        choices[key] = [choice for pod in pods if (choice := _choose(board, rows[pod.key]))]
-        board.undo()
-    return choices
+    pods, rows = board.arrays.pods, board.model.census.row_of
+    # The census takes all of these workloads to be rolling at once. Each must see the rest stay.
+    for p in np.flatnonzero(pods["shadow"] == pods["home"]).tolist():
+        if pods["home"][p] != NOWHERE and _stays(board, p):
+            place(board.arrays, p, int(pods["home"][p]), NOWHERE)
+    for talker in range(board.arrays.talkers.size):
+        _recount(board, talker, 0)
+    return {
+        key: _roll(board, [rows[pod.key] for pod in each]) for key, each in sorted(expected.items())
+    }
+
+
+def _stays(board: Board, p: int) -> bool:
+    pod = board.model.census.pods[p]
+    return pod.alive and pod.uid not in board.model.protections.moving
+
+
+def _recount(board: Board, talker: int, fewest: int) -> None:
+    """Shares a talker's traffic among its placed pods, or among `fewest` if that is more."""
+    if talker != NOWHERE:
+        nodes = board.arrays.pods["node"][_rows(board, board.model.graph.shapes_of[talker])]
+        board.arrays.talkers["replicas"][talker] = max((nodes != NOWHERE).sum(), fewest, 1)
+
+
+def _roll(board: Board, new: list[int]) -> list[Choice]:
+    """Replaces one workload's pods with these, and then puts everything back."""
+    model, pods = board.model, board.arrays.pods
+    workload, talker = (
+        model.shape(new[0]).workload,
+        model.graph.talker_of[model.shape_index(new[0])],
+    )
+    old = [
+        (p, node, int(pods["shadow"][p]))
+        for p in _rows(board, workload.shapes)
+        if (node := model.node(p)) != NOWHERE
+    ]
+    for p, node, _ in old:
+        place(board.arrays, p, NOWHERE, node)
+    choices = []
+    for count, p in enumerate(new, 1):
+        _recount(board, talker, max(len(old), count))
+        choices.append(_choose(board, p))
+    board.undo()
+    for p, node, shadow in old:
+        place(board.arrays, p, node, shadow)
+    _recount(board, talker, 0)
+    return [choice for choice in choices if choice]

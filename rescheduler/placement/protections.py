@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.moves import Method
-from rescheduler.cluster.namespaces import DisruptionBudget, Quota
+from rescheduler.cluster.namespaces import DisruptionBudget
 from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.podspec import PodSpec
 from rescheduler.cluster.selectors import Requirement, Selector
 from rescheduler.cluster.wire import label
 from rescheduler.config.policy import Policy, ScopeSelector
 from rescheduler.placement.census import Census, Shape
 from rescheduler.placement.graph import Graph
 from rescheduler.placement.kernels.arrays import NOWHERE
+from rescheduler.placement.quotas import Quotas
 from rescheduler.placement.tenancy import Tenancy
 from rescheduler.placement.volumes import Mounted
 from rescheduler.placement.workloads import Workload
@@ -32,16 +32,6 @@ class Refusal(NamedTuple):
 def _selector(wire: ScopeSelector) -> Selector:
     expressions = (Requirement(e.key, e.operator, e.values) for e in wire.match_expressions)
     return Selector(frozenset((wire.match_labels or {}).items())).narrowed(expressions)
-
-
-def quota_use(spec: PodSpec) -> dict[str, int]:
-    """What one more such pod adds to a ResourceQuota."""
-    requests = spec.resources.requests()
-    return (
-        {"pods": 1, "count/pods": 1, **requests}
-        | {f"requests.{name}": value for name, value in requests.items()}
-        | {f"limits.{name}": value for name, value in spec.resources.limits().items()}
-    )
 
 
 class Protections:
@@ -63,17 +53,15 @@ class Protections:
         for _, budget in sorted(snapshot.budgets.items()):
             for s in census.index.select([budget.namespace], budget.selector):
                 self.budgets[s].append(budget)
-        self._quotas: dict[str, list[Quota]] = defaultdict(list)
-        for _, quota in sorted(snapshot.quotas.items()):
-            self._quotas[quota.namespace].append(quota)
+        self.quotas = Quotas(snapshot.quotas)
         self._hash_selectors = [
             selector
             for each in snapshot.network_policies.values()
             for selector in each.selectors()
             if selector.reads(marks.TEMPLATE_HASH)
         ]
-        self._moving = {m.spec.pod_uid for m in snapshot.moves.values() if m.open}
-        self._moving |= {m.status.replacement_uid for m in snapshot.moves.values() if m.open}
+        self.moving = {m.spec.pod_uid for m in snapshot.moves.values() if m.open}
+        self.moving |= {m.status.replacement_uid for m in snapshot.moves.values() if m.open}
         self.away: dict[str, int] = defaultdict(int)
         for move in snapshot.moves.values():
             self.away[move.workload] += move.running
@@ -95,10 +83,6 @@ class Protections:
     def method(self, s: int) -> Method:
         return "evict" if self.no_surge[s] else "surge"
 
-    def quotas(self, s: int) -> list[Quota]:
-        shape = self.census.shapes[s]
-        return [quota for quota in self._quotas[shape.namespace] if quota.covers(shape.spec)]
-
     def refusals(self) -> Iterator[Refusal | None]:
         """For each pod, in the census's order."""
         young = Refusal("young", "it is younger than minPodAge")
@@ -109,7 +93,7 @@ class Protections:
                 yield refusal or (young if is_young else None)
 
     def _of_pod(self, pod: Pod, node: int) -> Refusal | None:
-        if pod.uid in self._moving:
+        if pod.uid in self.moving:
             return Refusal("moving", "it is part of an open Move")
         if pod.pin:
             return Refusal("pinned", f"it is pinned by {pod.pin}")
@@ -132,7 +116,7 @@ class Protections:
         return sum(
             pod.serving and (not wait or (pod.ready_since or 0) + wait <= self.now)
             for pod in workload.pods
-            if pod.uid not in self._moving or not self.away[workload.key]
+            if pod.uid not in self.moving or not self.away[workload.key]
         )
 
     def _why_unsettled(self, workload: Workload) -> str:
@@ -155,8 +139,8 @@ class Protections:
     def _why_no_surge(self, s: int) -> str:
         shape = self.census.shapes[s]
         controller = shape.workload.controller
-        selectors = [each.selector for each in (*self.graph.services[s], *self.budgets[s])]
-        selectors += self._hash_selectors
+        selectors = [service.selector for service in self.graph.services[s]]
+        selectors += [budget.selector for budget in self.budgets[s]] + self._hash_selectors
         if not self.policy.surge:
             return "surge is off in the config"
         if not controller or not controller.may_surge:
@@ -170,21 +154,8 @@ class Protections:
         detached = frozenset(pair for pair in shape.labels if pair[0] != marks.TEMPLATE_HASH)
         if any(each.matches(shape.labels) != each.matches(detached) for each in selectors):
             return f"a Service, budget or NetworkPolicy selects on {marks.TEMPLATE_HASH}"
-        if full := self.over_quota(s, copies=1):
+        if full := self.quotas.refusing(shape, beside=True):
             return f"ResourceQuota {full} has no room for a second copy"
-        return ""
-
-    def over_quota(self, s: int, copies: int) -> str:
-        """The quota that would refuse the replacement, with so many extra pods running."""
-        for quota in self.quotas(s):
-            shape, used = self.census.shapes[s], dict(quota.used)
-            new, old = quota_use(shape.spec), quota_use(shape.running)
-            for name, hard in quota.hard:
-                # A quota on CPU or memory refuses a pod that does not state it.
-                unstated = name.rpartition(".")[2] in ("cpu", "memory") and name not in new
-                added = new.get(name, 0) * copies if copies else new.get(name, 0) - old.get(name, 0)
-                if unstated or (new.get(name) and used.get(name, 0) + added > hard):
-                    return quota.name
         return ""
 
     def in_scope(self, shape: Shape) -> bool:
@@ -250,6 +221,13 @@ def _local_service(p: Protections, s: int, _: Shape) -> str:
     return name and f"it is at one end of Service {name}, which has internalTrafficPolicy: Local"
 
 
+def _observed(p: Protections, s: int, _: Shape) -> str:
+    """A planned move that is never made would take the room and the gain of one that could be."""
+    party = p.tenancy.parties[p.tenancy.of_shape[s]]
+    observed = party.mode == "observe" and p.policy.mode != "observe"
+    return f"Tenant {party.name} has mode: observe" if observed else ""
+
+
 def _stale_traffic(p: Protections, s: int, _: Shape) -> str:
     state = p.census.snapshot.traffic.state
     if state == "unknown":
@@ -289,8 +267,8 @@ def _only_replica(p: Protections, s: int, shape: Shape) -> str:
     return ""
 
 
-def _quota(p: Protections, s: int, _: Shape) -> str:
-    name = p.over_quota(s, copies=0)
+def _quota(p: Protections, _: int, shape: Shape) -> str:
+    name = p.quotas.refusing(shape, beside=False)
     return name and f"ResourceQuota {name} would refuse its replacement"
 
 
@@ -313,6 +291,7 @@ _HELD: _Table = (
     ("local-storage", _local_storage),
     ("local-service", _local_service),
     ("tenant-conflict", lambda p, _, shape: p.tenancy.contested.get(shape.namespace, "")),
+    ("observe", _observed),
     ("stale-traffic", _stale_traffic),
     ("rollout", _unsettled),
     ("short-of-replicas", _short),

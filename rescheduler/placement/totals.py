@@ -44,6 +44,17 @@ def cross_node_bytes(model: Model, workload: Workload) -> float:
     return float(graph.rates[mine] @ (1 - _shares(model, graph.edges[mine])[:, a.NODE_LEVEL]))
 
 
+def crossing_costs(model: Model) -> Array:
+    """[E] what each edge would still save, in moves, if its ends were together."""
+    graph = model.graph
+    shares = _shares(model, graph.edges)
+    shares[:, a.NODE_LEVEL] = shares[:, _EVEN_SHARE]
+    apart = graph.edges[:, 0] != graph.edges[:, 1]
+    return np.asarray(
+        apart * graph.rates * ((1 - shares[:, :3]) @ model.arrays.settings["toll"][0])
+    )
+
+
 def totals(model: Model) -> Totals:
     arrays, nodes, rates = model.arrays, model.census.nodes, model.graph.rates
     cpu, memory = np.round(arrays.gauges[0, :2] * arrays.scale[:2], 6) + 0.0
@@ -75,9 +86,9 @@ def routing_advice(model: Model) -> list[str]:
     graph = model.graph
     now = _shares(model, graph.edges)
     advice = []
-    for level, name, crossing in (
-        (a.ZONE_LEVEL, "PreferSameZone", "zones"),
-        (a.NODE_LEVEL, "PreferSameNode", "nodes"),
+    for level, name, crossing, farther in (
+        (a.ZONE_LEVEL, "PreferSameZone", "zones", ("plain",)),
+        (a.NODE_LEVEL, "PreferSameNode", "nodes", ("plain", "zone")),
     ):
         edges = graph.edges.copy()
         edges[:, 2] = np.minimum(edges[:, 2], level)
@@ -85,7 +96,9 @@ def routing_advice(model: Model) -> list[str]:
         by_service: dict[str, float] = defaultdict(float)
         for e in np.flatnonzero(saved > 0):
             services = graph.serving(edges[e, 1])
-            if names := sorted({f"{each.namespace}/{each.name}" for each in services}):
+            # Only a Service that kube-proxy serves, and that is not yet so near, can be mended.
+            mendable = (s for s in services if not s.headless and s.routing in farther)
+            if names := sorted({f"{each.namespace}/{each.name}" for each in mendable}):
                 by_service[" and ".join(names)] += saved[e]
         for service, rate in by_service.items():
             toll = model.arrays.settings["toll"][0, : level + 1].sum()
@@ -124,6 +137,6 @@ def tenant_reports(model: Model, misplaced: Array) -> tuple[list[TenantReport], 
     ]
     busy = list(model.tenancy.shapes_of)
     ratios = shares[busy] / arrays.tenants["entitlement"][busy]
-    return reports, float(
-        ratios.sum() ** 2 / (len(busy) * ratios @ ratios)
-    ) if ratios.any() else 1.0
+    if not ratios.any():
+        return reports, 1.0
+    return reports, float(ratios.sum() ** 2 / (len(busy) * (ratios @ ratios)))

@@ -2,10 +2,33 @@
 
 import numpy as np
 
-from rescheduler.jit import kernel
+from rescheduler.jit import inner, kernel
 from rescheduler.placement.kernels.arrays import Array
 
-_HUGE = np.float32(3e38)
+_TOP = np.int32(2**31 - 1)
+
+
+@inner
+def _ordered(bits: np.int32) -> np.int32:
+    """Between a float's bits and an integer that sorts as the float does, in either direction."""
+    return np.int32(bits ^ (bits >> 31 & _TOP))
+
+
+@inner
+def _extent(column: Array, among: Array) -> tuple[np.float32, np.float32, np.float32]:
+    """The sum of squares, the lowest and the highest of column [N], where `among` [N]."""
+    # The compiler vectorises the minimum of integers, but not that of floats.
+    zero, top, bottom = np.float32(0), _TOP, np.int32(-_TOP)
+    square, low, high = zero, top, bottom
+    for n in range(column.size):
+        value, inside = column[n], among[n]
+        rank = _ordered(np.float32(value).view(np.int32))
+        square += value * value if inside else zero
+        low, high = min(low, rank if inside else top), max(high, rank if inside else bottom)
+    if square == zero:
+        return zero, zero, zero
+    lowest, highest = np.int32(_ordered(low)), np.int32(_ordered(high))
+    return square, lowest.view(np.float32), highest.view(np.float32)
 
 
 @kernel
@@ -24,15 +47,8 @@ def closeness(
         if weights[k] == 0:
             continue
         column = columns[k]
-        square, low, high = zero, _HUGE, -_HUGE
-        for n in range(column.size):
-            value, inside = column[n], among[n]
-            square += value * value if inside else zero
-            below = value if inside else _HUGE
-            above = value if inside else -_HUGE
-            low = below if below < low else low
-            high = above if above > high else high
-        if high <= low or square == zero:
+        square, low, high = _extent(column, among)
+        if high <= low:
             continue
         factor = np.float32(weights[k] / np.sqrt(square))
         ideal, worst = (high, low) if benefit[k] else (low, high)

@@ -1,0 +1,175 @@
+"""More builders for planning cases, and small edits to what they built."""
+
+from copy import deepcopy
+
+from rescheduler.cluster.moves import timestamp
+from rescheduler.sandbox.objects import deployment, flatten, node, pod
+from tests.kit.checker import REQUIRED, key
+from tests.kit.planning import NOW
+
+HOST = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+PIN = {"rescheduler.io/evict": "false"}
+RECREATE = {"type": "Recreate"}
+TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
+HOST_PATH = {"volumes": [{"name": "data", "hostPath": {"path": "/data"}}]}
+READS_SECRETS = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}
+_RBAC = "rbac.authorization.k8s.io/v1"
+
+
+def thing(api_version, kind, name, namespace="", labels=None, **parts):
+    metadata = {"name": name, "namespace": namespace, "labels": labels}
+    metadata = {field: value for field, value in metadata.items() if value}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **parts}
+
+
+def tenant(name, **spec):
+    spec = {"namespaces": [name], **spec}
+    return thing("rescheduler.io/v1alpha1", "Tenant", name, spec=spec)
+
+
+def quota(namespace="default", hard=None, used=None, **spec):
+    spec["hard"] = hard or {"requests.cpu": "1000"}
+    return thing("v1", "ResourceQuota", "limit", namespace, spec=spec, status={"used": used})
+
+
+def role(name, *rules, namespace="", labels=None, **parts):
+    kind = "Role" if namespace else "ClusterRole"
+    return thing(_RBAC, kind, name, namespace, labels, rules=list(rules), **parts)
+
+
+def account(namespace, name="default"):
+    return {"kind": "ServiceAccount", "namespace": namespace, "name": name}
+
+
+def binding(granted, *subjects, namespace=""):
+    kind = "RoleBinding" if namespace else "ClusterRoleBinding"
+    reference = {"kind": granted["kind"], "name": granted["metadata"]["name"]}
+    return thing(_RBAC, kind, reference["name"], namespace, roleRef=reference, subjects=[*subjects])
+
+
+def powerful(*subjects):
+    reader = role("reader", READS_SECRETS)
+    return [reader, binding(reader, *subjects)]
+
+
+def network_policy(namespace="default", name="fence", selector=None, **rules):
+    """`ingress=[]` admits nobody, and a direction that is not given is not governed."""
+    spec = {"podSelector": {"matchLabels": selector or {}}, **rules}
+    spec["policyTypes"] = [direction.title() for direction in rules]
+    return thing("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=spec)
+
+
+def in_namespace(name):
+    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}
+
+
+def claim(name, mode="ReadWriteOnce", zone=None, **source):
+    """A claim, and the volume that it is bound to."""
+    spec = source or {"csi": {"driver": "disk"}}
+    if zone:
+        term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+    bound = {"volumeName": name, "accessModes": [mode]}
+    return [
+        thing("v1", "PersistentVolumeClaim", name, "default", spec=bound),
+        thing("v1", "PersistentVolume", name, spec=spec),
+    ]
+
+
+def mounting(name):
+    return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}
+
+
+def repelling(app, topology=HOST, soft=False):
+    term = {"topologyKey": topology, "labelSelector": {"matchLabels": {"app": app}}}
+    terms = {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]} if soft else {REQUIRED: [term]}
+    return {"affinity": {"podAntiAffinity": terms}}
+
+
+def spreading(app, hard=True):
+    constraint = {"topologyKey": ZONE, "maxSkew": 1, "labelSelector": {"matchLabels": {"app": app}}}
+    constraint["whenUnsatisfiable"] = "DoNotSchedule" if hard else "ScheduleAnyway"
+    return {"topologySpreadConstraints": [constraint]}
+
+
+def sized(requests, limits=None):
+    resources = {"requests": requests, "limits": limits or {}}
+    return {"containers": [{"name": "main", "resources": resources}]}
+
+
+def ballast(on, cpu=2, **more):
+    """Load that cannot move and is no tenant's."""
+    return pod(f"ballast-{on}", on, "kube-system", cpu=cpu, **more)
+
+
+def lopsided():
+    """Node a is half full and node b is empty, so a pod of some size on a is worth moving."""
+    return [node("a"), node("b"), ballast("a")]
+
+
+def web(on="a", name="web", cpu="500m", **more):
+    """A Deployment with a pod on each one-letter node."""
+    return deployment(name, list(on), cpu=cpu, **more)
+
+
+def pods_of(*objects):
+    return [each for each in flatten(*objects) if each["kind"] == "Pod"]
+
+
+def patched(objects, kind, patch, only=None):
+    """A copy with a merge patch on each object of a kind, or on the one with that index."""
+
+    def merge(into, changes):
+        for name, value in changes.items():
+            if isinstance(value, dict) and isinstance(into.get(name), dict):
+                merge(into[name], value)
+            else:
+                into[name] = deepcopy(value)
+
+    copy = deepcopy(flatten(objects))
+    chosen = [each for each in copy if each["kind"] == kind]
+    for each in chosen if only is None else [chosen[only]]:
+        merge(each, patch)
+    return copy
+
+
+def unready(objects, only=None):
+    conditions = [{"type": "Ready", "status": "False"}]
+    return patched(objects, "Pod", {"status": {"conditions": conditions}}, only)
+
+
+def applied(objects, moves):
+    """The objects once the planned moves have been made."""
+    targets = {move.pod: move.target for move in moves}
+    return [
+        each | {"spec": each["spec"] | {"nodeName": targets[key(each)]}}
+        if each["kind"] == "Pod" and key(each) in targets
+        else each
+        for each in flatten(objects)
+    ]
+
+
+def move(workload, to="b", phase="Pending", ago=0, index=0, status=None, **spec):
+    """A Move of one of a workload's pods. One that is over ended `ago` seconds before now."""
+    subject = pods_of(workload)[index]
+    metadata, owner = subject["metadata"], subject["metadata"]["ownerReferences"][0]
+    spec = {
+        "pod": metadata["name"],
+        "podUID": metadata["uid"],
+        "owner": {part: owner[part] for part in ("kind", "name", "uid")},
+        "workload": f"{workload[0]['kind']}/{workload[0]['metadata']['name']}",
+        "from": subject["spec"]["nodeName"],
+        "to": to,
+        "method": "surge",
+        "tenant": f"namespace:{metadata['namespace']}",
+        "approved": phase != "Proposed",
+        **spec,
+    }
+    state = {"phase": phase, "startedAt": timestamp(NOW - ago - 10)}
+    if phase in ("Succeeded", "Missed", "Failed", "Interrupted"):
+        state |= {"finishedAt": timestamp(NOW - ago), "disrupted": True}
+    name, state = f"{metadata['name']}-{ago}", state | (status or {})
+    kind = ("rescheduler.io/v1alpha1", "Move")
+    return thing(*kind, name, metadata["namespace"], spec=spec, status=state)

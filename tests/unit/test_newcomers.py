@@ -1,0 +1,116 @@
+from collections import Counter
+
+import pytest
+
+from rescheduler.placement.newcomers import foresee, opted_in, place_new
+from rescheduler.sandbox.objects import deployment, namespace, node, stateful_set
+from tests.kit import cases as c
+from tests.kit.planning import MB, NOW, policy, snapshot
+
+NODES = [node(name, cpu=16) for name in "abcdefghij"]
+STEERED = namespace("default", {"rescheduler.io/steer-new-pods": "true"})
+SERVER = c.web("f", "server", "100m")
+FLOWS = [("client", "server", 50 * MB)]
+
+
+def placed(*objects, flows=(), **config):
+    taken = snapshot(objects, flows=flows)
+    unbound = [key for key, pod in taken.pods.items() if not pod.node]
+    return list(place_new(taken, policy(**config), NOW, unbound).values())
+
+
+def foreseen(*objects, flows=FLOWS):
+    return foresee(snapshot(NODES, STEERED, objects, flows=flows), policy(), NOW)
+
+
+def firsts(choices):
+    return [choice[0][0] for choice in choices]
+
+
+def rollout(old, count):
+    """A client's pods on these nodes, and unbound ones of its next ReplicaSet."""
+    new = deployment("client", [None] * count)[1:]
+    new = c.patched(new, "ReplicaSet", {"metadata": {"name": "client-next", "uid": "next"}})
+    for index, each in enumerate(new[1:]):
+        each["metadata"] |= {"name": f"client-next-{index}", "uid": f"next-{index}"}
+        each["metadata"]["ownerReferences"][0] |= {"name": "client-next", "uid": "next"}
+    return [deployment("client", list(old)), new]
+
+
+def test_a_rollouts_pod_goes_beside_its_server():
+    [choice] = placed(NODES, SERVER, rollout("a", 1), flows=FLOWS)
+    assert choice[0] == ("f", 100)
+    assert len(choice) == 3
+    assert all(1 <= weight < 100 for _, weight in choice[1:])
+    assert firsts(placed(NODES, SERVER, rollout("a", 1))) != ["f"]
+
+
+def test_a_rollout_does_not_gather_all_replicas_beside_the_server():
+    objects = [NODES, SERVER, rollout("ab", 2)]
+    assert firsts(placed(objects, flows=FLOWS)).count("f") == 1
+    assert firsts(placed(objects, flows=FLOWS, allow={"gathering": True})) == ["f", "f"]
+
+
+def test_a_rollout_keeps_a_workload_in_several_zones():
+    nodes = [node(name, zone="x" if name in "ab" else "y") for name in "abef"]
+    assert firsts(placed(nodes, SERVER, rollout("ae", 2), flows=FLOWS)) == ["f", "a"]
+    assert firsts(placed(nodes, SERVER, rollout("ab", 2), flows=FLOWS)) == ["f", "e"]
+
+
+def test_with_one_node_replicas_have_no_choice_but_to_gather():
+    assert firsts(placed(node("a"), deployment("client", [None] * 2))) == ["a", "a"]
+
+
+@pytest.mark.parametrize("flows", [(), FLOWS])
+def test_a_burst_of_a_hundred_does_not_pile_up(flows):
+    counts = Counter(firsts(placed(NODES, SERVER, deployment("client", [None] * 100), flows=flows)))
+    assert counts.total() == 100
+    assert max(counts.values()) <= 11
+
+
+def test_only_nodes_that_fit_are_named_and_each_pod_takes_its_room():
+    nodes = [node("a", cpu=1), node("b", cpu=1), node("c", taints=[c.TAINT])]
+    choices = placed(nodes, deployment("client", [None] * 3, cpu=1))
+    assert [sorted(dict(choice)) for choice in choices] == [["a", "b"], ["b"], []]
+
+
+def test_a_pod_that_cannot_be_judged_is_not_steered():
+    assert placed(NODES, deployment("client", [None], spec={"schedulerName": "other"})) == [()]
+
+
+def test_the_next_pod_is_foreseen_beside_a_peer_that_is_steered_too():
+    choices = foreseen(SERVER, c.web("c", "client", "100m"))
+    assert choices["default/client"][0][0] == ("f", 100)
+    assert choices["default/server"][0][0] == ("c", 100)
+
+
+def test_the_next_pod_is_foreseen_away_from_the_load_of_other_steered_workloads():
+    load = c.web("abcdefghi", "busy", 8)
+    assert firsts(foreseen(load, c.web("a", "client", 1), flows=())["default/client"])[0] == "j"
+
+
+def test_a_single_replica_is_foreseen_far_enough_for_a_burst_to_spread():
+    assert len(set(firsts(foreseen(SERVER, c.web("c", "client", "100m"))["default/client"]))) >= 4
+
+
+def test_a_stateful_sets_pods_are_foreseen():
+    choices = foreseen(SERVER, stateful_set("client", ["a", "b"]))["default/client"]
+    assert firsts(choices)[0] == "f"
+
+
+@pytest.mark.parametrize(
+    ("objects", "mode", "expected"),
+    [
+        ([], "auto", False),
+        ([STEERED], "auto", True),
+        ([STEERED], "observe", False),
+        ([c.tenant("default", steerNewPods=True)], "auto", True),
+        ([c.tenant("other", steerNewPods=True)], "auto", False),
+        ([STEERED, c.tenant("default", mode="observe")], "auto", False),
+        ([STEERED, c.tenant("default"), c.tenant("rival", namespaces=["default"])], "auto", False),
+    ],
+)
+def test_steering_is_opted_into(objects, mode, expected):
+    taken, rules = snapshot(NODES, SERVER, namespace("default"), objects), policy(mode=mode)
+    assert opted_in(taken, rules, "default") == expected
+    assert bool(foresee(taken, rules, NOW)) == expected

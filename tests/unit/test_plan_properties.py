@@ -1,0 +1,188 @@
+"""What must hold of every plan, on seeded random clusters."""
+
+import math
+import os
+import random
+import subprocess
+import sys
+from collections import Counter
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from rescheduler.placement.board import Board
+from rescheduler.placement.history import History
+from rescheduler.placement.model import Model
+from rescheduler.placement.plan import cycle
+from rescheduler.placement.reasons import gain_by_term
+from rescheduler.sandbox.objects import node, pod
+from tests.kit.cases import TAINT, ZONE, pods_of, repelling, web
+from tests.kit.checker import home, key, violations
+from tests.kit.planning import NOW, planned, snapshot
+from tests.kit.random_clusters import random_case
+
+SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", 30)))
+seeded = pytest.mark.parametrize("seed", SEEDS)
+
+
+@cache
+def whole_plan(seed):
+    case = random_case(seed)
+    return case, case.plan()
+
+
+@cache
+def cycles(seed):
+    """Each cycle's cluster and plan, up to the first that moves nothing."""
+    case, agenda, history = random_case(seed), (), []
+    while not history or history[-1][1].moves:
+        assert len(history) < 300, "it does not come to rest"
+        taken = snapshot(case.objects, flows=case.flows, usage=case.usage)
+        result = cycle(taken, case.policy, History(agenda=agenda), NOW)
+        history.append((case, result.plan))
+        case, agenda = case.after(result.plan.moves), result.agenda
+    return history
+
+
+def test_the_random_clusters_exercise_every_term_and_both_methods():
+    moves = [move for seed in SEEDS for move in whole_plan(seed)[1].moves]
+    assert len({term for move in moves for term in move.gains}) == 13
+    assert {move.method for move in moves} == {"surge", "evict"}
+
+
+@seeded
+def test_the_kernels_and_the_twin_agree_on_each_term_of_any_move(seed):
+    case, rng = random_case(seed), random.Random(seed)
+    taken = snapshot(case.objects, flows=case.flows, usage=case.usage)
+    board = Board(Model(taken, case.policy, History(), NOW))
+    model, twin = board.model, case.twin()
+    before, twins = twin.terms(), {key(each.json): each for each in twin.pods}
+    for p in rng.choices(model.judged.nonzero()[0].tolist(), k=10):
+        target = rng.choice([n for n in range(len(model.nodes)) if n != model.node(p)])
+        gains, moved = gain_by_term(board, p, target), twins[model.census.pods[p].key]
+        origin, moved.node = moved.node, model.nodes[target]
+        after, moved.node = twin.terms(), origin
+        for term in {*before, *after, *gains}:
+            fall, gain = before[term] - after[term], gains.get(term, 0)
+            # Piling up a plain Service's endpoints earns nothing, so a gain may be understated.
+            if term == "traffic" and not case.policy.allow.gathering:
+                gain = max(gain, fall) if gain < fall else gain
+            assert gain == pytest.approx(fall, abs=2e-3), term
+
+
+@seeded
+def test_the_twin_agrees_on_the_bytes_before_and_after(seed):
+    case, plan = whole_plan(seed)
+    for totals, twin in ((plan.before, case.twin()), (plan.after, case.after(plan.moves).twin())):
+        assert totals.cross_node_bytes == pytest.approx(twin.crossing(0), abs=1)
+        assert totals.cross_zone_bytes == pytest.approx(twin.crossing(1), abs=1)
+
+
+@seeded
+def test_the_cost_falls_by_more_than_the_price_with_every_move_or_group(seed):
+    case, plan = whole_plan(seed)
+    cost = case.twin().cost()
+    for _, group in groupby(plan.moves, lambda move: move.group):
+        moves = list(group)
+        case = case.after(moves)
+        before, cost = cost, case.twin().cost()
+        assert before - cost > len(moves) * case.policy.move_price - 1e-6
+
+
+@seeded
+def test_every_move_fits_at_its_turn(seed):
+    case, plan = whole_plan(seed)
+    assert violations(case.objects, msgspec.to_builtins(plan)) == []
+
+
+@seeded
+def test_a_whole_plan_leaves_nothing_to_move(seed):
+    case, plan = whole_plan(seed)
+    assert case.after(plan.moves).plan().moves == []
+
+
+@seeded
+def test_cycles_come_to_rest_where_a_whole_plan_finds_nothing_more(seed):
+    (first, _), (last, _) = cycles(seed)[0], cycles(seed)[-1]
+    made = sum(len(plan.moves) for _, plan in cycles(seed))
+    assert first.twin().cost() - last.twin().cost() > made * first.policy.move_price - 1e-6
+    assert last.plan().moves == []
+
+
+@seeded
+def test_the_moves_of_a_cycle_fit_all_at_once(seed):
+    for case, plan in cycles(seed):
+        assert violations(case.objects, msgspec.to_builtins(plan), together=True) == []
+
+
+@seeded
+def test_no_cycle_exceeds_a_budget(seed):
+    for case, plan in cycles(seed):
+        budgets, pods, moves = case.policy.budgets, pods_of(case.objects), plan.moves
+        fifth = math.ceil(len(pods) / 5)
+        assert len(moves) <= (fifth if budgets.concurrent == "20%" else int(budgets.concurrent))
+        for limit, counted in (
+            (budgets.per_node, [end for m in moves for end in (m.origin, m.target)]),
+            (budgets.per_namespace, [m.pod.split("/")[0] for m in moves]),
+            (budgets.per_workload.replace("100%", "5"), [m.workload for m in moves]),
+            (1, [m.tenant for m in moves if m.tenant == "cool"]),
+            (1, [m.pod for m in moves]),
+        ):
+            assert max(Counter(counted).values(), default=0) <= int(limit)
+        evicted = Counter(m.workload.partition("/")[2] for m in moves if m.method == "evict")
+        for name, count in evicted.items():
+            assert count < sum(each["metadata"]["labels"]["app"] == name for each in pods)
+        for each in case.objects:
+            if each["kind"] == "PodDisruptionBudget" and home(each) != "kube-system":
+                assert evicted[each["metadata"]["name"]] <= each["status"]["disruptionsAllowed"]
+
+
+@seeded
+def test_the_order_of_objects_and_flows_does_not_matter(seed):
+    case, plan = whole_plan(seed)
+    objects, flows = (random.Random(seed).sample(x, len(x)) for x in (case.objects, case.flows))
+    assert case._replace(objects=objects, flows=flows).plan() == plan
+
+
+def test_the_hash_seed_does_not_matter():
+    script = (
+        "from tests.kit.random_clusters import random_case\n"
+        "print([random_case(seed).plan() for seed in range(10)])"
+    )
+    printed = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | {"PYTHONHASHSEED": "12345"},
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    same = printed.stdout.strip() == str([whole_plan(seed)[1] for seed in range(10)])
+    assert same
+
+
+@pytest.mark.parametrize("objects", [[], [node("a")], [web()], [node("a"), web("aa")]])
+def test_a_cluster_with_nothing_to_decide_has_an_empty_plan(objects):
+    assert planned(objects).moves == planned(objects, until_stable=False).moves == []
+
+
+@pytest.mark.parametrize(
+    ("target", "spec", "objection"),
+    [
+        ([node("b", cpu="400m")], {}, "too little cpu"),
+        ([node("b", pods=1), pod("other", "b")], {}, "too little pods"),
+        ([node("b", taints=[TAINT])], {}, "tainted"),
+        ([node("b")], {"nodeSelector": {"disk": "ssd"}}, "not selected"),
+        ([node("b"), web("b", "db")], repelling("db"), "near default/db"),
+        ([node("b"), web("b", "db", spec=repelling("web"))], {}, "near default/db"),
+        ([node("b", zone="z")], repelling("web", ZONE), "near default/web"),
+    ],
+)
+def test_the_checker_objects_to_a_move_that_does_not_fit(target, spec, objection):
+    subject = web(spec=spec)
+    plan = {"moves": [{"pod": key(subject[2]), "from": "a", "to": "b"}]}
+    objects = [node("a", zone="z"), *subject, *pods_of(target), target[0]]
+    assert [objection in each for each in violations(objects, plan)] == [True]
