@@ -59,6 +59,8 @@ class Census:
         for _, each in sorted(snapshot.limit_ranges.items()):
             self._defaults[each.namespace] += (each,)
         self._sort(sorted(self._seats(), key=lambda seat: (seat[0].namespace, seat[0].name)))
+        # Whoever walks the workloads must not see the order in which objects were listed.
+        self.workloads.by_key = dict(sorted(self.workloads.by_key.items()))
         self.pods = [pod for shape in self.shapes for pod, _, _ in shape.seats]
         self.index = LabelIndex((shape.namespace, shape.labels) for shape in self.shapes)
 
@@ -76,7 +78,7 @@ class Census:
 
     def _seats(self) -> Iterator[Seat]:
         at, settled = self.nodes.index, set()
-        for move in self.snapshot.moves.values():
+        for _, move in sorted(self.snapshot.moves.items()):
             if move.open and move.phase != "RollingBack" and move.spec.target in at:
                 for pod, node, shadow in self._under_way(move):
                     if pod.uid not in settled:

@@ -48,7 +48,9 @@ class Graph:
         self._ids: dict[Talker, int] = {}
         shares = cache(lambda end: list(self._shares(end)))
         rates: dict[tuple[int, int], float] = defaultdict(float)
+        steady: dict[tuple[int, int], float] = defaultdict(float)
         for source, destination, flow in rows:
+            held = traffic.steady.get((flow.source, flow.destination), flow.bytes_per_second)
             for client, part in shares(source) if destination and flow.bytes_per_second else ():
                 for server, other in shares(destination):
                     # Where packets are counted, the end that has a Service is the server.
@@ -59,11 +61,13 @@ class Graph:
                     )
                     pair = (server, client) if reply else (client, server)
                     rates[pair] += flow.bytes_per_second * part * other
+                    steady[pair] += held * part * other
         # [E, 3] of client, server and routing, and [E] bytes per second.
         self.edges = np.array(
             [(client, server, self._routing(server)) for client, server in rates], np.int32
         ).reshape(-1, 3)
         self.rates = np.array(list(rates.values()), float)
+        self.steady_rates = np.array(list(steady.values()), float)
         self.edges_of: dict[Workload, list[int]] = defaultdict(list)
         for e, pair in enumerate(rates):
             for workload in {self.talkers[talker].workload for talker in pair}:
@@ -132,7 +136,7 @@ class Graph:
         links = np.zeros(owner.size, a.LINK)
         links["peer"] = np.concatenate([server, client])
         links["routing"] = np.tile(routing, 2)
-        links["rate"] = np.tile(self.rates[apart], 2)
+        links["rate"] = np.tile(self.steady_rates[apart], 2)
         links["serves"][client.size :] = True
         talkers = np.zeros(len(self.talkers), a.TALKER)
         talkers["set"] = self._sets

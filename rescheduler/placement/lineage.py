@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from rescheduler.placement.workloads import Workload
 
 _SUFFIX = 5
-_LONGEST_NAME = 63
+# A generated name keeps this much of its prefix, which can cut off the hash or the name's end.
+_STEM = 58
 # Kubernetes generates names without vowels, which tells web-x7k2p from a neighbour's web-proxy.
 _WORD = re.compile(r"[a-z]*[aeiou][a-z]*")
 
@@ -15,9 +16,11 @@ _WORD = re.compile(r"[a-z]*[aeiou][a-z]*")
 class Lineage:
     def __init__(self, workloads: Iterable[Workload]) -> None:
         self._named: dict[tuple[str, str], list[Workload]] = defaultdict(list)
-        for workload in sorted(workloads, key=lambda each: each.key):
+        self._cut: dict[tuple[str, str], Workload] = {}
+        for workload in workloads:
             if workload.kind != "Pod":
                 self._named[workload.namespace, workload.name].append(workload)
+                self._cut.setdefault((workload.namespace, workload.name[:_STEM]), workload)
 
     def named(self, namespace: str, name: str) -> list[Workload]:
         return self._named.get((namespace, name), [])
@@ -34,13 +37,9 @@ class Lineage:
             for workload in self.named(namespace, name):
                 if workload.kind == "Deployment":
                     return workload
-        # A generated name is cut short, which can eat into the hash or the workload's own name.
-        if len(pod) == _LONGEST_NAME:
-            stem = pod[:-_SUFFIX]
-            for name in (stem, stem.rpartition("-")[0]):
-                for workload in self.named(namespace, name):
-                    return workload
-            for (home, name), workloads in self._named.items():
-                if home == namespace and name.startswith(stem):
-                    return workloads[0]
-        return None
+        if len(pod) != _STEM + _SUFFIX:
+            return None
+        stem = pod[:_STEM]
+        return self._cut.get((namespace, stem)) or self._cut.get(
+            (namespace, stem.rpartition("-")[0])
+        )

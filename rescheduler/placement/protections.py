@@ -116,6 +116,8 @@ class Protections:
         return sum(
             pod.serving and (not wait or (pod.ready_since or 0) + wait <= self.now)
             for pod in workload.pods
+            # A pod still reads as Ready for a while after its node has been deleted.
+            if pod.node in self.census.nodes.index
             if pod.uid not in self.moving or not self.away[workload.key]
         )
 

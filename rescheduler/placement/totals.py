@@ -51,7 +51,7 @@ def crossing_costs(model: Model) -> Array:
     shares[:, a.NODE_LEVEL] = shares[:, _EVEN_SHARE]
     apart = graph.edges[:, 0] != graph.edges[:, 1]
     return np.asarray(
-        apart * graph.rates * ((1 - shares[:, :3]) @ model.arrays.settings["toll"][0])
+        apart * graph.steady_rates * ((1 - shares[:, :3]) @ model.arrays.settings["toll"][0])
     )
 
 

@@ -78,6 +78,33 @@ def test_room_that_is_promised_to_a_move_is_not_given_twice():
     assert len(planned(nodes, first, second, until_stable=False).moves) == 1
 
 
+def surging(phase, replacement_on):
+    """A surge from a to b with its pod detached, and its replacement unborn, unbound or bound."""
+    *owners, old = subject = web(cpu=1)
+    new = c.patched(web([replacement_on or None], cpu=1)[2], "Pod", {"metadata": {"name": "new"}})
+    new[0]["metadata"]["uid"] = "new"
+    move = c.move(subject, phase=phase, status={"replacement": "new", "replacementUID": "new"})
+    labels = old["metadata"]["labels"]
+    labels["rescheduler.io/detached"] = labels.pop("pod-template-hash")
+    old["metadata"]["ownerReferences"][0]["controller"] = False
+    return [owners, old, move, [] if replacement_on is None else new]
+
+
+@pytest.mark.parametrize(
+    ("phase", "replacement_on"),
+    [("Replacing", None), ("Replacing", ""), ("Landing", "b"), ("Evicting", "b")],
+)
+def test_a_surge_under_way_is_load_on_its_target_and_holds_room_at_both_ends(phase, replacement_on):
+    def plan(cpu):
+        nodes = [node("a", cpu=cpu), node("b", cpu=cpu), node("c", taints=[c.TAINT])]
+        waiting = web("c", "api", cpu=1)
+        return planned(nodes, waiting, surging(phase, replacement_on), until_stable=False)
+
+    assert [load.pods for load in plan(1).before.nodes] == [0, 1, 1]
+    assert plan(1).moves == []
+    assert [(move.workload, move.target) for move in plan(2).moves] == [("Deployment/api", "a")]
+
+
 def test_the_hourly_budget_counts_the_last_hours_disruptions():
     recent = [past("Succeeded", 100), past("Failed", 3000)]
     harmless = [past("Succeeded", 3600), past("Failed", 50, disrupted=False)]

@@ -140,6 +140,12 @@ def test_a_workload_with_a_replica_down_stays():
     assert moves(web("aa", cpu=1))
 
 
+def test_a_replica_on_a_deleted_node_does_not_count_as_serving():
+    subject = web("az", strategy=c.RECREATE)
+    assert stays(subject).code == "short-of-replicas"
+    assert moves(subject, node("z"), c.ballast("z", 1)) == "evict"
+
+
 def test_a_namespace_that_is_being_deleted_is_left_alone():
     doomed = {"metadata": {"deletionTimestamp": timestamp(NOW)}}
     assert stays(web(), patched(namespace("default"), "Namespace", doomed)).code == "rollout"
