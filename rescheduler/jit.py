@@ -51,7 +51,12 @@ def kernel(function: _F) -> _F:
     return _compile(function)
 
 
-def inner(function: _F) -> _F:
+def inner(function: _F, **more: Any) -> _F:
     """A kernel that only kernels call. Leaving out the Python entry halves its compile time."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **more}
     return cast(_F, numba.njit(fastmath=_FAST, **_OPTIONS, **options)(function))
+
+
+def inline(function: _F) -> _F:
+    """For a hot inner kernel: a call would copy the description of every array that it is given."""
+    return inner(function, forceinline=True)

@@ -35,6 +35,8 @@ class Traffic(Struct, frozen=True):
     client_first: bool = True
     source: str = ""
     warnings: tuple[str, ...] = ()
+    # The rates to decide by, where they differ from those to report: noise is taken out of them.
+    steady: Mapping[tuple[End, End], float] = {}
 
 
 class Use(NamedTuple):

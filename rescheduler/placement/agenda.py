@@ -11,7 +11,7 @@ from rescheduler.placement.history import Agenda, Errand
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
 from rescheduler.placement.kernels.state import place
 from rescheduler.placement.protections import Refusal
-from rescheduler.placement.search import search
+from rescheduler.placement.search import attempts, search
 
 # A step waits these out. Any other refusal strikes its group from the plan.
 _PASSING = {"moving", "young"}
@@ -40,8 +40,11 @@ def _settled(board: Board) -> Iterator[None]:
 
 def drafted(board: Board, found: Array) -> list[list[Step]]:
     """A new long plan, or none if single moves do as well: those need no carrying."""
+    policy = board.model.policy
+    if policy.objective != "pack" and not attempts(board):
+        return []
     with _settled(board):
-        beats_singles = search(board, board.model.policy.search.horizon, found, only_beyond=True)
+        beats_singles = search(board, policy.search.horizon, found)
         return board.grouped(board.steps) if beats_singles else []
 
 

@@ -10,6 +10,8 @@ from rescheduler.placement.kernels.arrays import NO_GAIN, NOWHERE, Array
 from rescheduler.placement.kernels.moves import best_of
 from rescheduler.placement.protections import Refusal
 
+_PAIRS_SURVEYED_PER_MOVE = 100_000
+
 
 class Singles:
     """With an `allowance` the moves start together; without one, each follows the last."""
@@ -31,7 +33,10 @@ class Singles:
             wanted = self._model.movable & (board.arrays.pods["shadow"] == NOWHERE)
             found = board.survey(wanted) if found is None else found.copy()
             before = len(board.steps)
-            self._drain(np.flatnonzero(wanted & (found["gain"] > board.price)), found, limit)
+            pods = np.flatnonzero(wanted & (found["gain"] > board.price))
+            # A move can raise other pods' gains, which only a new survey finds.
+            stretch = 1 + wanted.size * len(self._model.nodes) // _PAIRS_SURVEYED_PER_MOVE
+            self._drain(pods, found, limit, None if self._allowance else before + stretch)
             # What one move opens up for others cannot be used while it is still under way.
             if len(board.steps) == before or self._allowance:
                 return
@@ -42,24 +47,24 @@ class Singles:
             return True
         return limit is not None and len(self._board.steps) >= limit
 
-    def _drain(self, pods: Array, found: Array, limit: int | None) -> None:
+    def _drain(self, pods: Array, found: Array, limit: int | None, pause: int | None) -> None:
         board, parties = self._board, self._model.tenancy.parties
         pods = pods[np.argsort(-found["gain"][pods], kind="stable")]
         scarce = limit is not None or self._allowance is not None
         owners = self._tenant[pods] if scarce else np.zeros(pods.size, int)
         heaps = {int(t): pods[owners == t] for t in np.unique(owners)}
-        taken = {
-            t: sum(self._tenant[step.pod] == t for step in board.steps)
-            + (self._allowance.turns_taken(parties[t].name) if self._allowance else 0)
-            for t in heaps
-        }
+        taken = np.bincount(
+            self._tenant[[step.pod for step in board.steps]], minlength=len(parties)
+        )
+        for t in heaps:
+            taken[t] += self._allowance.turns_taken(parties[t].name) if self._allowance else 0
 
         def turn(t: int) -> tuple[float, int, float, int]:
             spec = parties[t].spec
             return taken[t] / spec.share, -spec.priority, -found["gain"][heaps[t][0]], t
 
         turns = sorted(map(turn, heaps))
-        while turns and not self._spent(limit):
+        while turns and not self._spent(limit) and len(board.steps) != pause:
             t = heapq.heappop(turns)[-1]
             while (p := int(best_of(board.arrays, heaps[t], found, board.stamp))) != NOWHERE:
                 found["gain"][p] = NO_GAIN

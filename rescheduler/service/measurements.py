@@ -9,6 +9,7 @@ from rescheduler.cluster.telemetry import Traffic, Usage
 from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
 from rescheduler.kube.mirror import Mirror
+from rescheduler.placement.steady import Steady
 from rescheduler.traffic.source import TrafficSource
 from rescheduler.traffic.usage import UsageSource
 
@@ -18,6 +19,7 @@ class Measurements:
         self._api, self._mirror = api, mirror
         self._traffic_source = TrafficSource(traffic_file)
         self._usage_source = UsageSource()
+        self._steady = Steady()
         self.traffic = Traffic()
         self.usage: Usage = {}
 
@@ -26,8 +28,8 @@ class Measurements:
         usage, warnings = await self._usage_source.read(
             policy.prometheus, policy.traffic.window, self._api
         )
-        self.traffic = replace(traffic, warnings=traffic.warnings + warnings)
-        self.usage = usage
+        self.traffic = replace(self._steady.traffic(traffic), warnings=traffic.warnings + warnings)
+        self.usage = self._steady.usage(usage)
 
     def snapshot(self) -> Snapshot:
         return self._mirror.snapshot(traffic=self.traffic, usage=self.usage)
