@@ -78,7 +78,7 @@ class Cluster:
         if cordoned:
             taints.append({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"})
             tags.add("node: cordoned")
-        slots = 110 if first or rng.random() < 0.8 else rng.randint(3, 6)
+        slots = 110 if first or rng.random() < 0.8 else rng.randint(4, 7)
         if slots < 110:
             tags.add("node: few pod slots")
         offers = {
@@ -86,7 +86,7 @@ class Cluster:
             specs.GPU: rng.choice([None, 1, 2, 4]),
             specs.HUGE_PAGES: rng.choice([None, "512Mi", "1Gi"]),
         }
-        cpu, memory = rng.choice([2, 3, 4, 4, 6]), rng.choice(["4Gi", "6Gi", "8Gi", "12Gi"])
+        cpu, memory = rng.choice([3, 4, 6, 6, 8]), rng.choice(["6Gi", "8Gi", "12Gi", "16Gi"])
         node = objects.node(name, cpu, memory, slots, None, None, labels, taints, offers)
         node["spec"]["unschedulable"] = cordoned
         return node

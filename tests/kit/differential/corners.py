@@ -7,7 +7,7 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.marks import HOSTNAME, LEGACY_TOPOLOGY, ZONE
 from rescheduler.sandbox.objects import deployment, node, pod
 from tests.kit.differential.disks import BLOCK, FILES, Disks, claim, manifest, mount, volume
-from tests.kit.differential.phrases import apart_from, near, spread, term
+from tests.kit.differential.phrases import apart_from, asks, near, spread, term
 
 _LEGACY = LEGACY_TOPOLOGY[ZONE]
 _NODES = {
@@ -15,6 +15,14 @@ _NODES = {
     "rackless": {ZONE: "z1"},
     "old-label": {_LEGACY: "z1"},
     "two-labels": {ZONE: "z1", _LEGACY: "z2"},
+}
+_SIDECAR = asks("1", "proxy") | {"restartPolicy": "Always"}
+# Each comes to 4 CPUs, which only the empty node has free. So a miscount either way shows.
+_FILLING = {
+    "sidecar": {"initContainers": [_SIDECAR], "containers": [asks("3")]},
+    "init-after-sidecar": {"initContainers": [_SIDECAR, asks("3", "init")]},
+    "init-before-sidecar": {"initContainers": [asks("4", "init"), _SIDECAR]},
+    "pod-level": {"resources": {"requests": {"cpu": "4"}}},
 }
 
 
@@ -43,6 +51,7 @@ class Corners:
         kin = {"labelSelector": {"matchLabels": {"kin": "first"}}}
         two_keys = {"affinity": near(term("", ZONE) | kin, term("", "rack") | kin)}
         cases = {
+            **{name: {"spec": spec} for name, spec in _FILLING.items()},
             "two-keys": {"labels": {"kin": "first"}, "spec": two_keys},
             "shunned": {"labels": {"tier": "db"}},
             "empty-selector": {"spec": spread(labelSelector={})},

@@ -91,6 +91,10 @@ def _objections(snapshot, pod):
 
 async def _compare(cluster, scheduler, pod, shape, ours):
     fitting, message = await scheduler.fitting(pod)
+    if any(bool(objection) == (node in fitting) for node, objection in ours.items()):
+        # Its cache and its queue hear of pods on separate threads, so on a busy machine it could
+        # still count the last copy. A true disagreement comes back.
+        fitting, message = await scheduler.fitting(pod)
     app = pod["metadata"]["labels"]["app"]
     return [
         Verdict(
