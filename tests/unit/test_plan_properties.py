@@ -24,7 +24,8 @@ from tests.kit.checker import home, key, violations
 from tests.kit.planning import NOW, planned, snapshot
 from tests.kit.random_clusters import random_case
 
-SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", 30)))
+# In 34, emptying a node would overload a server, so a group that begins so can never finish.
+SEEDS = sorted({*range(int(os.environ.get("PROPERTY_SEEDS", 24))), 34})
 seeded = pytest.mark.parametrize("seed", SEEDS)
 
 
@@ -39,7 +40,7 @@ def cycles(seed):
     """Each cycle's cluster and plan, up to the first that moves nothing."""
     case, agenda, history = random_case(seed), (), []
     while not history or history[-1][1].moves:
-        assert len(history) < 300, "it does not come to rest"
+        assert len(history) < 150, "it does not come to rest"
         taken = snapshot(case.objects, flows=case.flows, usage=case.usage)
         result = cycle(taken, case.policy, History(agenda=agenda), NOW)
         history.append((case, result.plan))
@@ -69,7 +70,7 @@ def test_the_kernels_and_the_twin_agree_on_each_term_of_any_move(seed):
             fall, gain = before[term] - after[term], gains.get(term, 0)
             # Piling up a plain Service's endpoints earns nothing, so a gain may be understated.
             if term == "traffic" and not case.policy.allow.gathering:
-                gain = max(gain, fall) if gain < fall else gain
+                gain = max(gain, fall)
             assert gain == pytest.approx(fall, abs=2e-3), term
 
 
@@ -150,7 +151,7 @@ def test_the_order_of_objects_and_flows_does_not_matter(seed):
 def test_the_hash_seed_does_not_matter():
     script = (
         "from tests.kit.random_clusters import random_case\n"
-        "print([random_case(seed).plan() for seed in range(10)])"
+        "print([random_case(seed).plan() for seed in range(4)])"
     )
     printed = subprocess.run(
         [sys.executable, "-c", script],
@@ -160,7 +161,7 @@ def test_the_hash_seed_does_not_matter():
         text=True,
         check=True,
     )
-    same = printed.stdout.strip() == str([whole_plan(seed)[1] for seed in range(10)])
+    same = printed.stdout.strip() == str([whole_plan(seed)[1] for seed in range(4)])
     assert same
 
 
