@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from rescheduler.cli import demo, operate, plan, run
+from rescheduler.cli import agent, demo, operate, plan, run
 from rescheduler.errors import UserError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (plan.plan, run.run, demo.demo, operate.approve, operate.release):
+for command in (plan.plan, run.run, demo.demo, operate.approve, operate.release, agent.agent):
     app.command()(command)
 
 

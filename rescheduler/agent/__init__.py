@@ -1,0 +1,1 @@
+"""The per-node traffic exporter: conntrack → meter → ledger → series → `/metrics`."""

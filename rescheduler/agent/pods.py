@@ -1,0 +1,77 @@
+"""What the agent needs of a pod: its addresses, and the name that its traffic goes by."""
+
+import ipaddress
+from typing import NamedTuple
+
+import msgspec
+
+from rescheduler.cluster import marks
+from rescheduler.cluster.wire import Metadata, Wire
+
+# A ReplicaSet is named after its owner and the hash in one of these, so we need not read it.
+_HASH_LABELS = (marks.TEMPLATE_HASH, marks.DETACHED, "rollouts-pod-template-hash")
+# A StatefulSet's pods keep their own history, and a static pod's owner is its node.
+_OWN_NAME = ("StatefulSet", "Node")
+
+
+class Name(NamedTuple):
+    namespace: str
+    name: str
+
+
+class Pod(NamedTuple):
+    uid: str
+    name: str
+    workload: Name
+    # Packed, the primary one first. None are listed for a pod in its node's network.
+    addresses: tuple[bytes, ...]
+    # A finished pod still shows its addresses, although they may be another's by now.
+    finished: bool
+    created: str
+
+
+class _Address(Wire, frozen=True):
+    ip: str
+
+
+class _Spec(Wire, frozen=True):
+    host_network: bool = False
+
+
+class _Status(Wire, frozen=True):
+    phase: str = ""
+    addresses: tuple[_Address, ...] = msgspec.field(default=(), name="podIPs")
+
+
+class _Pod(Wire, frozen=True):
+    metadata: Metadata
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+def decode(item: msgspec.Raw | bytes) -> Pod:
+    pod = msgspec.json.decode(item, type=_Pod)
+    metadata = pod.metadata
+    addresses = () if pod.spec.host_network else pod.status.addresses
+    return Pod(
+        metadata.uid,
+        metadata.name,
+        Name(metadata.namespace, _workload(metadata)),
+        tuple(ipaddress.ip_address(each.ip).packed for each in addresses),
+        pod.status.phase in ("Succeeded", "Failed"),
+        metadata.creation_timestamp or "",
+    )
+
+
+def _workload(metadata: Metadata) -> str:
+    labels, owners = metadata.labels or {}, metadata.owner_references or ()
+    owner = next((each for each in owners if each.controller), None)
+    if owner is None and marks.DETACHED in labels:
+        owner = next((each for each in owners if each.kind == "ReplicaSet"), None)
+    if owner is None or owner.kind in _OWN_NAME:
+        return metadata.name
+    if owner.kind == "ReplicaSet":
+        for key in _HASH_LABELS:
+            if key in labels:
+                return owner.name.removesuffix(f"-{labels[key]}")
+    return owner.name

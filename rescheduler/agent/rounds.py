@@ -1,0 +1,95 @@
+"""The agent's loop: read conntrack, name the ends, add to the series."""
+
+import asyncio
+import time
+from typing import NoReturn
+
+from rescheduler.agent import node
+from rescheduler.agent.conntrack import Conntrack
+from rescheduler.agent.directory import Directory
+from rescheduler.agent.health import Health
+from rescheduler.agent.ledger import Ledger
+from rescheduler.agent.meter import Meter, Reading
+from rescheduler.agent.peers import Peers
+from rescheduler.agent.residents import Residents
+from rescheduler.agent.series import Series
+from rescheduler.cluster.kinds import POD
+from rescheduler.kube.client import Api
+from rescheduler.kube.watch import Watch
+
+# Taking events in batches costs far less than waking for each.
+EVENT_PAUSE = 0.25
+EVENT_BATCH = 2000
+# More than the socket holds, so that an endless stream of events cannot hold up a round.
+MOST_BATCHES = 50
+LOOKUP_TIMEOUT = 5.0
+
+
+class Sampler:
+    """Feeds a meter from the kernel in the order that it needs."""
+
+    def __init__(self, conntrack: Conntrack) -> None:
+        self.conntrack = conntrack
+        self._meter = Meter()
+        self._turn = asyncio.Lock()
+
+    async def follow_events(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(EVENT_PAUSE)
+            async with self._turn:
+                await self._drain()
+
+    async def read(self) -> Reading:
+        async with self._turn:
+            await self._drain()
+            for flows in self.conntrack.flows():
+                self._meter.listed(flows)
+                await asyncio.sleep(0)
+            await self._drain()
+            return self._meter.read()
+
+    async def _drain(self) -> None:
+        for _ in range(MOST_BATCHES):
+            flows = self.conntrack.ended(EVENT_BATCH)
+            self._meter.ended(flows)
+            if len(flows) < EVENT_BATCH:
+                return
+            await asyncio.sleep(0)
+
+
+class Rounds:
+    def __init__(
+        self, api: Api, node_name: str, sampler: Sampler, series: Series, lookups: float
+    ) -> None:
+        self.sampler, self.series = sampler, series
+        self._residents = Residents()
+        self.watch = Watch(api, POD, self._residents, field_selector=f"spec.nodeName={node_name}")
+        self.directory = Directory(api.urgent(LOOKUP_TIMEOUT))
+        self._peers = Peers(self.directory, lookups)
+        self.ledger = Ledger(self._peers)
+        self.health = Health()
+        self.flows = self.done = 0
+
+    async def run(self, interval: float) -> NoReturn:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.watch.run(), name="pods")
+            tasks.create_task(self.sampler.follow_events(), name="events")
+            while not self.watch.synced and not self.watch.error:
+                await asyncio.sleep(0.1)
+            while True:
+                began = time.monotonic()
+                await self._once(began)
+                await asyncio.sleep(began + interval - time.monotonic())
+
+    async def _once(self, now: float) -> None:
+        reading = await self.sampler.read()
+        here = self._residents.next_round()
+        self.health.judge(node.inspect(), reading, here, self.sampler.conntrack.lost_events)
+        overflow = self.series.overflow
+        named = await self.ledger.settle(reading.carried, here, self._residents.primary, now)
+        self.series.add(named, now)
+        self.health.note("overflow", self.series.overflow > overflow)
+        failure = self.watch.error or self._peers.error
+        self.health.note("api_unreachable", failure is not None, str(failure))
+        self.flows = reading.flows
+        self.done += 1
