@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint lab lab-tools clean
 
 demo: .venv/demo.installed
 	$(BIN)/rescheduler demo
@@ -14,6 +14,21 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Real nodes in network namespaces; see docs/node-lab.md. A program, then its Debian package.
+LAB_TOOLS := containerd:containerd runc:runc /usr/lib/cni/bridge:containernetworking-plugins \
+	iperf3:iperf3 conntrack:conntrack nft:nftables iptables:iptables tc:iproute2 \
+	catatonit:catatonit busybox:busybox-static
+
+lab: lab-tools .venv/dev.installed
+	$(BIN)/pytest --capture=no tests/lab
+
+lab-tools:
+	@[ "$$(id -u)" = 0 ] || { echo "The node lab needs root. Run: sudo make lab" >&2; exit 1; }
+	@missing=$$(for t in $(LAB_TOOLS); do command -v $${t%:*} >/dev/null || echo $${t#*:}; done); \
+	[ -z "$$missing" ] || { apt-get update && DEBIAN_FRONTEND=noninteractive \
+		apt-get install --yes --no-install-recommends $$missing; } || \
+	{ echo "The node lab needs these Debian packages:" $$missing >&2; exit 1; }
 
 clean:
 	rm -rf .venv dist
