@@ -28,6 +28,8 @@ _ORIGINAL, _REPLY, _ORIGINAL_COUNTERS, _REPLY_COUNTERS, _ID = 1, 2, 9, 10, 12
 _ADDRESSES, _PORTS = 1, 2
 _V4_SOURCE, _V6_SOURCE = 1, 3
 _BYTES = 2
+# Python keeps up to 60 bits in 32 bytes, and more in 48.
+_SMALL_INT = (1 << 60) - 1
 
 
 class _Layout:
@@ -67,7 +69,8 @@ class _Layout:
             return None
         found = self._arrange(self._fields.unpack_from(body))
         # The kernel's own ID has 32 bits, and those collide in a table of 50,000.
-        return hash(found[:4]), found[2], found[3], found[4] + found[5] if self._counted else None
+        identity = hash(found[:4]) & _SMALL_INT
+        return identity, found[2], found[3], found[4] + found[5] if self._counted else None
 
 
 def _reader(spans: list[slice], numbers: list[slice]) -> struct.Struct:

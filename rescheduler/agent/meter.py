@@ -1,13 +1,14 @@
 """From the running totals of flows to new bytes between addresses, each byte once."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rescheduler.agent.conntrack import Flow
 
 # The packed addresses of the end that opened the connection and of the end that answered.
 Pair = tuple[bytes, bytes]
+_STAMPS = 3
 
 
 class Reading(NamedTuple):
@@ -25,45 +26,41 @@ class Meter:
     """
 
     def __init__(self) -> None:
-        self._now: dict[int, int] = {}
-        self._before: dict[int, int] = {}
-        # A listing can skip a flow and an event can be late, so a flow gets one more round.
-        self._missing: dict[int, int] = {}
+        # A flow's total, times `_STAMPS`, plus the stamp of the round that last listed it. A tuple
+        # or a table for each round would double the memory of a full node.
+        self._seen: dict[int, int] = {}
+        self._rounds = self._flows = 0
         self._carried: dict[Pair, int] = defaultdict(int)
         self._uncounted: dict[Pair, int] = defaultdict(int)
-        self._first = True
 
-    def listed(self, flows: Iterable[Flow]) -> None:
+    def listed(self, flows: Sequence[Flow]) -> None:
+        self._flows += len(flows)
+        stamp = self._rounds % _STAMPS
         for identity, source, destination, total in flows:
             if total is None:
                 self._uncounted[source, destination] += 1
                 continue
-            counted = self._take(identity)
-            self._now[identity] = total
+            counted = self._seen.get(identity, 0) // _STAMPS
+            self._seen[identity] = total * _STAMPS + stamp
             if total != counted:
                 self._carried[source, destination] += _growth(counted, total)
 
-    def ended(self, flows: Iterable[Flow]) -> None:
+    def ended(self, flows: Sequence[Flow]) -> None:
         for identity, source, destination, total in flows:
-            if total is not None and total != (counted := self._take(identity)):
+            counted = self._seen.pop(identity, 0) // _STAMPS
+            if total is not None and total != counted:
                 self._carried[source, destination] += _growth(counted, total)
 
     def read(self) -> Reading:
         # What flows carried before we started is of unknown age, or was reported before a restart.
-        carried = {} if self._first else self._carried
-        reading = Reading(carried, len(self._now) + sum(self._uncounted.values()), self._uncounted)
-        # A copy gives back the room of the entries that were taken.
-        self._missing, self._before, self._now = dict(self._before.items()), self._now, {}
-        self._carried, self._uncounted = defaultdict(int), defaultdict(int)
-        self._first = False
+        reading = Reading(self._carried if self._rounds else {}, self._flows, self._uncounted)
+        self._carried, self._uncounted, self._flows = defaultdict(int), defaultdict(int), 0
+        self._rounds += 1
+        # A listing can skip a flow and an event can be late, so one absence is not its end.
+        stale = self._rounds % _STAMPS
+        for identity in [key for key, value in self._seen.items() if value % _STAMPS == stale]:
+            del self._seen[identity]
         return reading
-
-    def _take(self, identity: int) -> int:
-        return (
-            self._before.pop(identity, 0)
-            or self._now.pop(identity, 0)
-            or self._missing.pop(identity, 0)
-        )
 
 
 def _growth(counted: int, total: int) -> int:

@@ -59,8 +59,8 @@ def test_messages_of_one_length_may_differ_in_layout(orders, repeat):
 
 
 def round_of(meter, listed=(), ended=()):
-    meter.listed((identity, A, B, total) for identity, total in listed)
-    meter.ended((identity, A, B, total) for identity, total in ended)
+    meter.listed([(identity, A, B, total) for identity, total in listed])
+    meter.ended([(identity, A, B, total) for identity, total in ended])
     return meter.read().carried.get((A, B), 0)
 
 
@@ -76,6 +76,14 @@ def test_a_flow_that_is_listed_twice_or_skipped_or_ends_late_counts_once():
     assert round_of(meter, listed=[(1, 100), (2, 100), (1, 110)]) == 210
     assert round_of(meter) == 0
     assert round_of(meter, listed=[(1, 115)], ended=[(2, 101), (1, 116), (3, 40)]) == 47
+
+
+def test_a_flow_that_ends_with_no_event_is_forgotten():
+    meter = Meter()
+    round_of(meter, listed=[(1, 100)])
+    round_of(meter)
+    round_of(meter)
+    assert round_of(meter, listed=[(1, 130)]) == 130
 
 
 def test_counters_that_were_zeroed_count_from_zero():
