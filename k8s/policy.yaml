@@ -72,3 +72,36 @@ metadata:
 spec:
   policyName: rescheduler
   validationActions: [Deny]
+---
+# Wider rules would let the webhook read and rewrite any object in the cluster.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: rescheduler-webhook
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [mutatingwebhookconfigurations]
+  matchConditions:
+    - name: our-account
+      expression: request.userInfo.username == 'system:serviceaccount:kube-system:rescheduler'
+  variables:
+    - {name: new, expression: "dyn(object.webhooks[0])"}
+    - {name: old, expression: "dyn(oldObject.webhooks[0])"}
+  validations:
+    - message: the rescheduler may change only its webhook's clientConfig
+      expression: >-
+        size(object.webhooks) == 1 && size(variables.new) == size(variables.old) &&
+        variables.old.all(k, k == 'clientConfig' || variables.new[k] == variables.old[k])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rescheduler-webhook
+spec:
+  policyName: rescheduler-webhook
+  validationActions: [Deny]

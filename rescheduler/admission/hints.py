@@ -1,14 +1,14 @@
 """What to tell a pod that is being created. It is all in memory, so no request waits."""
 
-from collections import Counter
 from collections.abc import Callable
 
+from rescheduler.admission.foresight import Foresight
 from rescheduler.admission.steering import Hint, Json
 from rescheduler.cluster import marks
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.snapshot import Store
 from rescheduler.config.policy import Policy
-from rescheduler.placement.newcomers import Choice, opted_in
+from rescheduler.placement.newcomers import Choice, in_scope, opted_in
 
 
 class Hints:
@@ -17,8 +17,7 @@ class Hints:
     def __init__(self, store: Store, policy: Callable[[], Policy], led: Callable[[], bool]) -> None:
         self._store, self._policy, self._led = store, policy, led
         self._awaiting: dict[str, Move] = {}
-        self._foreseen: dict[str, list[Choice]] = {}
-        self._given: Counter[str] = Counter()
+        self._foresight = Foresight(store)
         # False until the store has synced, and again when we are about to stop.
         self.active = False
         store.listeners.append(self._note)
@@ -30,8 +29,7 @@ class Hints:
             self._awaiting[new.spec.owner.uid] = new
 
     def foresee(self, choices: dict[str, list[Choice]]) -> None:
-        if choices != self._foreseen:
-            self._foreseen, self._given = choices, Counter()
+        self._foresight.renew(choices)
 
     def awaits(self, namespace: str, move: str) -> bool:
         return any(each.key == f"{namespace}/{move}" for each in self._awaiting.values())
@@ -48,6 +46,9 @@ class Hints:
         )
         owner: Json = next(owners, {})
         move = self._awaiting.get(owner.get("uid", ""))
+        # A StatefulSet's other pods have their own volumes, and replace nobody.
+        if move and owner.get("kind") == "StatefulSet" and metadata.get("name") != move.spec.pod:
+            move = None
         if move and move.namespace == namespace:
             way, target = move.spec.steering, move.spec.target
             required = (target, move.spec.origin) if way == "required" else ()
@@ -55,17 +56,9 @@ class Hints:
         policy = self._policy()
         if owner.get("kind") == "DaemonSet" or not opted_in(self._store.view(), policy, namespace):
             return None
+        if not in_scope(policy.scope.pod_selector, (metadata.get("labels") or {}).items()):
+            return None
         # A pod that waits at another's gate may wait for long, and must not hold a node meanwhile.
         gate = policy.steering == "nominated" and self._led() and not spec.get("schedulingGates")
-        choice = self._next_choice(namespace, owner, dry_run)
+        choice = self._foresight.choose(namespace, owner, spec, dry_run)
         return Hint(choice, gate=gate) if choice or gate else None
-
-    def _next_choice(self, namespace: str, owner: Json, dry_run: bool) -> Choice:
-        name = owner.get("name", "")
-        workload = name.rpartition("-")[0] if owner.get("kind") == "ReplicaSet" else name
-        for key in (f"{namespace}/{workload}", namespace):
-            if choices := self._foreseen.get(key):
-                turn = self._given[key]
-                self._given[key] += not dry_run
-                return choices[turn % len(choices)]
-        return ()

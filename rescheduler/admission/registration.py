@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from rescheduler.cluster import kinds, marks
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, Json
+from rescheduler.kube.client import Api, ApiError, Json
 
 NAME = "rescheduler"
 _PATH = kinds.WEBHOOK_REGISTRATION.path(name=NAME)
@@ -85,7 +85,11 @@ async def probe(api: Api, namespace: str, move: str = "") -> str:
     rules = (rule for hook in found.get("webhooks") or () for rule in hook.get("rules") or ())
     if not any("pods" in rule["resources"] and "CREATE" in rule["operations"] for rule in rules):
         return f"the MutatingWebhookConfiguration {NAME} has no rule for pods; apply k8s/ again"
-    answer = await api.create(kinds.MOVE.path(namespace), dummy, dry_run=True)
+    try:
+        answer = await api.create(kinds.MOVE.path(namespace), dummy, dry_run=True)
+    except ApiError as error:
+        # A quota or policy of one namespace must not stop the moves of the others.
+        return f"namespace {namespace} does not accept a Move: {error.message}"
     if marks.PROBE not in (answer["metadata"].get("annotations") or {}):
         return (
             f"the API server got no answer from the webhook for namespace {namespace}; "

@@ -46,7 +46,7 @@ def application(hints: Hints) -> web.Application:
         response: Json = {"uid": request.uid, "allowed": True}
         try:
             patch = _patch(hints, request)
-        except (KeyError, TypeError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
             # We see an object before it is validated. The API server will say what is wrong.
             log.warning("Left a malformed object in %s unsteered: %r", request.namespace, error)
             patch = []

@@ -23,6 +23,8 @@ class Lease:
         self, api: Api, namespace: str, name: str, identity: str, *, duration: float = 15.0
     ) -> None:
         self.leading = False
+        # How often we have seen it taken or renewed, by anyone.
+        self.renewals = 0
         self.error: UserError | None = None
         self._api = api.urgent(timeout=duration / 4)
         self._namespace = namespace
@@ -106,6 +108,7 @@ class Lease:
         if spec != self._seen:
             self._seen = spec
             self._holder = spec.get("holderIdentity") or ""
+            self.renewals += bool(self._holder)
             lasts = spec.get("leaseDurationSeconds") or self._duration
             self._lapses = time.monotonic() + lasts if self._holder else -math.inf
 

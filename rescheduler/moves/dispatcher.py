@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _TICK = 0.05
 _RECHECK_APPROVED = 5.0
 _TIDY = 30.0
-_WIND_DOWN = 12.0
+_WIND_DOWN = 8.0
 
 
 class Dispatcher:
@@ -31,7 +31,7 @@ class Dispatcher:
         self._tools, self._snapshot = tools, snapshot
         self._movers: dict[str, Mover] = {}
         self._started: set[str] = set()
-        self._stopping = False
+        self.stopping = False
         self._changed = True
         # Held while a cycle's Moves are written, so that they are checked together.
         self.turn = asyncio.Lock()
@@ -48,13 +48,14 @@ class Dispatcher:
                     if not self._tools.mirror.synced:
                         continue
                     try:
-                        if self._changed or now - checked > _RECHECK_APPROVED:
+                        interval = max(self._tools.policy().interval, 1.0)
+                        tidying = now - tidied > min(interval, _TIDY)
+                        tidied = now if tidying else tidied
+                        if self._changed or tidying or now - checked > _RECHECK_APPROVED:
                             self._changed, checked = False, now
                             self._staff(tasks)
-                            async with self.turn:
-                                await self._start(with_proposals=now - tidied > _TIDY)
-                        if now - tidied > _TIDY:
-                            tidied = now
+                            await self._start_in_turn(with_proposals=tidying)
+                        if tidying:
                             await self._tidy()
                     except UserError as error:
                         log.warning("Cannot start or tidy Moves: %s", error)
@@ -66,12 +67,12 @@ class Dispatcher:
 
     async def wind_down(self) -> None:
         """Hands back every detached pod, in case no other leader follows."""
-        self._stopping = True
+        self.stopping = True
+        for mover in self._movers.values():
+            mover.stopping = True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_WIND_DOWN):
-                while any(m.move.spec.method == "surge" for m in self._movers.values()):
-                    for mover in self._movers.values():
-                        mover.stopping = True
+                while any(m.running and m.spec.method == "surge" for m in self._moves()):
                     await asyncio.sleep(_TICK)
 
     def _moves(self) -> list[Move]:
@@ -81,6 +82,7 @@ class Dispatcher:
         for move in self._moves():
             if move.running and move.key not in self._movers:
                 mover = Mover(self._tools, move, resumed=move.key not in self._started)
+                mover.stopping = self.stopping
                 self._movers[move.key] = mover
                 tasks.create_task(self._see_through(mover), name=f"move {move.key}")
 
@@ -90,6 +92,14 @@ class Dispatcher:
         finally:
             self._started.discard(mover.move.key)
             del self._movers[mover.move.key]
+
+    async def _start_in_turn(self, with_proposals: bool) -> None:
+        """It never waits for the turn, since a Move that has just begun needs its mover."""
+        if self.turn.locked():
+            self._changed = True
+        elif not self.stopping:
+            async with self.turn:
+                await self._start(with_proposals)
 
     async def _start(self, with_proposals: bool) -> None:
         tools, moves = self._tools, self._moves()
@@ -103,13 +113,17 @@ class Dispatcher:
             elif move.waiting and move.spec.owner.uid not in awaited:
                 due += [move] if move.spec.approved or with_proposals else []
                 awaited |= {move.spec.owner.uid} if move.spec.approved else set()
-        if not due or self._stopping:
+        if not due:
             return
-        refusals = await in_background(recheck, self._snapshot(), policy, now, due)
+        try:
+            refusals = await in_background(recheck, self._snapshot(), policy, now, due)
+        except Exception:  # A bug in planning must not strand the moves under way.
+            log.exception("Cannot check the waiting Moves, so none starts")
+            return
         for move, refusal in zip(due, refusals, strict=True):
             if refusal and refusal.code not in WAITS:
                 await tools.book.close(move, "Cancelled", refusal.reason)
-            elif not move.spec.approved or self._stopping:
+            elif not move.spec.approved or self.stopping:
                 continue
             elif refusal is None:
                 await self._begin(move)

@@ -6,6 +6,7 @@ from rescheduler.admission.steering import preferring
 from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.pods import Pod
 from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.moves.lookups import live_pod
 
 _TRIES = 5
 
@@ -62,8 +63,15 @@ async def detach(api: Api, pod: Pod, move: str) -> bool:
 
 async def hand_back(api: Api, pod: Pod, replacements: Sequence[Pod]) -> bool:
     """Undoes `detach`. The ReplicaSet then has a pod too many, and must pick the replacement."""
+    if await live_pod(api, pod.namespace, pod.name, pod.uid) is None:
+        return False
     for each in replacements:
-        await _set_deletion_cost(api, each, marks.LOWEST_DELETION_COST)
+        try:
+            await _set_deletion_cost(api, each, marks.LOWEST_DELETION_COST)
+        except ApiError:
+            # A ReplicaSet drops a pod that is on no node first, whatever it costs.
+            if each.node:
+                raise
 
     def change(live: Json) -> Json | None:
         revision = (live["metadata"].get("labels") or {}).get(marks.DETACHED)

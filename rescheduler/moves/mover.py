@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rescheduler.admission.registration import probe
-from rescheduler.cluster import kinds
-from rescheduler.cluster.moves import Move
+from rescheduler.cluster.moves import MISSES, Move
 from rescheduler.cluster.pods import Pod
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
@@ -17,6 +16,7 @@ from rescheduler.kube.evictions import Eviction, evict
 from rescheduler.kube.mirror import Mirror
 from rescheduler.moves import edits, upsets
 from rescheduler.moves.book import Book
+from rescheduler.moves.lookups import any_serving, live_pod
 from rescheduler.moves.roster import Roster
 
 log = logging.getLogger(__name__)
@@ -26,8 +26,10 @@ _RETRY = 0.5
 # A probe reaches one webhook replica. The other gets this long to see the Move too.
 _SETTLE = 0.25
 _PROBE_PATIENCE = 5.0
+# After this, as after an outage, the dispatcher's check is too old to act on.
+_CHECK_LIFETIME = 10.0
 # An autoscaler may not provide for a steered pod, so one must not stay Pending for long.
-_PENDING_PATIENCE = 20.0
+PENDING_PATIENCE = 20.0
 _SCALE_DOWN_PATIENCE = 10.0
 
 
@@ -49,6 +51,7 @@ class Mover:
         self._view = self._mirror.store.view()
         self._phase_began = time.monotonic()
         self._ready_since: float | None = None
+        self._lapsed_unattended = resumed and self._overdue
 
     async def run(self) -> None:
         steps = {
@@ -58,7 +61,7 @@ class Mover:
             "Evicting": self._evict_original,
             "RollingBack": self._roll_back,
         }
-        unsure = False
+        unsure = self._resumed
         while self.move.running:
             before = self.move
             try:
@@ -78,7 +81,7 @@ class Mover:
                 await asyncio.sleep(_TICK)
 
     async def _steer(self) -> None:
-        if self._resumed or self.stopping:
+        if self._resumed or self.stopping or self._waited > _CHECK_LIFETIME:
             await self._advance("Pending", started_at=None)
             return
         if self._waited < _SETTLE:
@@ -93,7 +96,9 @@ class Mover:
             await self._close("Cancelled", "the pod or its siblings changed before the move began")
         elif upset := self._upset(pod):
             await self._close("Cancelled", upset)
-        else:
+        elif self.move.spec.method == "evict" and not await any_serving(self._api, self._siblings):
+            await self._close("Cancelled", "no other replica is serving")
+        elif self._waited < _CHECK_LIFETIME:
             await self._advance("Replacing", disrupted=True)
             await self._let_go(pod)
 
@@ -133,11 +138,9 @@ class Mover:
             )
 
     async def _land(self) -> None:
-        pod, target = self._replacement, self.move.spec.target
-        if pod and pod.gated and not (self._original and self._upset(self._original)):
-            await edits.send(self._api, pod, [(target, 100)] if target in self._view.nodes else [])
         if await self._gave_way():
             return
+        pod, target = self._replacement, self.move.spec.target
         if pod is None:
             if await self._live(self.move.status.replacement, self.move.status.replacement_uid):
                 return
@@ -146,8 +149,11 @@ class Mover:
             if not await self._gave_way():
                 await self._abandon("Failed", "its replacement was deleted")
         elif not pod.node:
-            if self._waited > _PENDING_PATIENCE or self._overdue:
-                await self._replace_pending(pod)
+            if self._waited > PENDING_PATIENCE or self._overdue:
+                # Unless the rollback removes it, the sweeper frees or replaces it.
+                await self._abandon("Missed", "its replacement could not be scheduled")
+            elif pod.gated:
+                await edits.send(self._api, pod, [(target, 100)])
         elif pod.node != target:
             ours = self._resumed and pod.move != self.move.metadata.name
             outcome = "Cancelled" if upsets.of_node(self._view, target) else "Missed"
@@ -160,12 +166,6 @@ class Mover:
                 await self._succeed()
         elif self._overdue and not pod.serving:
             await self._abandon("Failed", "its replacement was not Ready in time", landed_on=target)
-
-    async def _replace_pending(self, pod: Pod) -> None:
-        if not self._original and pod.move:
-            # The Move no longer steers, so the owner's next pod is free to go anywhere.
-            await evict(self._api, pod.namespace, pod.name, pod.uid)
-        await self._abandon("Missed", "its replacement could not be scheduled")
 
     def _available(self, pod: Pod) -> bool:
         """Timed by our own clock, which a node's cannot skew."""
@@ -184,9 +184,11 @@ class Mover:
         if original is None:
             await self._succeed()
             return
-        upset = upsets.of_consent(self._view, self.move, original, self._policy().mode)
-        if upset := upset or upsets.of_workload(self._view, self.move):
+        if upset := self._upset(original, draining=True):
             await self._abandon("Cancelled", upset)
+            return
+        if self.stopping:
+            await self._abandon("Interrupted", "the rescheduler is stopping")
             return
         new = await self._live(status.replacement, status.replacement_uid)
         if new is None or not new.serving:
@@ -201,8 +203,6 @@ class Mover:
             raise
         if answer in (Eviction.ACCEPTED, Eviction.GONE):
             await self._succeed()
-        elif self.stopping:
-            await self._abandon("Interrupted", "the rescheduler is stopping")
         elif answer is Eviction.AMBIGUOUS or self._overdue:
             await self._abandon("Failed", "a PodDisruptionBudget refused the eviction")
         else:
@@ -223,10 +223,12 @@ class Mover:
             return
         owner = self._view.replica_sets.get(f"{move.namespace}/{move.spec.owner.name}")
         alive = sum(pod.alive for pod in self._roster.owned_by(move.spec.owner.uid))
-        if owner and alive > owner.replicas and self._waited < _SCALE_DOWN_PATIENCE:
+        if not owner or alive <= owner.replicas:
+            for pod in surplus:
+                await edits.reprieve(self._api, pod)
+        # If its controller is behind, the replacement must stay the one that it will pick.
+        elif self._waited < _SCALE_DOWN_PATIENCE and not self.stopping:
             return
-        for pod in surplus:
-            await edits.reprieve(self._api, pod)
         await self._close(move.status.outcome or "Cancelled", f"{move.status.message}; rolled back")
 
     async def _gave_way(self) -> bool:
@@ -256,16 +258,21 @@ class Mover:
             await self._abandon("Cancelled", upset)
         return bool(upset)
 
-    def _upset(self, pod: Pod) -> str:
+    def _upset(self, pod: Pod, *, draining: bool = False) -> str:
+        """With `draining`, a drain of the origin is a reason to go on."""
         view, move = self._view, self.move
+        if move.phase in ("Landing", "Evicting") and not pod.detached:
+            return "the pod was released"
         return (
             upsets.of_workload(view, move)
             or upsets.of_consent(view, move, pod, self._policy().mode)
-            or upsets.of_node(view, move.spec.origin)
             or upsets.of_node(view, move.spec.target)
+            or ("" if draining else upsets.of_node(view, move.spec.origin))
         )
 
     async def _abandon(self, outcome: str, message: str, **changes: Any) -> None:
+        if outcome in MISSES and self._lapsed_unattended:
+            outcome = "Interrupted"
         if self._original:
             await self._advance("RollingBack", outcome=outcome, message=message, **changes)
         else:
@@ -279,15 +286,7 @@ class Mover:
         self.move = await self._book.close(self.move, outcome, message, **changes)
 
     async def _live(self, name: str, uid: str) -> Pod | None:
-        """From the API server, before a step that cannot be taken back."""
-        try:
-            raw = await self._api.get_raw(kinds.POD.path(self.move.namespace, name))
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
-        pod: Pod = self._mirror.store.tables[kinds.POD].decode(raw)[1]
-        return pod if pod.uid == uid and pod.alive else None
+        return await live_pod(self._api, self.move.namespace, name, uid)
 
     def _stored(self, name: str, uid: str) -> Pod | None:
         pod = self._mirror.store.view().pods.get(f"{self.move.namespace}/{name}")
@@ -300,6 +299,11 @@ class Mover:
     @property
     def _replacement(self) -> Pod | None:
         return self._stored(self.move.status.replacement, self.move.status.replacement_uid)
+
+    @property
+    def _siblings(self) -> list[Pod]:
+        spec = self.move.spec
+        return [pod for pod in self._roster.owned_by(spec.owner.uid) if pod.uid != spec.pod_uid]
 
     @property
     def _waited(self) -> float:

@@ -18,6 +18,8 @@ class Roster:
         # By UID, each with the time at which we first saw it so.
         self.gated: dict[str, tuple[Pod, float]] = {}
         self.detached: dict[str, tuple[Pod, float]] = {}
+        # Steered for a Move, past our gate, and on no node.
+        self.unbound: dict[str, tuple[Pod, float]] = {}
         store.listeners.append(self._note)
 
     def _note(self, old: object, new: object) -> None:
@@ -28,11 +30,16 @@ class Roster:
                 del self._owned[old.owner.uid]
         if isinstance(new, Pod) and new.owner:
             self._owned[new.owner.uid].append(new)
-        for table, state in ((self.gated, "gated"), (self.detached, "detached")):
+        pod = new if isinstance(new, Pod) and new.alive else None
+        for table, belongs in (
+            (self.gated, pod and pod.gated),
+            (self.detached, pod and pod.detached),
+            (self.unbound, pod and pod.move and not pod.gated and not pod.node),
+        ):
             known = table.pop(old.uid, None) if isinstance(old, Pod) else None
-            if isinstance(new, Pod) and new.alive and getattr(new, state):
-                same = known and known[0].uid == new.uid
-                table[new.uid] = new, known[1] if known and same else time.monotonic()
+            if pod and belongs:
+                same = known and known[0].uid == pod.uid
+                table[pod.uid] = pod, known[1] if known and same else time.monotonic()
 
     def owned_by(self, uid: str) -> list[Pod]:
         return self._owned.get(uid, [])
@@ -43,4 +50,6 @@ class Roster:
         born = [
             p for p in self.owned_by(move.spec.owner.uid) if p.alive and short(p.uid) not in before
         ]
+        if move.spec.owner.kind == "StatefulSet":
+            born = [pod for pod in born if pod.name == move.spec.pod]
         return sorted(born, key=lambda pod: (pod.move != move.metadata.name, pod.created, pod.name))

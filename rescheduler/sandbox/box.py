@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import json
 import os
-from collections.abc import Iterable
+import signal
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -56,8 +57,8 @@ class Sandbox:
 
     async def __aenter__(self) -> Self:
         async with contextlib.AsyncExitStack() as stack:
-            processes = stack.enter_context(contextlib.closing(Processes()))
-            self._plane = ControlPlane(processes)
+            self._processes = stack.enter_context(contextlib.closing(Processes()))
+            self._plane = ControlPlane(self._processes)
             self.kubeconfig = self._plane.kubeconfig
             await self._plane.start()
             if self._prometheus:
@@ -158,6 +159,15 @@ class Sandbox:
         self.kubelet.reset()
         if self._prometheus:
             await self._prometheus.reset()
+
+    @contextlib.contextmanager
+    def paused(self, program: str) -> Iterator[None]:
+        """Holds "kube-scheduler" or "kube-controller-manager" still, and a move along with it."""
+        self._processes.send_signal(program, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._processes.send_signal(program, signal.SIGCONT)
 
     async def restart_api_server(self) -> None:
         """Kills it and returns when the cluster works again. Every connection breaks."""

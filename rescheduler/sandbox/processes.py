@@ -92,6 +92,9 @@ class Processes:
         except TimeoutError as error:
             raise self._failure(name, f"was not ready after {START_TIMEOUT} s") from error
 
+    def send_signal(self, name: str, number: int) -> None:
+        self._running[name].send_signal(number)
+
     def stop(self, *names: str, gently: bool = False) -> None:
         stopping = [self._running.pop(name) for name in names if name in self._running]
         for process in stopping:

@@ -56,6 +56,13 @@ class Service:
     def log(self) -> str:
         return self._log.read_text()
 
+    @property
+    def leading(self) -> bool:
+        """By its log, so that it can be asked and acted on with no wait between."""
+        log = self._log.read_bytes()[self._logged_before :]
+        alive = self.process.returncode is None
+        return alive and log.rfind(b"Leading as") > log.rfind(b"Stopped leading")
+
     async def __aenter__(self) -> Self:
         await self.start()
         try:
@@ -72,6 +79,7 @@ class Service:
         if self._kubeconfig is None:
             self._kubeconfig = await self.box.kubeconfig_for("kube-system", "rescheduler")
         with self._log.open("ab") as log:
+            self._logged_before = log.tell()
             self.process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-c", _TETHERED, "run", "--kubeconfig", self._kubeconfig),
                 *("--listen", self.address, "--webhook-url", self._webhook_url),

@@ -33,7 +33,7 @@ def application(
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4"})
 
     async def healthy(_: web.Request) -> web.Response:
-        """Any task that dies takes the process with it, so answering is proof enough."""
+        """A task that dies is started again or ends the process, so answering is proof enough."""
         return web.Response(text="ok\n")
 
     async def ready(_: web.Request) -> web.Response:

@@ -5,7 +5,8 @@ import logging
 import secrets
 import socket
 import time
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -14,10 +15,12 @@ from rescheduler.admission import certificates, webhook
 from rescheduler.admission.hints import Hints
 from rescheduler.admission.registration import Registration
 from rescheduler.cluster import kinds
+from rescheduler.cluster.snapshot import SOURCES
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.lease import Lease
 from rescheduler.kube.mirror import Mirror
+from rescheduler.kube.permissions import Right, require
 from rescheduler.kube.shelf import Shelf
 from rescheduler.metrics import Metrics
 from rescheduler.moves.arrivals import steer_arrivals
@@ -25,7 +28,7 @@ from rescheduler.moves.book import Book
 from rescheduler.moves.dispatcher import Dispatcher
 from rescheduler.moves.mover import Tools
 from rescheduler.moves.roster import Roster
-from rescheduler.moves.sweeper import Sweeper, lift_all
+from rescheduler.moves.sweeper import Sweeper, release_all
 from rescheduler.placement.newcomers import foresee, opted_in
 from rescheduler.placement.warmup import warm_up
 from rescheduler.service import endpoints, stored_agenda
@@ -38,6 +41,9 @@ from rescheduler.threads import in_background
 log = logging.getLogger(__name__)
 
 LEASE = "rescheduler"
+# Within the 30 s that a pod is given to stop.
+_LONGEST_STOP = 27.0
+_AFTER_A_BUG = 10.0
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
@@ -60,6 +66,19 @@ def own_namespace(options: Options) -> str:
     return _OWN_NAMESPACE.read_text().strip() if in_cluster else "kube-system"
 
 
+def needed_rights(namespace: str) -> list[Right]:
+    """With only some of these we could gate or detach a pod, and then not free it."""
+    return [
+        *(Right("watch", source.kind) for source in SOURCES if not source.without),
+        *(Right(verb, kinds.POD) for verb in ("get", "patch")),
+        Right("patch", kinds.POD, "status"),
+        Right("create", kinds.POD, "eviction"),
+        *(Right(verb, kinds.MOVE) for verb in ("get", "create", "delete")),
+        Right("patch", kinds.MOVE, "status"),
+        *(Right(verb, kinds.LEASE, "", namespace, LEASE) for verb in ("get", "update")),
+    ]
+
+
 async def run(options: Options, stop: asyncio.Event) -> None:
     """Until `stop` is set."""
     async with connect(options.kubeconfig, options.context, qps=100) as api:
@@ -73,6 +92,16 @@ async def run(options: Options, stop: asyncio.Event) -> None:
         else:
             return
     raise failure
+
+
+async def _despite_bugs(work: Callable[[], Awaitable[None]]) -> None:
+    """For planning. An object that crashed it on every start would strand the moves under way."""
+    while True:
+        try:
+            return await work()
+        except Exception:
+            log.exception("Planning failed, and will be tried again")
+            await asyncio.sleep(_AFTER_A_BUG)
 
 
 class Replica:
@@ -95,6 +124,7 @@ class Replica:
         )
         self._pace = Pace()
         self._dispatcher: Dispatcher | None = None
+        self._stopping = False
         mirror.store.listeners.append(self._pace.note)
         settings.listeners.append(self._pace.wake)
 
@@ -102,22 +132,17 @@ class Replica:
         options, tools = self._options, self._tools
         await self._settings.load()
         await self._mirror.check()
-        await self._api.find(kinds.LEASE.path(self._namespace, LEASE))
+        await require(self._api, needed_rights(self._namespace))
         await self._measurements.refresh(self._settings.policy)
         await self._certificates.refresh()
         status = endpoints.application(
             self._metrics, self._mirror, tools.roster, lambda: self._hints.active
         )
         async with AsyncExitStack() as stack:
-            for app, address, tls in (
-                (status, options.listen, None),
-                (
-                    webhook.application(self._hints),
-                    options.webhook_listen,
-                    self._certificates.context,
-                ),
-            ):
-                await stack.enter_async_context(endpoints.serve(app, address, tls))
+            await stack.enter_async_context(endpoints.serve(status, options.listen))
+            admission = await stack.enter_async_context(AsyncExitStack())
+            app, tls = webhook.application(self._hints), self._certificates.context
+            await admission.enter_async_context(endpoints.serve(app, options.webhook_listen, tls))
             group = await stack.enter_async_context(asyncio.TaskGroup())
             tasks = [
                 group.create_task(work, name=name)
@@ -125,11 +150,18 @@ class Replica:
                     ("watches", self._mirror.run()),
                     ("config", self._settings.run()),
                     ("certificates", self._certificates.keep_current()),
-                    ("sweeper", Sweeper(self._api, tools.roster).run()),
+                    ("sweeper", Sweeper(tools).run()),
                     ("serving", self._serve()),
                 )
             ]
             await stop.wait()
+            log.info("Stopping")
+            self._stopping = True
+            if self._dispatcher:
+                self._dispatcher.stopping = True
+            # Hanging up sends the API server to another replica, which can still steer.
+            await admission.aclose()
+            self._hints.active = False
             await self._wind_down()
             for task in tasks:
                 task.cancel()
@@ -138,33 +170,38 @@ class Replica:
     async def _serve(self) -> None:
         await self._mirror.first_sync()
         await in_background(warm_up)
-        self._hints.active = True
+        self._hints.active = not self._stopping
         log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._foresee(), name="foresight")
+            tasks.create_task(_despite_bugs(self._foresee), name="foresight")
             await self._lease.lead(self._lead)
 
     async def _lead(self) -> None:
         tools, snapshot = self._tools, self._measurements.snapshot
         self._metrics.leading(True)
         try:
-            # What a follower measured may be old, and the dispatcher judges Moves by it.
-            await self._measurements.refresh(tools.policy())
             self._dispatcher = dispatcher = Dispatcher(tools, snapshot)
+            dispatcher.stopping = self._stopping
             shelf = Shelf(self._api, kinds.CONFIG_MAP, self._namespace, stored_agenda.CONFIG_MAP)
             cycles = Cycles(
                 tools, self._metrics, stored_agenda.StoredAgenda(shelf), dispatcher.turn
             )
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(dispatcher.run(), name="dispatcher")
-                tasks.create_task(steer_arrivals(tools, snapshot), name="arrivals")
-                tasks.create_task(self._plan(cycles), name="cycles")
+                # Moves resume at once. None starts on what a follower measured, which may be old.
+                async with dispatcher.turn:
+                    await self._measurements.refresh(tools.policy())
+                for name, work in (
+                    ("arrivals", lambda: steer_arrivals(tools, snapshot)),
+                    ("cycles", lambda: self._plan(cycles)),
+                ):
+                    tasks.create_task(_despite_bugs(work), name=name)
         finally:
             self._dispatcher = None
             self._metrics.leading(False)
 
     async def _plan(self, cycles: Cycles) -> None:
-        while self._hints.active:
+        while not self._stopping:
             policy = self._settings.policy
             await self._measurements.refresh(policy)
             if not self._mirror.synced:
@@ -195,13 +232,23 @@ class Replica:
 
     async def _wind_down(self) -> None:
         """Leaves no pod gated or detached: this may be an uninstall, with no replica to follow."""
-        log.info("Stopping")
-        self._hints.active = False
-        if self._dispatcher:
-            await self._dispatcher.wind_down()
-        if self._lease.leading or not self._lease.held:
-            with suppress(UserError, TimeoutError):
-                async with asyncio.timeout(8):
-                    # A pod that we gated a moment ago may not be stored yet.
-                    await asyncio.sleep(0.2)
-                    await lift_all(self._api)
+        try:
+            async with asyncio.timeout(_LONGEST_STOP):
+                # A pod that we gated a moment ago may not be stored yet.
+                await asyncio.sleep(0.2)
+                await self._await_a_leader()
+                if self._dispatcher:
+                    await self._dispatcher.wind_down()
+                    await release_all(self._api, pending=False)
+        except (UserError, TimeoutError) as error:
+            log.error("Pods may be left gated or detached; run `rescheduler release`. %s", error)
+
+    async def _await_a_leader(self) -> None:
+        """Held pods are the leader's to free. If it has died, that falls to us."""
+        roster = self._tools.roster
+        # The first renewal that we see may be a dead leader's last.
+        alive = self._lease.renewals + 2
+        while (roster.gated or roster.detached) and not self._dispatcher:
+            if self._lease.renewals >= alive and not self._lease.leading:
+                return
+            await asyncio.sleep(0.1)

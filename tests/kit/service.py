@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import signal
+import sys
 
 import msgspec
 import yaml
@@ -12,7 +13,9 @@ from rescheduler.admission.registration import probe
 from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.moves import Move
 from rescheduler.config.parse import CONFIG_MAP_KEY
+from rescheduler.kube.client import ApiError
 from rescheduler.sandbox import Series, until
+from rescheduler.sandbox.observer import serving
 from rescheduler.sandbox.service import Service, configure
 
 # Generous, because it is only ever used up by a test that fails.
@@ -44,6 +47,15 @@ async def tune(service, **keys):
 
 async def eventually(predicate, what=""):
     return await until(predicate, PATIENCE, what)
+
+
+def same(read, wanted):
+    """A predicate for `eventually`: the async call `read()` gives `wanted`."""
+
+    async def there():
+        return await read() == wanted
+
+    return there
 
 
 async def cycles(service, count=2):
@@ -81,6 +93,62 @@ async def steering_works(box):
     await eventually(answered, "the API server to call the webhook")
 
 
+async def restart(service, how=signal.SIGTERM):
+    await service.stop(how)
+    await service.__aenter__()
+    await steering_works(service.box)
+
+
+async def edit(box, kind, name, patch, namespace="default"):
+    return await box.api.patch(kind.path(namespace, name), patch)
+
+
+async def refusal(api, path, patch):
+    """Why the API server would refuse this patch, or ""."""
+    try:
+        await api.patch(path, patch, dry_run=True)
+    except ApiError as error:
+        return error.message
+    return ""
+
+
+async def settled(box, app, count):
+    """Waits until the app has just so many pods and all are Ready, and returns them."""
+
+    async def there():
+        pods = await box.pods("default", app=app)
+        return (pods,) if len(pods) == count and all(map(serving, pods)) else None
+
+    return (await eventually(there, f"{count} Ready pods of {app}"))[0]
+
+
+async def surge_held(box, app="web", to="b"):
+    """A move whose replacement is on its target, and is kept from becoming Ready."""
+    box.kubelet.holds = lambda pod: True
+    move = await in_phase(box, await order(box, app, to), "Landing")
+
+    async def bound():
+        return to in await nodes_of(box, app)
+
+    await eventually(bound, "the replacement to be bound")
+    return move
+
+
+async def command(*args):
+    """Runs `rescheduler` to its end, and returns its status, its output and its complaints."""
+    pipes = dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.PIPE)
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "rescheduler", *args, **pipes
+    )
+    try:
+        output, complaints = await asyncio.wait_for(process.communicate(), 2 * PATIENCE)
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    return process.returncode, output.decode(), complaints.decode()
+
+
 async def order(box, app, to, method="surge", steering="nominated", namespace="default", **spec):
     """Writes a Move for the app's last pod. It is checked like any other, except for its gain."""
     pod = (await box.pods(namespace, app=app))[-1]
@@ -94,7 +162,7 @@ async def order(box, app, to, method="surge", steering="nominated", namespace="d
         "to": to,
         "method": method,
         "steering": steering,
-        "tenant": namespace,
+        "tenant": f"namespace:{namespace}",
         "reason": "was ordered by a test",
         "approved": True,
         "grouped": True,

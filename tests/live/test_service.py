@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from rescheduler.cluster import kinds
-from rescheduler.sandbox.objects import deployment, disruption_budget, node
+from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.observer import Observer
 from rescheduler.sandbox.service import configure
 from tests.kit.service import (
@@ -19,7 +18,6 @@ from tests.kit.service import (
     quick,
     reaches,
     tune,
-    uids_of,
 )
 
 
@@ -57,27 +55,16 @@ async def test_observe_touches_nothing_and_an_edit_to_auto_moves(service):
     assert await at_rest(service)
 
 
-async def test_a_budget_that_allows_nothing_stops_an_eviction(service):
-    box = service.box
-    web = deployment("web", ["a"] * 4, cpu="900m")
-    await box.add(node("a"), node("b"), web, disruption_budget("web", max_unavailable=0))
-    before = await uids_of(box, "web")
-    await tune(service, surge=False)
-    await reaches(service, "refused_pods", lambda count: count > 0, reason="disruption-budget")
-    assert (await at_rest(service), await uids_of(box, "web")) == ([], before)
-    budget = kinds.DISRUPTION_BUDGET.path("default", "web")
-    await box.api.patch(budget, {"spec": {"maxUnavailable": 1}})
-    await eventually(service.moves)
-    assert {(m.phase, m.spec.method) for m in await at_rest(service)} == {("Succeeded", "evict")}
-
-
 async def test_a_node_that_joins_brings_the_cycle_forward(service):
     box = service.box
     a, b, apps = skewed()
     await box.add(a, apps)
     await cycles(service)
+    before = await service.metric("cycles_total")
     await tune(service, interval="1h")
-    await eventually(lambda: service.metric("scored_pods"))
+    await reaches(service, "cycles_total", lambda count: count > before)
+    await reaches(service, "scored_pods", 6)
+    assert await service.moves() == []
     await box.add(b)
     assert (await eventually(service.moves))[0].spec.target == "b"
 

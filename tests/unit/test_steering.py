@@ -1,0 +1,75 @@
+"""The affinity that we write into a pod, and the registration that gets it to us."""
+
+import pytest
+import yaml
+
+from rescheduler.admission.registration import WEBHOOK
+from rescheduler.admission.steering import Hint, json_patch, preferring
+from rescheduler.cluster import marks
+from rescheduler.sandbox.box import shipped
+from rescheduler.sandbox.objects import pod
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def named(name):
+    return {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
+
+
+def zone(name):
+    return {"matchExpressions": [{"key": marks.ZONE, "operator": "In", "values": [name]}]}
+
+
+def steered(hint, **spec):
+    built = pod("web", annotations={"example.com/note": "kept"}, spec=spec)
+    for step in json_patch(built, hint):
+        _, part, key = step["path"].split("/")
+        built[part][key] = step["value"]
+    return built
+
+
+def test_the_webhook_that_we_register_is_the_shipped_one():
+    *_, registration = yaml.safe_load_all((shipped("k8s") / "webhook.yaml").read_text())
+    [webhook] = registration["webhooks"]
+    del webhook["clientConfig"]
+    assert webhook == WEBHOOK
+
+
+@pytest.mark.parametrize(
+    ("own", "merged"),
+    [
+        (None, [named("b"), named("a")]),
+        ([zone("x"), zone("y")], [zone(z) | named(n) for z in "xy" for n in "ba"]),
+        ([{}, zone("x")], [zone("x") | named(n) for n in "ba"]),
+        ([{}], [{}]),
+    ],
+)
+def test_required_nodes_narrow_each_term_and_never_widen_one(own, merged):
+    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": own}}} if own else None
+    result = steered(Hint([("b", 100)], ("b", "a")), affinity=affinity)
+    assert result["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"] == merged
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {},
+        {"podAntiAffinity": {REQUIRED: [{"topologyKey": marks.HOSTNAME}]}},
+        {"nodeAffinity": {PREFERRED: [{"weight": 5, "preference": zone("x")}]}},
+    ],
+)
+def test_a_freed_pod_has_exactly_its_own_affinity(own):
+    result = steered(Hint([("b", 100), ("c", 50)], gate=True), affinity=own)
+    terms = result["spec"]["affinity"]["nodeAffinity"][PREFERRED]
+    assert [term["preference"] for term in terms[-2:]] == [named("b"), named("c")]
+    assert preferring(result, []) == own
+
+
+def test_our_gate_and_marks_join_those_of_the_pod():
+    other = {"name": "example.com/other"}
+    result = steered(Hint([("b", 100)], gate=True, move="web-1"), schedulingGates=[other])
+    assert result["spec"]["schedulingGates"] == [other, {"name": marks.GATE}]
+    assert result["metadata"]["labels"] == {marks.GATE: "true"}
+    notes = {"example.com/note": "kept", marks.MOVE: "web-1", marks.PREFERRED: "b"}
+    assert result["metadata"]["annotations"] == notes
