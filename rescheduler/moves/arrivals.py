@@ -10,7 +10,7 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.errors import UserError
 from rescheduler.moves import edits
 from rescheduler.moves.mover import Tools
-from rescheduler.placement.newcomers import Choice, place_new
+from rescheduler.placement.newcomers import Choice, opted_in, place_new
 from rescheduler.threads import in_background
 
 log = logging.getLogger(__name__)
@@ -29,8 +29,10 @@ async def steer_arrivals(tools: Tools, snapshot: Callable[[], Snapshot]) -> None
 
 
 async def _steer(tools: Tools, snapshot: Snapshot, pods: list[Pod]) -> None:
-    keys = {pod.key for pod in pods}
-    choices = await in_background(place_new, snapshot, tools.policy(), time.time(), keys)
+    policy = tools.policy()
+    # The config may have changed since the webhook gated them.
+    keys = {pod.key for pod in pods if opted_in(snapshot, policy, pod.namespace)}
+    choices = await in_background(place_new, snapshot, policy, time.time(), keys) if keys else {}
 
     async def send(pod: Pod, choice: Choice) -> None:
         try:
@@ -38,13 +40,8 @@ async def _steer(tools: Tools, snapshot: Snapshot, pods: list[Pod]) -> None:
         except UserError as error:
             log.warning("Cannot steer the new pod %s: %s", pod.key, error)
 
-    await asyncio.gather(*(send(pod, choices[pod.key]) for pod in pods))
-    # The next batch must see these on their nodes, or it would pile onto the same ones.
-    placed = [key for key in keys if choices[key]]
+    await asyncio.gather(*(send(pod, choices.get(pod.key, ())) for pod in pods))
+    # The next batch must see these nominations, or it would pile onto the same ones.
     await tools.mirror.catch_up(
-        lambda view: (
-            not any(key in view.pods and view.pods[key].gated for key in keys)
-            and all(key not in view.pods or view.pods[key].node for key in placed)
-        ),
-        timeout=1,
+        lambda _: not any(pod.uid in tools.roster.gated for pod in pods), timeout=2
     )

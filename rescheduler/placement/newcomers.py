@@ -1,12 +1,16 @@
 """The best nodes for pods that have none yet."""
 
 from collections.abc import Collection, Iterable
+from itertools import cycle, islice
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from rescheduler.cluster.controllers import Controller, WireDeployment
+from rescheduler.cluster.selectors import Requirement, Selector
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.config.policy import Policy
+from rescheduler.config.policy import Policy, ScopeSelector
 from rescheduler.placement.board import Board
 from rescheduler.placement.census import expected_pod
 from rescheduler.placement.history import History
@@ -21,13 +25,26 @@ from rescheduler.placement.workloads import Workload
 Choice = tuple[tuple[str, int], ...]
 
 _NODES_NAMED = 3
-# Replicas foreseen for each workload. A longer burst goes round them again.
+# Replicas foreseen for each workload. A larger one goes round them again.
 _FEWEST_FORESEEN, _MOST_FORESEEN = 8, 32
+# Stands in for the workloads that a namespace does not have yet. No real one can have its name.
+_STRANGER = "+new"
+_STRANGERS_REQUESTS = {"cpu": "100m", "memory": "128Mi"}
+
+
+def in_scope(selector: ScopeSelector, labels: Iterable[tuple[str, str]]) -> bool:
+    equal = Selector(frozenset((selector.match_labels or {}).items()))
+    expressions = (Requirement(e.key, e.operator, e.values) for e in selector.match_expressions)
+    return equal.narrowed(expressions).matches(frozenset(labels))
 
 
 def opted_in(snapshot: Snapshot, policy: Policy, name: str) -> bool:
-    namespace = snapshot.namespaces.get(name)
-    if namespace is None or policy.mode == "observe":
+    namespace, scope = snapshot.namespaces.get(name), policy.scope
+    if namespace is None or policy.mode == "observe" or name in scope.exclude_namespaces:
+        return False
+    if scope.namespaces and name not in scope.namespaces:
+        return False
+    if not in_scope(scope.namespace_selector, namespace.labels):
         return False
     claims = claimants(list(snapshot.tenants.values()), name, namespace.labels)
     if len(claims) > 1 or any(tenant.spec.mode == "observe" for tenant in claims):
@@ -81,6 +98,14 @@ def place_new(
     snapshot: Snapshot, policy: Policy, now: float, pods: Collection[str]
 ) -> dict[str, Choice]:
     """For unbound pods, by key. Each sees those before it, so a burst does not pile up."""
+    # The last batch may not be bound yet, and this one must not be sent to the same nodes.
+    sent = {
+        key: replace(pod, node=pod.nominated)
+        for key, pod in snapshot.pods.items()
+        if pod.nominated and not (pod.node or pod.gated or pod.move or key in pods)
+    }
+    if sent:
+        snapshot = replace(snapshot, pods={**snapshot.pods, **sent})
     board = Board(Model(snapshot, policy, History(), now, pods))
     rows = board.model.census.row_of
     return {key: _choose(board, rows[key]) if key in rows else () for key in sorted(pods)}
@@ -90,13 +115,20 @@ def foresee(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, list[Ch
     """Choices for the next pods of each opted-in workload, by "namespace/name".
 
     The webhook answers from these. They suit a rollout, in which the present pods will go.
+    Under the namespace's own name are choices for a small, plain pod of any other workload.
     """
     namespaces = {name for name in snapshot.namespaces if opted_in(snapshot, policy, name)}
-    expected = {}
+    strangers = {f"{name}/{_STRANGER}": _stranger(name) for name in namespaces}
+    snapshot = replace(snapshot, deployments={**snapshot.deployments, **strangers})
+    # A stand-in has no labels, so the webhook asks whether the real pod is in scope.
+    policy = replace(policy, scope=replace(policy.scope, pod_selector=ScopeSelector()))
+    expected, replicas = {}, {}
     for owner in (*snapshot.deployments.values(), *snapshot.stateful_sets.values()):
         if owner.namespace in namespaces and (pod := expected_pod(owner, "")):
+            key = f"{owner.namespace}/{owner.name}".removesuffix(f"/{_STRANGER}")
             count = min(max(owner.replicas, _FEWEST_FORESEEN), _MOST_FORESEEN)
-            expected[f"{owner.namespace}/{owner.name}"] = [
+            replicas[key] = owner.replicas
+            expected[key] = [
                 replace(pod, name=f"{owner.name}+{i:02}", uid=f"{owner.uid}+{i}")
                 for i in range(count)
             ]
@@ -113,9 +145,20 @@ def foresee(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, list[Ch
             place(board.arrays, p, int(pods["home"][p]), NOWHERE)
     for talker in range(board.arrays.talkers.size):
         _recount(board, talker, 0)
-    return {
-        key: _roll(board, [rows[pod.key] for pod in each]) for key, each in sorted(expected.items())
+    foreseen = {}
+    for key, each in sorted(expected.items()):
+        choices = _roll(board, [rows[pod.key] for pod in each])
+        foreseen[key] = list(islice(cycle(choices), max(len(choices), replicas[key])))
+    return foreseen
+
+
+def _stranger(namespace: str) -> Controller:
+    container = {"resources": {"requests": _STRANGERS_REQUESTS}}
+    manifest = {
+        "metadata": {"namespace": namespace, "name": _STRANGER, "uid": namespace + _STRANGER},
+        "spec": {"template": {"spec": {"containers": [container]}}},
     }
+    return msgspec.convert(manifest, WireDeployment).record()
 
 
 def _stays(board: Board, p: int) -> bool:

@@ -1,7 +1,11 @@
 from collections import Counter
 
+import msgspec
 import pytest
 
+from rescheduler.admission.foresight import Foresight
+from rescheduler.cluster import kinds
+from rescheduler.cluster.snapshot import Store
 from rescheduler.placement.newcomers import foresee, opted_in, place_new
 from rescheduler.sandbox.objects import deployment, namespace, node, stateful_set
 from tests.kit import cases as c
@@ -114,3 +118,70 @@ def test_steering_is_opted_into(objects, mode, expected):
     taken, rules = snapshot(NODES, SERVER, namespace("default"), objects), policy(mode=mode)
     assert opted_in(taken, rules, "default") == expected
     assert bool(foresee(taken, rules, NOW)) == expected
+
+
+@pytest.mark.parametrize(
+    "scope",
+    [
+        {"namespaces": ["other"]},
+        {"excludeNamespaces": ["default"]},
+        {"namespaceSelector": {"matchLabels": {"team": "shop"}}},
+        {"podSelector": {"matchExpressions": [{"key": "app", "operator": "DoesNotExist"}]}},
+    ],
+)
+def test_a_pod_outside_the_scope_is_not_steered(scope):
+    assert placed(NODES, STEERED, deployment("client", [None]), scope=scope) == [()]
+    taken = snapshot(NODES, STEERED)
+    assert opted_in(taken, policy(scope=scope), "default") == ("podSelector" in scope)
+
+
+def test_a_pod_that_is_nominated_but_not_yet_bound_counts_on_its_node():
+    nodes = [node("a"), node("b"), c.ballast("b", cpu=1)]
+    early = c.patched(c.web([None], "early", 2), "Pod", {"status": {"nominatedNodeName": "a"}})
+    [late] = c.pods_of(arriving := c.web([None], "late"))
+    key = f"default/{late['metadata']['name']}"
+    assert place_new(snapshot(nodes, early, arriving), policy(), NOW, [key])[key][0][0] == "b"
+
+
+def test_a_workload_that_does_not_exist_yet_is_foreseen_in_its_tenants_pool():
+    pooled = c.tenant("default", nodePool={"matchLabels": {"pool": "mine"}})
+    pool = [node(name, labels={"pool": "mine"}) for name in "xy"]
+    assert Counter(firsts(foreseen(pool, pooled, flows=())["default"])) == {"x": 4, "y": 4}
+
+
+def test_every_replica_of_a_large_workload_is_foreseen():
+    assert len(foreseen(c.web("a" * 50, "client", "10m"))["default/client"]) == 50
+
+
+def foresight(key, nodes, *objects):
+    store = Store()
+    ahead = Foresight(store)
+    ahead.renew({key: [((name, 100),) for name in nodes]})
+    for each in c.pods_of(objects):
+        store.tables[kinds.POD].put(msgspec.json.encode(each))
+    return ahead
+
+
+def handed(ahead, owner, count, spec=None, dry_run=False):
+    choices = [ahead.choose("default", owner, spec or {}, dry_run) for _ in range(count)]
+    return "".join(choice[0][0] if choice else "-" for choice in choices)
+
+
+def test_each_rollout_starts_at_the_best_choice_and_a_burst_runs_out_of_them():
+    ahead = foresight("default/web", "aba")
+    first, second = ({"kind": "ReplicaSet", "name": f"web-{n}", "uid": n} for n in "12")
+    assert handed(ahead, first, 2, dry_run=True) == "aa"
+    assert handed(ahead, first, 5) == "aba--"
+    assert handed(ahead, second, 1) == "a"
+
+
+def test_a_further_replica_takes_a_choice_that_its_siblings_have_left():
+    web = c.web("ac")
+    [owner] = c.pods_of(web)[0]["metadata"]["ownerReferences"]
+    assert handed(foresight("default/web", "abcd", web), owner, 3) == "bd-"
+
+
+def test_pods_of_unknown_workloads_take_turns_unless_they_have_wishes_of_their_own():
+    ahead = foresight("default", "ab")
+    assert handed(ahead, {}, 1, c.repelling("web", soft=True)) == "-"
+    assert handed(ahead, {"kind": "Job", "name": "one"}, 1) + handed(ahead, {}, 2) == "ab-"
