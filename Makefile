@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lab lab-tools clean
+.PHONY: demo test test-install lint lab lab-tools clean
 
 demo: .venv/demo.installed
 	$(BIN)/rescheduler demo
 
 test: .venv/dev.installed
 	$(BIN)/pytest
+
+# Slow: it installs the last commit twice, from a wheel and from git, and runs the demo in each.
+test-install: .venv/dev.installed
+	$(BIN)/pytest tests/install
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -72,8 +72,9 @@ def small(seed):
 def newly_doubled(seed):
     """Ten nodes about 87% full and ten empty ones, with 90 Deployments in five namespaces."""
     rng = random.Random(seed)
-    wishes = [(rng.randrange(100, 501, 100), rng.randint(1, 5)) for _ in range(90)]
-    size = round(sum(cpu * count for cpu, count in wishes) / 0.87 / 10)
+    size, wishes = 8000, []
+    while abs(sum(cpu * count for cpu, count in wishes) / (10 * size) - 0.87) > 0.01:
+        wishes = [(rng.randrange(100, 501, 100), rng.randint(1, 5)) for _ in range(90)]
     used, apps = dict.fromkeys((f"old-{n}" for n in range(10)), 0), []
     for i, (cpu, count) in enumerate(wishes):
         on = []

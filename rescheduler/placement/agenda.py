@@ -10,6 +10,7 @@ from rescheduler.placement.board import Board, Step
 from rescheduler.placement.history import Agenda, Errand
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
 from rescheduler.placement.kernels.state import place
+from rescheduler.placement.model import Model
 from rescheduler.placement.protections import Refusal
 from rescheduler.placement.search import attempts, search
 
@@ -43,9 +44,23 @@ def drafted(board: Board, found: Array) -> list[list[Step]]:
     policy = board.model.policy
     if policy.objective != "pack" and not attempts(board):
         return []
-    with _settled(board):
-        beats_singles = search(board, policy.search.horizon, found)
-        return board.grouped(board.steps) if beats_singles else []
+    model, movable = board.model, board.model.movable
+    usable = np.array([not _stalled(model, s) for s in range(len(model.census.shapes))], bool)
+    model.movable = movable & usable[board.arrays.pods["shape"]]
+    try:
+        with _settled(board):
+            beats_singles = search(board, policy.search.horizon, found)
+            return board.grouped(board.steps) if beats_singles else []
+    finally:
+        model.movable = movable
+
+
+def _stalled(model: Model, s: int) -> bool:
+    """Whether a step of this shape could hold up the rest of a plan for hours."""
+    workload = model.census.shapes[s].workload
+    budget = model.tenancy.parties[model.tenancy.of_shape[s]].spec.budget
+    backoff = model.history.backoff_until(workload.key, model.policy.budgets)
+    return backoff > model.now or 0 in (budget.concurrent, budget.per_hour)
 
 
 def carried(board: Board, agenda: Agenda) -> list[list[Step]]:
@@ -66,7 +81,7 @@ def _run(board: Board, errand: Errand) -> bool:
     workload, at = model.census.workloads.by_key.get(errand.workload), model.census.nodes.index
     if workload is None or errand.origin not in at or errand.target not in at:
         return False
-    if model.history.backoff_until(workload.key, model.policy.budgets) > model.now:
+    if any(_stalled(model, s) for s in workload.shapes):
         return False
     shapes = board.arrays.shapes
     candidates = [
@@ -84,15 +99,14 @@ def _run(board: Board, errand: Errand) -> bool:
 
 def start(
     board: Board, allowance: Allowance, groups: list[list[Step]], refused: dict[int, Refusal]
-) -> tuple[list[tuple[Step, int, bool]], list[list[Step]]]:
-    """Makes the steps that can start now. Returns them with their groups, and what remains."""
+) -> list[list[Step]]:
+    """Makes the steps that can start now. Returns those that remain."""
     model = board.model
-    started: list[tuple[Step, int, bool]] = []
     rest: list[list[Step]] = []
     # Room on these nodes, and the order of these workloads' steps, is spoken for.
     spoken_for: set[object] = set()
     waiting = 0
-    for g, group in enumerate(groups):
+    for group in groups:
         left: list[Step] = []
         for step in group:
             p, workload = step.pod, model.shape(step.pod).workload
@@ -106,14 +120,13 @@ def start(
             if due and (gain := board.gain(p, step.target)) is not None:
                 allowance.take(p, step.origin, step.target)
                 board.move(p, step.target, gain, lingers=True)
-                started.append((board.steps[-1], g, len(group) > 1 or gain <= board.price))
             else:
                 left.append(step)
                 spoken_for.update((step.target, workload))
                 waiting += 1
         if left:
             rest.append(left)
-    return started, rest
+    return rest
 
 
 def written(board: Board, groups: list[list[Step]]) -> Agenda:

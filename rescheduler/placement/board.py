@@ -71,6 +71,10 @@ class Board:
         near = np.flatnonzero(allowed & (gains >= best - margin))
         return near[np.lexsort((-gains[near], -self.arrays.scores[SCORE, near]))], gains
 
+    def move_to_first(self, p: int, nodes: Array) -> bool:
+        """To the first that it may go to. Where a gain is low, `near_best` has not made sure."""
+        return any(self.attempt(p, node) for node in nodes.tolist())
+
     def move(self, p: int, target: int, gain: float, *, lingers: bool = False) -> None:
         origin = self.model.node(p)
         place(self.arrays, p, target, origin if lingers else NOWHERE)

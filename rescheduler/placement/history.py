@@ -10,6 +10,7 @@ from rescheduler.config.policy import Breaker, Budgets
 
 HOUR = 3600.0
 _REMEMBERED_MOVES = 3
+_REMEMBERED_FOR = 6 * HOUR
 
 
 class Errand(NamedTuple):
@@ -76,10 +77,10 @@ class History:
             if move.status.disrupted and not move.open and move.started > now - HOUR
         ]
 
-    def left(self) -> dict[str, list[str]]:
+    def left(self, now: float) -> dict[str, list[str]]:
         """The nodes that each workload left in its last few moves."""
         origins: dict[str, list[str]] = defaultdict(list)
         for move in self.verdicts:
-            if move.phase == "Succeeded":
+            if move.phase == "Succeeded" and move.finished > now - _REMEMBERED_FOR:
                 origins[move.workload].append(move.spec.origin)
         return {workload: nodes[-_REMEMBERED_MOVES:] for workload, nodes in origins.items()}

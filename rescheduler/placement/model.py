@@ -195,7 +195,7 @@ class Model:
 
     def _left(self) -> Array:
         left = np.full((len(self.census.shapes), 3), NOWHERE, np.int32)
-        for key, names in self.history.left().items():
+        for key, names in self.history.left(self.now).items():
             if workload := self.census.workloads.by_key.get(key):
                 nodes = [self.census.nodes.index.get(name, NOWHERE) for name in names]
                 left[workload.shapes, : len(nodes)] = nodes

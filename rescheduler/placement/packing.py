@@ -10,7 +10,8 @@ def pack(board: Board, limit: int | None) -> None:
     """A node is started on only if every pod that keeps it can leave, within the limit."""
     arrays, model = board.arrays, board.model
     occupies = arrays.shapes["occupies"][arrays.pods["shape"]]
-    filled = {step.target for step in board.steps}
+    # A node that has just taken pods comes last, so that few pods move twice.
+    filled: set[int] = set()
     # The fewest evictions first, and of those the least load.
     for node in np.lexsort((_fullness(board), arrays.occupants)).tolist():
         pods = np.flatnonzero((arrays.pods["node"] == node) & occupies)
@@ -37,8 +38,5 @@ def _rehouse(board: Board, p: int) -> bool:
     # Requests are checked by fit. Measured use must not pass what the node has, either.
     load = arrays.gauges[0, :2] + arrays.carried[board.model.shape_index(p), 0, :2, None]
     bearable = (load * arrays.scale[:2] <= 1 + 1e-9).all(axis=0)
-    near, gains = board.near_best(p, bearable & (arrays.occupants > 0))
-    if near.size:
-        target = int(near[np.argmax(_fullness(board)[near])])
-        board.move(p, target, float(gains[target]))
-    return bool(near.size)
+    near, _ = board.near_best(p, bearable & (arrays.occupants > 0))
+    return board.move_to_first(p, near[np.argsort(-_fullness(board)[near], kind="stable")])

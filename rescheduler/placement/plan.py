@@ -55,14 +55,27 @@ def cycle(snapshot: Snapshot, policy: Policy, history: History, now: float) -> C
     allowance = Allowance(board.model)
     singles = Singles(board, allowance)
     groups = agenda.carried(board, history.agenda)
-    # While several tenants have moves that pay by themselves, they take turns at those.
-    if not groups and not allowance.halted() and singles.tenants_in_need(found) < 2:
+    running = any(move.running for move in snapshot.moves.values())
+    # Tenants with moves that pay by themselves take turns at those, and wait for no long plan.
+    needy = singles.tenants_in_need(found)
+    served = np.flatnonzero(singles.turns([step for group in groups for step in group]))
+    first = needy.difference(served.tolist()) if groups or len(needy) > 1 else set()
+    singles.run(None, found, first)
+    if not (groups or board.steps or (first and running) or allowance.halted()):
         groups = agenda.drafted(board, found)
-    steps, rest = agenda.start(board, allowance, groups, singles.refused)
+    rest = agenda.start(board, allowance, groups, singles.refused)
     # A single move could take room that the long plan counts on, so it waits while that advances.
-    if not steps and not (rest and any(move.running for move in snapshot.moves.values())):
+    if not board.steps and not (rest and running):
         singles.run(None, found)
-        steps = [(step, g, False) for g, step in enumerate(board.steps)]
+    group_of = {step.pod: g for g, group in enumerate(groups) if len(group) > 1 for step in group}
+    steps = [
+        (
+            step,
+            group_of.get(step.pod, len(groups) + i),
+            step.pod in group_of or step.gain <= board.price,
+        )
+        for i, step in enumerate(board.steps)
+    ]
     waiting = allowance.halted() or Refusal("waiting", "it waits for other moves to end")
     remaining = agenda.written(board, rest)
     board.undo()

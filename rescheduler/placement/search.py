@@ -20,6 +20,7 @@ _RESTARTS = 6
 # The heat starts at a multiple of what a good move gains, and ends at a fraction of the price.
 _HOT, _COLD = 3.0, 0.1
 _MOST_ROUNDS = 4
+_LEAST_OF_TURNS = 0.75
 
 
 def search(board: Board, limit: int | None, found: Array) -> bool:
@@ -46,9 +47,7 @@ def attempts(board: Board) -> int:
 def _round(board: Board, limit: int | None, found: Array | None) -> bool:
     start, singles = len(board.steps), Singles(board)
     singles.run(limit, found)
-    # Turns between tenants come before the greatest total.
-    if len(board.steps) == limit and found is not None and singles.tenants_in_need(found) > 1:
-        return False
+    fair_turns = singles.turns(board.steps)
     profit, deep = board.profit(start), False
     best = board.undo(start)
     for attempt in range(attempts(board)):
@@ -56,11 +55,21 @@ def _round(board: Board, limit: int | None, found: Array | None) -> bool:
         if len(board.steps) > start:
             singles.run(limit)
             # Single moves need no carrying, so a long plan must beat them clearly.
-            if board.profit(start) > profit + (0 if deep or not best else board.price / 2):
+            better = board.profit(start) > profit + (0 if deep or not best else board.price / 2)
+            if better and not (len(board.steps) == limit and _starves(board, fair_turns)):
                 best, profit, deep = board.steps[start:], board.profit(start), True
         board.undo(start)
     board.redo(best)
     return deep
+
+
+def _starves(board: Board, fair_turns: Array) -> bool:
+    """Whether a tenant that still has worthwhile moves got clearly fewer than its turns."""
+    singles = Singles(board)
+    short = singles.turns(board.steps) < _LEAST_OF_TURNS * fair_turns
+    if not short.any():
+        return False
+    return bool(short[list(singles.tenants_in_need(board.survey(board.model.movable)))].any())
 
 
 def _pack(board: Board, limit: int | None) -> bool:

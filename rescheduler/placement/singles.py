@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from rescheduler.placement.allowance import Allowance
-from rescheduler.placement.board import Board
+from rescheduler.placement.board import Board, Step
 from rescheduler.placement.kernels.arrays import NO_GAIN, NOWHERE, Array
 from rescheduler.placement.kernels.moves import best_of
 from rescheduler.placement.protections import Refusal
@@ -22,15 +22,23 @@ class Singles:
         self._tenant = board.arrays.shapes["tenant"][board.arrays.pods["shape"]]
         self.refused: dict[int, Refusal] = {}
 
-    def tenants_in_need(self, found: Array) -> int:
+    def tenants_in_need(self, found: Array) -> set[int]:
         worthwhile = self._model.movable & (found["gain"] > self._board.price)
-        return int(np.unique(self._tenant[worthwhile]).size)
+        return set(np.unique(self._tenant[worthwhile]).tolist())
 
-    def run(self, limit: int | None, found: Array | None = None) -> None:
+    def turns(self, steps: list[Step]) -> Array:
+        """[T] how many of the steps move each tenant's pods."""
+        owners = self._tenant[[step.pod for step in steps]]
+        return np.bincount(owners, minlength=len(self._model.tenancy.parties))
+
+    def run(
+        self, limit: int | None, found: Array | None = None, tenants: set[int] | None = None
+    ) -> None:
         """Until the board has `limit` steps or nothing is worth moving. `found` saves a survey."""
         board = self._board
         while not self._spent(limit):
             wanted = self._model.movable & (board.arrays.pods["shadow"] == NOWHERE)
+            wanted &= True if tenants is None else np.isin(self._tenant, list(tenants))
             found = board.survey(wanted) if found is None else found.copy()
             before = len(board.steps)
             pods = np.flatnonzero(wanted & (found["gain"] > board.price))
@@ -53,9 +61,7 @@ class Singles:
         scarce = limit is not None or self._allowance is not None
         owners = self._tenant[pods] if scarce else np.zeros(pods.size, int)
         heaps = {int(t): pods[owners == t] for t in np.unique(owners)}
-        taken = np.bincount(
-            self._tenant[[step.pod for step in board.steps]], minlength=len(parties)
-        )
+        taken = self.turns(board.steps)
         for t in heaps:
             taken[t] += self._allowance.turns_taken(parties[t].name) if self._allowance else 0
 

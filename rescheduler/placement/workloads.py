@@ -97,12 +97,19 @@ def replacement(running: PodSpec, template: PodSpec, defaults: tuple[LimitRange,
             "mounts",
         )
     }
+    # More constraints can mean fewer pods to count, so holding it to both is not always cautious.
+    edited = not template.node_selector <= running.node_selector or any(
+        both[name] != tuple(dict.fromkeys(getattr(running, name)))
+        for name in ("node_affinity", "affinity")
+    )
+    counts = (running.spreads or running.affinity) and (template.spreads or template.affinity)
+    unclear = "its template selects other nodes or peers than it does" if edited and counts else ""
     return replace(
         running,
         resources=resources.at_least(running.resources),
         node_selector=running.node_selector | template.node_selector,
         # A toleration that only the running pod has may have been added by hand.
         tolerations=template.tolerations,
-        unjudged=running.unjudged or template.unjudged,
+        unjudged=running.unjudged or template.unjudged or unclear,
         **both,
     )

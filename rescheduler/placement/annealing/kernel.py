@@ -13,14 +13,31 @@ from rescheduler.jit import inline, inner, kernel
 Array = NDArray[Any]
 
 POD = np.dtype(
-    [("group", "i4"), ("home", "i4"), ("node", "i4"), ("seat", "i4"), ("rank", "i4")]
-    + [("load", "f8", 2), ("exposure", "f8", 2)],
+    [
+        ("group", "i4"),
+        ("home", "i4"),
+        ("node", "i4"),
+        ("seat", "i4"),
+        ("rank", "i4"),
+        ("load", "f8", 2),
+        ("exposure", "f8", 2),
+    ],
     align=True,
 )
 GROUP = np.dtype(
-    [("first_link", "i4"), ("end_link", "i4"), ("first_pod", "i4"), ("end_pod", "i4")]
-    # All its replicas; how many may share a node for free, and the cost of each one more.
-    + [("replicas", "i4"), ("even", "i4"), ("stack_cost", "f8"), ("apart", "?"), ("step", "f8")],
+    [
+        ("first_link", "i4"),
+        ("end_link", "i4"),
+        ("first_pod", "i4"),
+        ("end_pod", "i4"),
+        # All its replicas, movable or not, and the share of each.
+        ("replicas", "i4"),
+        ("step", "f8"),
+        # If they keep apart: how many may share a node for free, and the cost of each one more.
+        ("apart", "?"),
+        ("even", "i4"),
+        ("stack_cost", "f8"),
+    ],
     align=True,
 )
 LINK = np.dtype([("peer", "i4"), ("routing", "i4"), ("rate", "f8"), ("serves", "?")], align=True)
@@ -204,7 +221,7 @@ def _refuge(m: Problem, q: int, crowded: int, vacated: int) -> int:
 
 @inline
 def _crowded(m: Problem, q: int, n: int) -> bool:
-    for r in range(m.need.shape[1]):  # noqa: SIM110, as numba has no any() of a generator
+    for r in range(m.need.shape[1]):
         if m.need[q, r] > 0 and m.free[n, r] < 0:
             return True
     return False

@@ -107,10 +107,8 @@ class Route:
         roomy[target] = True
         for among in (roomy,) if for_good else (roomy, np.ones_like(roomy)):
             among[list(waiting)] = False
-            near, gains = self._board.near_best(p, among)
-            if near.size:
-                node = int(near[0])
-                self._board.move(p, node, float(gains[node]))
+            if self._board.move_to_first(p, self._board.near_best(p, among)[0]):
+                node = self._model.node(p)
                 if for_good:
                     self._spare[:, target] += need
                     self._spare[:, node] -= need

@@ -1,0 +1,39 @@
+"""Noise is held still, and real change is not."""
+
+import random
+
+from rescheduler.cluster.telemetry import Use
+from rescheduler.placement.steady import Steady
+from rescheduler.sandbox.objects import deployment, node
+from tests.kit.planning import MB, planned, traffic
+
+
+def held(readings):
+    steady = Steady()
+    return [steady.usage({("a", "b"): Use(value, 0)})["a", "b"].millicores for value in readings]
+
+
+def test_noise_changes_the_held_value_at_most_twice():
+    for seed in range(20):
+        rng = random.Random(seed)
+        assert len(set(held(rng.uniform(80, 120) for _ in range(300)))) <= 3
+
+
+def test_a_jump_is_followed_at_once_and_a_step_in_time():
+    assert held([100, 100, 300, 50]) == [100, 100, 300, 50]
+    assert held([100] * 20 + [140] * 20)[-1] > 120
+
+
+def test_a_plan_decides_by_the_held_rate_and_reports_the_measured_one():
+    steady = Steady()
+    steady.traffic(traffic(("client", "server", 4 * MB)))
+    raw = traffic(("client", "server", 5.5 * MB))
+    objects = (
+        node("a", cpu=64),
+        node("b", cpu=64),
+        deployment("client", "a"),
+        deployment("server", "b"),
+    )
+    assert planned(objects, traffic=raw).moves
+    plan = planned(objects, traffic=steady.traffic(raw))
+    assert (plan.moves, plan.before.bytes) == ([], 5.5 * MB)
