@@ -20,6 +20,8 @@ spec:
     spec:
       serviceAccountName: rescheduler
       priorityClassName: system-cluster-critical
+      # Time to outwait a dead leader's lease and free the pods that it held.
+      terminationGracePeriodSeconds: 40
       nodeSelector:
         kubernetes.io/os: linux
       topologySpreadConstraints:
@@ -53,6 +55,10 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
             timeoutSeconds: 2
+          # Keeps the webhook answering until the Service has dropped this pod.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 2}
           resources:
             requests: {cpu: 100m, memory: 384Mi}
             limits: {memory: 1Gi}

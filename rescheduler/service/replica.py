@@ -41,8 +41,8 @@ from rescheduler.threads import in_background
 log = logging.getLogger(__name__)
 
 LEASE = "rescheduler"
-# Within the 30 s that a pod is given to stop.
-_LONGEST_STOP = 27.0
+# Within terminationGracePeriodSeconds of k8s/deployment.yaml.
+_LONGEST_STOP = 30.0
 _AFTER_A_BUG = 10.0
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 

@@ -124,18 +124,20 @@ async def test_1805_a_budget_that_allows_nothing_blocks_the_preview_and_the_run(
 
 async def test_kubernetes_64923_the_successor_of_a_planned_pod_is_untouched(service):
     box = service.box
-    await box.add(node("a", cpu=64), node("b", cpu="150m"), stateful_set("db", ["a", "a"]))
+    await box.add(node("a"), stateful_set("db", ["a", "a"]))
     await tune(service, **STILL, allow={"statefulSets": True})
-    stale = await order(box, "db", "b", "evict", approved=False)
+    planned = await uids_of(box, "db")
     await box.api.delete(kinds.POD.path("default", "db-1"), grace=0)
     await settled(box, "db", 2)
     successors = await uids_of(box, "db")
-    assert (await approved(box, stale)).phase == "Cancelled"
+    await box.add(node("b"))
+    await cycles(service)
+    [old] = planned - successors
+    stale = await ended(box, await order(box, "db", "b", "evict", podUID=old))
+    assert (stale.phase, "recreated" in stale.status.message) == ("Cancelled", True)
     assert await uids_of(box, "db") == successors
 
-    await cycles(service)
-    fresh = await order(box, "db", "b", "evict", approved=False)
-    assert (await approved(box, fresh)).phase == "Succeeded"
+    assert (await ended(box, await order(box, "db", "b", "evict"))).phase == "Succeeded"
 
 
 @pytest.mark.parametrize(("value", "outcome"), [("false", "Cancelled"), ("true", "Succeeded")])

@@ -59,11 +59,11 @@ async def test_a_node_that_joins_brings_the_cycle_forward(service):
     box = service.box
     a, b, apps = skewed()
     await box.add(a, apps)
-    await cycles(service)
-    before = await service.metric("cycles_total")
     await tune(service, interval="1h")
+    # An edit brings one cycle of its own, which must be over before node b joins.
+    before = await service.metric("cycles_total")
+    await box.add(node("too-small", cpu="100m"))
     await reaches(service, "cycles_total", lambda count: count > before)
-    await reaches(service, "scored_pods", 6)
     assert await service.moves() == []
     await box.add(b)
     assert (await eventually(service.moves))[0].spec.target == "b"

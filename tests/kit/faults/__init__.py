@@ -1,0 +1,1 @@
+"""Moves made under every fault that we know of, with a witness."""
