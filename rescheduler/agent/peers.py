@@ -45,18 +45,17 @@ class Peers:
         self._allowance = min(self._burst, self._allowance + elapsed * self._per_second)
         self._filled = now
         names: dict[bytes, Name | None] = {}
-        reachable = True
+        self.error = None
         for address in sorted(wanted, key=wanted.__getitem__, reverse=True):
             known = self._answers.get(address)
             if known and now < known.until and (not known.pod or wanted[address] <= known.credit):
                 known.credit -= wanted[address]
                 names[address] = known.pod.workload if known.pod else None
-            elif reachable and self._allowance >= 1:
+            elif not self.error and self._allowance >= 1:
                 try:
                     names[address] = await self._ask(address, len(address) == primary, now)
-                    self.error = None
                 except UserError as error:
-                    self.error, reachable = error, False
+                    self.error = error
         while len(self._answers) > MOST_ADDRESSES:
             del self._answers[next(iter(self._answers))]
         return names
