@@ -6,7 +6,7 @@ import json
 
 import yaml
 
-from rescheduler.cluster.kinds import NAMESPACE, NODE, POD
+from rescheduler.cluster.kinds import NAMESPACE, NODE, POD, WEBHOOK_REGISTRATION
 from rescheduler.errors import UserError
 from rescheduler.kube.client import connect
 from rescheduler.sandbox import Prometheus, Sandbox, until
@@ -93,6 +93,8 @@ class Lab(Sandbox):
                 each["spec"]["template"]["spec"]["containers"][0]["image"] = image
             elif each["kind"] == "Deployment":
                 each["spec"]["replicas"] = 0
+        # A service that ran outside has left its URL there, which `apply` cannot replace.
+        await self.api.delete(WEBHOOK_REGISTRATION.path(name="rescheduler"))
         await self.add(*manifests)
         await self.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
