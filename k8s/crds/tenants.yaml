@@ -20,8 +20,14 @@ spec:
         - {name: Holds, type: number, jsonPath: .status.dominantShare}
         - {name: Entitled, type: number, jsonPath: .status.entitlement}
         - {name: Misplaced, type: integer, jsonPath: .status.misplacedPods}
+        - {name: Proposed, type: integer, jsonPath: .status.proposedMoves}
         - {name: State, type: string, jsonPath: '.status.conditions[?(@.type=="Valid")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Steers, type: boolean, jsonPath: .spec.steerNewPods, priority: 1}
+        - name: Message
+          type: string
+          jsonPath: '.status.conditions[?(@.type=="Valid")].message'
+          priority: 1
       schema:
         openAPIV3Schema:
           description: Namespaces that share an entitlement, weights, a move budget and a node pool.
@@ -45,9 +51,15 @@ spec:
                       additionalProperties: {type: string}
                     matchExpressions:
                       type: array
+                      maxItems: 64
                       items:
                         type: object
                         required: [key, operator]
+                        x-kubernetes-validations:
+                          - message: In and NotIn need values, and Exists and DoesNotExist take none
+                            rule: >-
+                              (self.operator in ['In', 'NotIn']) ==
+                              (has(self.values) && size(self.values) > 0)
                         properties:
                           key: {type: string}
                           operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
@@ -57,7 +69,9 @@ spec:
                 share:
                   description: Its entitlement, and its turns at moving, against other tenants'.
                   type: number
-                  minimum: 0.001
+                  # Against a whole number the API server rounds `minimum` down, and would admit 0.
+                  x-kubernetes-validations:
+                    - {message: must be at least 0.001, rule: self >= 0.001}
                   maximum: 100000
                   default: 1
                 priority:
@@ -99,6 +113,7 @@ spec:
                 steerNewPods:
                   description: Send each new pod to its best node as it is created.
                   type: boolean
+                  default: false
             status:
               type: object
               properties:
@@ -106,9 +121,16 @@ spec:
                 namespaces:
                   type: array
                   items: {type: string}
-                dominantShare: {type: number}
-                entitlement: {type: number}
-                misplacedPods: {type: integer}
+                dominantShare:
+                  description: The larger of its shares of the cluster's CPU and memory.
+                  type: number
+                entitlement:
+                  description: Its share over that of all tenants that run pods.
+                  type: number
+                misplacedPods:
+                  description: Pods that would be worth moving and have no Move yet.
+                  type: integer
+                proposedMoves: {type: integer, description: Moves that await approval.}
                 weights: &figures
                   type: object
                   additionalProperties: {type: number}

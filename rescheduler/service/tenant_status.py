@@ -1,6 +1,8 @@
 """Each Tenant's status, written only when it changes."""
 
+import logging
 import time
+from collections import Counter
 
 import msgspec
 
@@ -8,8 +10,10 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.moves import timestamp
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.tenants import Tenant
-from rescheduler.kube.client import Api, Json
+from rescheduler.kube.client import Api, ApiError, Json
 from rescheduler.placement.result import Plan, PlannedMove, TenantReport
+
+log = logging.getLogger(__name__)
 
 _DECISIONS_KEPT = 5
 _NAMESPACES_LISTED = 100
@@ -21,20 +25,34 @@ class TenantStatus:
         self._written: dict[str, Json] = {}
 
     async def publish(self, snapshot: Snapshot, plan: Plan) -> None:
-        written = {}
-        for report in plan.tenants:
-            if not report.declared:
-                continue
+        present = {tenant.uid for tenant in snapshot.tenants.values()}
+        self._written = {uid: each for uid, each in self._written.items() if uid in present}
+        proposed = Counter(
+            move.spec.tenant
+            for move in snapshot.moves.values()
+            if move.waiting and not move.spec.approved
+        )
+        for report in (report for report in plan.tenants if report.declared):
+            moves = [move for move in plan.moves if move.tenant == report.name]
             tenant = snapshot.tenants[report.name]
-            path = kinds.TENANT.path(name=tenant.name, subresource="status")
-            old = self._written.get(tenant.uid)
-            if old is None:
-                old = (await self._api.find(path) or {}).get("status") or {}
-            new = _status(tenant, report, [m for m in plan.moves if m.tenant == report.name], old)
-            if new != old:
-                await self._api.patch(path, [{"op": "add", "path": "/status", "value": new}])
-            self._written[tenant.uid] = written[tenant.uid] = new
-        self._written = written
+            try:
+                await self._write(tenant, report, moves, proposed[tenant.name])
+            except ApiError as error:
+                # One that was deleted during the cycle must not hold up the others.
+                if error.status != 404:
+                    log.warning("Cannot write the status of Tenant %s: %s", report.name, error)
+
+    async def _write(
+        self, tenant: Tenant, report: TenantReport, moves: list[PlannedMove], proposed: int
+    ) -> None:
+        path = kinds.TENANT.path(name=tenant.name, subresource="status")
+        old = self._written.get(tenant.uid)
+        if old is None:
+            old = (await self._api.get(path)).get("status") or {}
+        new = _status(tenant, report, moves, old) | {"proposedMoves": proposed}
+        if new != old:
+            await self._api.patch(path, [{"op": "add", "path": "/status", "value": new}])
+        self._written[tenant.uid] = new
 
 
 def _decision(move: PlannedMove) -> Json:
