@@ -25,6 +25,9 @@ from rescheduler.placement.workloads import Workload
 Choice = tuple[tuple[str, int], ...]
 
 _NODES_NAMED = 3
+# The most that a costlier node may weigh. Its score can match the best node's, and the scheduler's
+# own liking for empty nodes would then take the pod away from its peers.
+_FALLBACK_WEIGHT = 25
 # Replicas foreseen for each workload. A larger one goes round them again.
 _FEWEST_FORESEEN, _MOST_FORESEEN = 8, 32
 # Stands in for the workloads that a namespace does not have yet. No real one can have its name.
@@ -87,9 +90,10 @@ def _choose(board: Board, p: int) -> Choice:
     ranked = [*near[:_NODES_NAMED], *fitting[np.argsort(-gains[fitting])[:_NODES_NAMED]]]
     best, *others = list(dict.fromkeys(map(int, ranked)))[:_NODES_NAMED]
     top = max(float(arrays.scores[SCORE, best]), 1e-6)
-    choice = [
-        (n, min(max(round(100 * float(arrays.scores[SCORE, n]) / top), 1), 99)) for n in others
-    ]
+    choice = []
+    for n in others:
+        most = 99 if n in near else _FALLBACK_WEIGHT
+        choice.append((n, min(max(round(most * float(arrays.scores[SCORE, n]) / top), 1), most)))
     board.move(p, best, 0.0)
     return tuple((model.nodes[n], weight) for n, weight in [(best, 100), *choice])
 

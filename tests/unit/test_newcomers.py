@@ -45,7 +45,7 @@ def test_a_rollouts_pod_goes_beside_its_server():
     [choice] = placed(NODES, SERVER, rollout("a", 1), flows=FLOWS)
     assert choice[0] == ("f", 100)
     assert len(choice) == 3
-    assert all(1 <= weight < 100 for _, weight in choice[1:])
+    assert all(1 <= weight <= 25 for _, weight in choice[1:])
     assert firsts(placed(NODES, SERVER, rollout("a", 1))) != ["f"]
 
 
