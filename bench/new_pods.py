@@ -1,0 +1,82 @@
+"""Where opted-in new pods land in a large cluster: `python -m bench.new_pods`."""
+
+import argparse
+import asyncio
+import random
+import time
+from collections import Counter
+
+from bench.tenants import evictions
+from rescheduler.cluster import kinds, marks
+from rescheduler.sandbox import Sandbox
+from rescheduler.sandbox.objects import deployment, node
+from rescheduler.sandbox.service import Service, configure
+from tests.kit.cases import PIN
+from tests.kit.new_pods import STEERED, UNMOVED, foreseen, gated, roll_out
+from tests.kit.service import edit, eventually, flow, held_pods, quick, reaches, settled, tune
+
+BURST = 100
+
+
+async def trial(service, title, servers):
+    box, evicted = service.box, await evictions(service.box)
+    beside = 0
+    for client, home in servers.items():
+        [pod] = await roll_out(box, client)
+        beside += pod["spec"]["nodeName"] == home
+    began, app = time.monotonic(), next(iter(servers))
+    await edit(box, kinds.DEPLOYMENT, app, {"spec": {"replicas": BURST}})
+    pods = await settled(box, app, BURST)
+    seconds = time.monotonic() - began
+    counts = Counter(pod["spec"]["nodeName"] for pod in pods)
+    cells = (
+        title,
+        f"{beside} of {len(servers)}",
+        f"{await evictions(box) - evicted:.0f}",
+        sum(marks.PREFERRED in pod["metadata"].get("annotations", {}) for pod in pods),
+        max(counts.values()),
+        len(await held_pods(box)),
+        f"{seconds:.1f} s",
+    )
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    await edit(box, kinds.DEPLOYMENT, app, {"spec": {"replicas": 1}})
+    await settled(box, app, 1)
+
+
+async def measure(nodes, pairs):
+    names = [f"node-{i:04}" for i in range(nodes)]
+    drawn = random.Random(0).sample(names, 2 * pairs)
+    servers = {f"client-{i}": drawn[i] for i in range(pairs)}
+    print("| Steering | Beside its server | Evictions | Burst: steered | Most on a node ", end="")
+    print("| Left gated | All Ready |\n" + "|---" * 7 + "|")
+    async with Sandbox(prometheus=True) as box:
+        await box.install()
+        await box.add(map(node, names))
+        await box.add(
+            [deployment(f"server-{i}", [drawn[i]], annotations=PIN) for i in range(pairs)],
+            [deployment(f"client-{i}", [drawn[pairs + i]]) for i in range(pairs)],
+        )
+        await box.prometheus.load(flow(f"client-{i}", f"server-{i}", 50e6) for i in range(pairs))
+        config = UNMOVED | {"interval": "10s", "prometheus": {"url": box.prometheus.url}}
+        await configure(box, quick(**config))
+        async with Service(box) as service:
+            await reaches(service, "cross_node_bytes_per_second", lambda rate: rate > 0)
+            await trial(service, "not opted in", servers)
+            await box.add(STEERED)
+            await eventually(lambda: gated(box))
+            await trial(service, "`nominated`", servers)
+            await tune(service, **config, steering="preferred")
+            await eventually(lambda: foreseen(box, "client-0", servers["client-0"]))
+            await trial(service, "`preferred`", servers)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=500)
+    parser.add_argument("--pairs", type=int, default=20, help="of a client and its server")
+    options = parser.parse_args()
+    asyncio.run(measure(options.nodes, options.pairs))
+
+
+if __name__ == "__main__":
+    main()
