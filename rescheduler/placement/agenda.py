@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,20 @@ from rescheduler.placement.search import attempts, search
 _PASSING = {"moving", "young"}
 # How many waiting steps a later one may overtake.
 _OVERTAKEN = 40
+
+
+class Group(NamedTuple):
+    steps: list[Step]
+    # When one of its steps last started, or 0.
+    begun: float = 0.0
+
+
+def half_done(model: Model, groups: list[Group]) -> int:
+    """The count of groups up to the last that has begun but not ended, unless that is stuck."""
+    policy = model.policy
+    patience = policy.moves.timeout + policy.min_pod_age + policy.budgets.cooldown + policy.interval
+    since = max(model.now - 2 * patience, 0)
+    return max((count for count, group in enumerate(groups, 1) if group.begun > since), default=0)
 
 
 @contextmanager
@@ -39,7 +54,7 @@ def _settled(board: Board) -> Iterator[None]:
             place(board.arrays, p, node, shadow)
 
 
-def drafted(board: Board, found: Array) -> list[list[Step]]:
+def drafted(board: Board, found: Array) -> list[Group]:
     """A new long plan, or none if single moves do as well: those need no carrying."""
     policy = board.model.policy
     if policy.objective != "pack" and not attempts(board):
@@ -50,7 +65,7 @@ def drafted(board: Board, found: Array) -> list[list[Step]]:
     try:
         with _settled(board):
             beats_singles = search(board, policy.search.horizon, found)
-            return board.grouped(board.steps) if beats_singles else []
+            return list(map(Group, board.grouped(board.steps))) if beats_singles else []
     finally:
         model.movable = movable
 
@@ -63,14 +78,14 @@ def _stalled(model: Model, s: int) -> bool:
     return backoff > model.now or 0 in (budget.concurrent, budget.per_hour)
 
 
-def carried(board: Board, agenda: Agenda) -> list[list[Step]]:
+def carried(board: Board, agenda: Agenda) -> list[Group]:
     """The groups that still fit and still pay."""
     groups = []
     with _settled(board):
         for errands in agenda:
             start = len(board.steps)
             if all(_run(board, errand) for errand in errands) and board.profit(start) > 0:
-                groups.append(board.steps[start:])
+                groups.append(Group(board.steps[start:], errands[0].begun))
             else:
                 board.undo(start)
     return groups
@@ -98,21 +113,24 @@ def _run(board: Board, errand: Errand) -> bool:
 
 
 def start(
-    board: Board, allowance: Allowance, groups: list[list[Step]], refused: dict[int, Refusal]
-) -> list[list[Step]]:
-    """Makes the steps that can start now. Returns those that remain."""
+    board: Board,
+    allowance: Allowance,
+    groups: list[Group],
+    refused: dict[int, Refusal],
+    only: int,
+) -> list[Group]:
+    """Makes the steps that can start now, of `only` so many groups. Returns all that remains."""
     model = board.model
-    rest: list[list[Step]] = []
+    rest: list[Group] = []
     # Room on these nodes, and the order of these workloads' steps, is spoken for.
     spoken_for: set[object] = set()
     waiting = 0
-    for group in groups:
+    for g, group in enumerate(groups):
         left: list[Step] = []
-        for step in group:
+        for step in group.steps:
             p, workload = step.pod, model.shape(step.pod).workload
-            due = (
-                not left and waiting < _OVERTAKEN and spoken_for.isdisjoint((step.target, workload))
-            )
+            due = g < only and not left and waiting < _OVERTAKEN
+            due = due and spoken_for.isdisjoint((step.target, workload))
             due = due and model.movable[p] and model.node(p) == step.origin
             if due and (refusal := allowance.refusal(p, step.target)):
                 refused[p], due = refusal, False
@@ -125,11 +143,11 @@ def start(
                 spoken_for.update((step.target, workload))
                 waiting += 1
         if left:
-            rest.append(left)
+            rest.append(Group(left, model.now if len(left) < len(group.steps) else group.begun))
     return rest
 
 
-def written(board: Board, groups: list[list[Step]]) -> Agenda:
+def written(board: Board, groups: list[Group]) -> Agenda:
     model = board.model
     return tuple(
         tuple(
@@ -138,8 +156,9 @@ def written(board: Board, groups: list[list[Step]]) -> Agenda:
                 model.nodes[step.origin],
                 model.nodes[step.target],
                 model.shape(step.pod).identity,
+                group.begun,
             )
-            for step in group
+            for step in group.steps
         )
         for group in groups
     )

@@ -20,6 +20,8 @@ class Errand(NamedTuple):
     origin: str
     target: str
     pod: str = ""
+    # When an earlier step of its group last started, or 0.
+    begun: float = 0.0
 
 
 # Groups of steps that are still to be started, in order.

@@ -7,6 +7,7 @@ import numpy as np
 from rescheduler.cluster.snapshot import SOURCES, Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.placement import agenda, reasons, totals
+from rescheduler.placement.agenda import Group
 from rescheduler.placement.allowance import Allowance
 from rescheduler.placement.board import Board, Step
 from rescheduler.placement.history import Agenda, History
@@ -54,20 +55,13 @@ def cycle(snapshot: Snapshot, policy: Policy, history: History, now: float) -> C
     found = board.survey(board.model.judged, scored=True)
     allowance = Allowance(board.model)
     singles = Singles(board, allowance)
-    groups = agenda.carried(board, history.agenda)
-    running = any(move.running for move in snapshot.moves.values())
-    # Tenants with moves that pay by themselves take turns at those, and wait for no long plan.
-    needy = singles.tenants_in_need(found)
-    served = np.flatnonzero(singles.turns([step for group in groups for step in group]))
-    first = needy.difference(served.tolist()) if groups or len(needy) > 1 else set()
-    singles.run(None, found, first)
-    if not (groups or board.steps or (first and running) or allowance.halted()):
-        groups = agenda.drafted(board, found)
-    rest = agenda.start(board, allowance, groups, singles.refused)
-    # A single move could take room that the long plan counts on, so it waits while that advances.
-    if not board.steps and not (rest and running):
-        singles.run(None, found)
-    group_of = {step.pod: g for g, group in enumerate(groups) if len(group) > 1 for step in group}
+    groups, rest = _advance(board, found, allowance, singles)
+    group_of = {
+        step.pod: g
+        for g, group in enumerate(groups)
+        if len(group.steps) > 1
+        for step in group.steps
+    }
     steps = [
         (
             step,
@@ -80,6 +74,32 @@ def cycle(snapshot: Snapshot, policy: Policy, history: History, now: float) -> C
     remaining = agenda.written(board, rest)
     board.undo()
     return Cycle(_report(board, found, steps, singles.refused, waiting), remaining, board.model)
+
+
+def _advance(
+    board: Board, found: Array, allowance: Allowance, singles: Singles
+) -> tuple[list[Group], list[Group]]:
+    """Makes the cycle's moves. Returns the long plan's groups, and what is left of them.
+
+    A cycle makes single moves or steps of a long plan, never both, and no single move while a
+    group is half done: it could take the room that the group has made, or undo a step of it.
+    """
+    model = board.model
+    groups = agenda.carried(board, model.history.agenda)
+    half_done = agenda.half_done(model, groups)
+    running = any(move.running for move in model.census.snapshot.moves.values())
+    first = singles.owed_a_turn(found, [step for group in groups for step in group.steps])
+    if first and not half_done:
+        singles.run(None, found, first)
+        if board.steps or (running and not groups):
+            return groups, groups
+    if not groups and not allowance.halted():
+        groups = agenda.drafted(board, found)
+    only = half_done if first and half_done else len(groups)
+    rest = agenda.start(board, allowance, groups, singles.refused, only)
+    if not (board.steps or half_done or (rest and running)):
+        singles.run(None, found)
+    return groups, rest
 
 
 def _report(

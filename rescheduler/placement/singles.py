@@ -26,6 +26,21 @@ class Singles:
         worthwhile = self._model.movable & (found["gain"] > self._board.price)
         return set(np.unique(self._tenant[worthwhile]).tolist())
 
+    def owed_a_turn(self, found: Array, planned: list[Step]) -> set[int]:
+        """The tenants whose single moves come before a long plan, or before drafting one."""
+        needy = self.tenants_in_need(found)
+        served = np.flatnonzero(self.turns(planned)).tolist()
+        if not served:
+            return needy if len(needy) > 1 else set()
+        least = min(map(self._had, served))
+        return {t for t in needy.difference(served) if self._had(t) <= least}
+
+    def _had(self, t: int, more: int = 0) -> float:
+        """A tenant's recent turns, against its share."""
+        party = self._model.tenancy.parties[t]
+        earlier = self._allowance.turns_taken(party.name) if self._allowance else 0
+        return (earlier + more) / party.spec.share
+
     def turns(self, steps: list[Step]) -> Array:
         """[T] how many of the steps move each tenant's pods."""
         owners = self._tenant[[step.pod for step in steps]]
@@ -62,12 +77,9 @@ class Singles:
         owners = self._tenant[pods] if scarce else np.zeros(pods.size, int)
         heaps = {int(t): pods[owners == t] for t in np.unique(owners)}
         taken = self.turns(board.steps)
-        for t in heaps:
-            taken[t] += self._allowance.turns_taken(parties[t].name) if self._allowance else 0
 
         def turn(t: int) -> tuple[float, int, float, int]:
-            spec = parties[t].spec
-            return taken[t] / spec.share, -spec.priority, -found["gain"][heaps[t][0]], t
+            return self._had(t, taken[t]), -parties[t].spec.priority, -found["gain"][heaps[t][0]], t
 
         turns = sorted(map(turn, heaps))
         while turns and not self._spent(limit) and len(board.steps) != pause:

@@ -121,3 +121,11 @@ def test_bad_flags_name_the_cause(plan, dump, tmp_path, flags, words):
     result = plan(*flags)
     assert result.status != 0
     assert words in result.err
+
+
+def test_a_pod_that_is_barred_from_the_better_node_is_told_so(plan, dump):
+    tainted = node("b", taints=[{"key": "reserved", "effect": "NoSchedule"}])
+    printed = json.loads(plan("--snapshot", dump(node("a"), tainted, APPS), "-o", "json").out)
+    assert {(each["code"], each["reason"]) for each in printed["refused"]} == {
+        ("taint", "the better node b has a taint that it does not tolerate")
+    }

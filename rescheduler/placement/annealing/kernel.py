@@ -58,7 +58,7 @@ class Problem(NamedTuple):
     free: Array  # [N, R] int64
     gauges: Array  # [N, 3, 2] float64: load, exposure and scale of CPU and memory
     domain: Array  # [N, 3] int32
-    count: Array  # [G, D] int32
+    present: Array  # [G, D] int32: the pods of each group in each domain
     # The share of a plain Service's endpoints in a domain beyond which they earn nothing.
     ceiling: Array  # [D] float64: the domain's share of all nodes, or 1 if gathering is allowed
     toll: Array  # [3] float64
@@ -100,7 +100,7 @@ def _cost_in(m: Problem, g: int, level: int, d: int, others: int) -> float:
     x, saved = others * group["step"], 0.0
     for i in range(group["first_link"], group["end_link"]):
         link = m.links[i]
-        theirs = m.count[link["peer"], d]
+        theirs = m.present[link["peer"], d]
         if theirs:
             peer = m.groups[link["peer"]]
             y = theirs * peer["step"]
@@ -133,8 +133,8 @@ def _change(m: Problem, q: int, target: int) -> float:
     for level in range(3):
         here, there = m.domain[origin, level], m.domain[target, level]
         if here != there:
-            cost += _cost_in(m, g, level, there, m.count[g, there])
-            cost -= _cost_in(m, g, level, here, m.count[g, here] - 1)
+            cost += _cost_in(m, g, level, there, m.present[g, there])
+            cost -= _cost_in(m, g, level, here, m.present[g, here] - 1)
     return cost
 
 
@@ -159,8 +159,8 @@ def _shift(m: Problem, q: int, target: int) -> None:
         m.gauges[origin, 1, r] -= pod["exposure"][r]
         m.gauges[target, 1, r] += pod["exposure"][r]
     for level in range(3):
-        m.count[pod["group"], m.domain[origin, level]] -= 1
-        m.count[pod["group"], m.domain[target, level]] += 1
+        m.present[pod["group"], m.domain[origin, level]] -= 1
+        m.present[pod["group"], m.domain[target, level]] += 1
     m.seated[origin] -= 1
     last = m.seats[origin, m.seated[origin]]
     m.seats[origin, pod["seat"]] = last

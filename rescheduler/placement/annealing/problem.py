@@ -147,7 +147,7 @@ def cut_down(model: Model, seed: int) -> tuple[Problem, Array, Array]:
         free=np.ascontiguousarray(arrays.free[asked][:, nodes].T),
         gauges=np.ascontiguousarray(gauges),
         domain=np.ascontiguousarray(domain[nodes], np.int32),
-        count=count,
+        present=count,
         ceiling=np.ones_like(ceiling) if settings["gathering"] else ceiling,
         toll=settings["toll"].copy(),
         seats=seats,

@@ -103,7 +103,7 @@ class Route:
 
     def _step_aside(self, p: int, waiting: tuple[int, ...], for_good: bool) -> bool:
         need, target = self._need(p), self._goal[p]
-        roomy = (self._spare[need > 0] >= need[need > 0, None]).all(axis=0)
+        roomy = np.asarray((self._spare[need > 0] >= need[need > 0, None]).all(axis=0))
         roomy[target] = True
         for among in (roomy,) if for_good else (roomy, np.ones_like(roomy)):
             among[list(waiting)] = False

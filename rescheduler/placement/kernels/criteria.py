@@ -63,7 +63,7 @@ def local_costs(m: Arrays, s: int, start: int, end: int, only: int) -> None:
 
 @inner
 def fill_columns(m: Arrays, s: int, there: Array) -> None:
-    """columns[k, n] with a pod of shape s on node n. Where `there` [N], the sums already hold it."""
+    """columns[k, n] with a pod of shape s on node n. Where `there` [N], the sums hold it."""
     shape = m.shapes[s]
     tenant = m.tenants[shape["tenant"]]
     value = m.sums[0]

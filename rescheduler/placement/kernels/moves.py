@@ -33,6 +33,7 @@ FINDING = np.dtype(
 
 # A lazily refreshed gain is taken if it is this near the best that any other pod could have.
 _GOOD_ENOUGH = 0.97
+_NODE_BITS, _PER_MOVE, _COSTLIEST, _NONE = 18, 2.0**14, 2.0**30, np.int64(2**63 - 1)
 # Numba compiles a kernel anew for each literal and each width of integer that it is passed.
 _whole = cast(Callable[[Any], int], np.int64)
 _NO, _YES = cast(tuple[bool, bool], (np.bool_(False), np.bool_(True)))
@@ -54,15 +55,19 @@ def _totals(m: Arrays, p: int) -> None:
 
 @inner
 def _cheapest(m: Arrays, vetoed: bool) -> int:
-    total, veto = m.costs[a.TOTAL], m.veto
-    lowest = -NO_GAIN
+    """The cheapest node that is allowed, or else that is open but vetoed.
+
+    What a vetoed node would cost in broken rules is left out: that is the veto itself.
+    """
+    total, mending, veto = m.costs[a.TOTAL], m.costs[a.MENDING], m.veto
+    # The compiler vectorises the minimum of integers, so cost and node are packed into one.
+    lowest = _NONE
     for n in range(total.size):
-        cost = total[n] if (veto[n] != 0) == vetoed and veto[n] & a.CLOSED == 0 else -NO_GAIN
-        lowest = cost if cost < lowest else lowest
-    for n in range(total.size):
-        if total[n] == lowest and (veto[n] != 0) == vetoed and veto[n] & a.CLOSED == 0:
-            return n
-    return NOWHERE
+        cost = total[n] - mending[n] if vetoed else total[n]
+        packed = np.int64(min(max(cost, -_COSTLIEST), _COSTLIEST) * _PER_MOVE) << _NODE_BITS | n
+        wanted = ((veto[n] != 0) == vetoed) & (veto[n] & a.CLOSED == 0)
+        lowest = min(lowest, packed if wanted else _NONE)
+    return NOWHERE if lowest == _NONE else int(lowest & ((1 << _NODE_BITS) - 1))
 
 
 @inner
@@ -167,7 +172,8 @@ def sweep(m: Arrays, wanted: Array, scored: bool, found: Array) -> None:
             _totals(m, p)
             finding["gain"] = _best_gain(m, p)
             blocked = _cheapest(m, _YES)
-            finding["blocked"] = total[origin] - total[blocked] if blocked != NOWHERE else NO_GAIN
+            there = total[blocked] - m.costs[a.MENDING, blocked]
+            finding["blocked"] = total[origin] - there if blocked != NOWHERE else NO_GAIN
             finding["blocked_node"], finding["veto"] = blocked, m.veto[blocked]
             put(m, p, origin, _NOWHERE)
             m.costs[a.LOCAL, origin] = shared
