@@ -1,6 +1,7 @@
 """A snapshot and a config for the commands that only look: from dumps, or from a live cluster."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +35,8 @@ class Inputs(NamedTuple):
     snapshot: Snapshot
     policy: Policy
     warnings: list[str]
+    # The moment to plan for.
+    now: float
 
 
 def gather(sources: Sources, progress: Progress) -> Inputs:
@@ -47,13 +50,14 @@ def gather(sources: Sources, progress: Progress) -> Inputs:
 async def _gather(sources: Sources, policy: Policy | None, progress: Progress) -> Inputs:
     if sources.dumps:
         snapshot, warnings = _from_dumps(sources.dumps, progress)
-        return await _measured(Inputs(snapshot, policy or Policy(), warnings), sources, None)
+        inputs = Inputs(snapshot, policy or Policy(), warnings, time.time())
+        return await _measured(inputs, sources, None)
     async with connect(sources.kubeconfig, sources.context) as api:
         snapshot, warnings = await read_once(
             api, lambda kind, count: progress(f"Reading {kind.plural}: {count}")
         )
         policy = policy or await _installed_policy(api, warnings)
-        return await _measured(Inputs(snapshot, policy, warnings), sources, api)
+        return await _measured(Inputs(snapshot, policy, warnings, time.time()), sources, api)
 
 
 async def _installed_policy(api: Api, warnings: list[str]) -> Policy:
@@ -76,7 +80,7 @@ async def _measured(inputs: Inputs, sources: Sources, api: Api | None) -> Inputs
         policy.prometheus, policy.traffic.window, api
     )
     snapshot = replace(inputs.snapshot, traffic=traffic, usage=usage)
-    return Inputs(snapshot, policy, [*inputs.warnings, *more])
+    return Inputs(snapshot, policy, [*inputs.warnings, *more], inputs.now)
 
 
 def _from_dumps(paths: list[Path], progress: Progress) -> tuple[Snapshot, list[str]]:

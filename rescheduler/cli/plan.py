@@ -1,7 +1,6 @@
 """`rescheduler plan`."""
 
 import sys
-import time
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -47,21 +46,20 @@ def plan(
     """Show what would move and why. It changes nothing, and needs nothing installed."""
     import msgspec
 
-    from rescheduler.cli import inputs, tables
+    from rescheduler.cli import inputs, tables, terminal
     from rescheduler.placement import plan as planner
     from rescheduler.placement.history import History
 
     sources = inputs.Sources(kubeconfig, context, dumps(snapshot, more), config, traffic)
-    with tables.progress() as say:
-        taken, policy, warnings = inputs.gather(sources, say)
+    with terminal.progress() as say:
+        taken, policy, warnings, now = inputs.gather(sources, say)
         say("Planning (the first run also compiles, which takes half a minute)")
         history = History(taken.moves.values())
         result = planner.plan(
-            taken, policy, history, time.time(), until_stable=until_stable, max_moves=max_moves
+            taken, policy, history, now, until_stable=until_stable, max_moves=max_moves
         )
     result = msgspec.structs.replace(result, warnings=warnings + result.warnings)
-    for warning in result.warnings:
-        print(f"warning: {tables.printable(warning)}", file=sys.stderr)
+    terminal.warn(result.warnings)
     if output is Output.json:
         sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
     else:

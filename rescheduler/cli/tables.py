@@ -1,47 +1,14 @@
-"""Plans for the terminal. Names come from the cluster, so none is read as markup."""
+"""Plans for the terminal."""
 
-import shutil
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 
-from rich import box
-from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
+from rescheduler.cli.terminal import console, printable, table
 from rescheduler.placement.result import Plan, Refused, Totals
 from rescheduler.placement.totals import byte_rate
 
 _MOST_MOVES = 200
-
-
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def console() -> Console:
-    width = None if sys.stdout.isatty() else shutil.get_terminal_size((160, 0)).columns
-    return Console(markup=False, highlight=False, emoji=False, width=width)
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """A spinner on standard error, if that is a terminal."""
-    with Console(stderr=True).status("") as status:
-        yield lambda text: status.update(Text(printable(text)))
-
-
-def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
-    """A heading that starts with ">" is aligned right."""
-    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for heading in headings:
-        side = "right" if heading.startswith(">") else "left"
-        made.add_column(Text(heading.lstrip(">")), justify=side, overflow="fold")  # type: ignore[arg-type]
-    for row in rows:
-        made.add_row(*(Text(printable(str(cell))) for cell in row))
-    return made
 
 
 def totals_table(before: Totals, after: Totals) -> Table:

@@ -7,7 +7,7 @@ import yaml
 from msgspec.structs import replace
 from rich.console import Console
 
-from rescheduler.cli import tables
+from rescheduler.cli import tables, terminal
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
 from rescheduler.demo import shop
@@ -29,7 +29,7 @@ _BAR = 20
 
 
 async def show() -> None:
-    out = tables.console()
+    out = terminal.console()
     out.print("Fetching Kubernetes and Prometheus, and compiling the planner (first run only) ...")
     compiled = asyncio.create_task(in_background(warm_up))
     await locate("kube-apiserver")
@@ -92,7 +92,7 @@ def _report(out: Console, before: Plan, after: Plan, observer: Observer) -> None
         (old.node, old.zone, bar(old.cpu), bar(new.cpu))
         for old, new in zip(before.before.nodes, after.before.nodes, strict=True)
     )
-    out.print("", tables.table(("Node", "Zone", "CPU before", "CPU after"), rows))
+    out.print("", terminal.table(("Node", "Zone", "CPU before", "CPU after"), rows))
     out.print("", tables.totals_table(before.before, after.before))
     lowest = min(observer.fewest, key=lambda app: observer.fewest[app] / observer.at_first[app])
     out.print(
