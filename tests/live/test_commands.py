@@ -9,7 +9,7 @@ import sys
 from rescheduler.sandbox.objects import deployment, node
 from tests.kit.cases import account, binding, role
 
-KINDS = "nodes,namespaces,pods,deployments,replicasets,statefulsets,services,pdb"
+KINDS = "nodes,namespaces,pods,deployments,replicasets,statefulsets,services,pdb,networkpolicies"
 
 
 async def rescheduler(*arguments, **environment):
@@ -24,7 +24,8 @@ async def rescheduler(*arguments, **environment):
 
 
 async def reader(box, *resources):
-    rule = {"apiGroups": ["", "apps", "policy"], "resources": list(resources), "verbs": ["list"]}
+    groups = ["", "apps", "policy", "networking.k8s.io"]
+    rule = {"apiGroups": groups, "resources": list(resources), "verbs": ["list"]}
     granted = role("reader", rule)
     subject = {"apiVersion": "v1", "kind": "ServiceAccount"}
     subject["metadata"] = {"name": "reader", "namespace": "default"}
@@ -64,8 +65,8 @@ async def test_the_demo_mends_its_shop_and_leaves_the_users_kubeconfig_alone(tmp
     (kubeconfig := tmp_path / "kubeconfig").write_text("not even YAML: [")
     status, out, err = await rescheduler("demo", KUBECONFIG=str(kubeconfig), TMPDIR=str(tmp_path))
     assert status == 0, err
-    before, after = re.search(r"Traffic across zones +([\d.]+) MB/s +([\d.]+) \w?B/s", out).groups()
-    assert float(after) < float(before) / 10
+    before, after, unit = re.search(r"across zones +([\d.]+) MB/s +([\d.]+) (\w?)B/s", out).groups()
+    assert float(after) * {"M": 1, "k": 1e-3, "": 1e-6}[unit] < float(before) / 10
     assert re.search(r"serving at any moment: (\d) of \1", out)
     assert kubeconfig.read_text() == "not even YAML: ["
     assert not list(tmp_path.glob("rescheduler-sandbox-*"))
