@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -9,13 +10,23 @@ import yaml
 from msgspec import inspect
 
 from rescheduler.config.policy import Policy
+from rescheduler.config.values import decimal_point
 from rescheduler.errors import UserError
 
 CONFIG_MAP_KEY = "config.yaml"
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, where YAML would let the last one win in silence."""
+    """Leaves values as text, and refuses a repeated key, where the last would win in silence.
+
+    The key's type says what a value means. YAML's own guess makes 8 of `010`, and false of the
+    namespace `no`.
+    """
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
@@ -31,16 +42,12 @@ class _Loader(yaml.SafeLoader):
 def parse_policy(text: str, source: str) -> Policy:
     """Takes the config itself, or a manifest that holds it in a ConfigMap."""
     documents = _documents(text, source)
-    if manifests := [each for each in documents if "kind" in each]:
-        found = [each.get("data") for each in manifests if each["kind"] == "ConfigMap"]
-        holders = [data for data in found if isinstance(data, dict)]
-        holders = [data for data in holders if CONFIG_MAP_KEY in data] or holders
-        if len(holders) != 1 or len(manifests) != len(documents):
-            raise UserError(f"{source}: give the config, or one ConfigMap with {CONFIG_MAP_KEY}")
-        return policy_from_data(holders[0], source)
-    if len(documents) > 1:
-        raise UserError(f"{source} has {len(documents)} YAML documents: join them into one")
-    document = _checked(documents[0] if documents else {}, inspect.type_info(Policy), "", source)
+    if any("kind" in each for each in documents):
+        return policy_from_data(_config_map(documents, source), source)
+    joined: dict[Any, Any] = {}
+    for each in documents:
+        joined = _joined(joined, each, "", source)
+    document = _checked(joined, inspect.type_info(Policy), "", source)
     try:
         return msgspec.convert(document, Policy, strict=False, dec_hook=lambda to, v: to.parse(v))
     except msgspec.ValidationError as error:
@@ -53,10 +60,51 @@ def policy_from_data(data: dict[str, Any], source: str) -> Policy:
     """From the `data` of a ConfigMap."""
     if CONFIG_MAP_KEY not in data and len(data) != 1:
         raise UserError(f"{source} has no {CONFIG_MAP_KEY}: put the config under that key")
-    return parse_policy(str(data.get(CONFIG_MAP_KEY, next(iter(data.values())))), source)
+    text = data.get(CONFIG_MAP_KEY, next(iter(data.values())))
+    # Without its `|`, the config is part of the manifest's own YAML.
+    return parse_policy(text if isinstance(text, str) else yaml.safe_dump(text), source)
+
+
+def _config_map(manifests: list[dict[Any, Any]], source: str) -> dict[str, Any]:
+    """The `data` of ours, among whatever else a manifest or `kubectl get` has."""
+    listed = (
+        each["items"] if isinstance(each.get("items"), list) else [each] for each in manifests
+    )
+    objects = [each for items in listed for each in items if isinstance(each, dict)]
+    if any(each.get("kind") == "DeschedulerPolicy" for each in objects):
+        raise UserError(
+            f"{source} is a descheduler policy: docs/descheduler.md translates its keys"
+        )
+    maps = [o for o in objects if o.get("kind") == "ConfigMap" and isinstance(o.get("data"), dict)]
+    maps = [each for each in maps if CONFIG_MAP_KEY in each["data"]] or maps
+    maps = [each for each in maps if _name(each) == "rescheduler"] or maps
+    if len(maps) != 1 or not all("kind" in each for each in manifests):
+        raise UserError(f"{source}: give the config, or one ConfigMap with {CONFIG_MAP_KEY}")
+    return dict(maps[0]["data"])
+
+
+def _name(manifest: dict[Any, Any]) -> object:
+    metadata = manifest.get("metadata")
+    return metadata.get("name") if isinstance(metadata, dict) else None
+
+
+def _joined(one: Any, other: Any, path: str, source: str) -> Any:
+    """Several documents are one config, as long as they do not disagree."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one | {
+            key: _joined(one.get(key), value, f"{path}.{key}".lstrip("."), source)
+            for key, value in other.items()
+        }
+    if one is not None and other is not None and one != other:
+        raise UserError(f"{source}: {path} has different values in two YAML documents: remove one")
+    return other if one is None else one
 
 
 def _documents(text: str, source: str) -> list[dict[Any, Any]]:
+    # YAML takes JSON too, unless it is indented with tabs.
+    with suppress(msgspec.DecodeError, RecursionError):
+        msgspec.json.decode(text)
+        text = text.replace("\t", " ")
     try:
         documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
     except yaml.MarkedYAMLError as error:
@@ -81,6 +129,11 @@ def _unseen(text: str, line: int) -> str:
 
 def _checked(value: Any, expected: inspect.Type, path: str, source: str) -> Any:
     """Finds unknown keys and choices, which deserve a suggestion, and drops empty keys."""
+    if isinstance(value, str):
+        try:
+            value = _typed(value, expected)
+        except ValueError as error:
+            raise UserError(f"{source}: {path}: {error}") from None
     if isinstance(expected, inspect.LiteralType) and value not in expected.values:
         choices = ", ".join(map(str, expected.values))
         problem = "it is empty" if value is None else f"{value!r} is not a choice"
@@ -103,7 +156,21 @@ def _checked(value: Any, expected: inspect.Type, path: str, source: str) -> Any:
     }
 
 
+def _typed(text: str, expected: inspect.Type) -> Any:
+    """Text that does not read as its type is left for msgspec to refuse."""
+    if isinstance(expected, inspect.BoolType):
+        return _Loader.bool_values.get(text.strip().lower(), text)
+    if isinstance(expected, inspect.FloatType | inspect.IntType):
+        with_point = decimal_point(text)
+        with suppress(ValueError):
+            number = float(with_point)
+            return int(number) if number.is_integer() else number
+    return text
+
+
 def _hint(key: object, prefix: str, known: dict[str, inspect.Type]) -> str:
+    if str(key)[:1].isdigit():
+        return "between { and } a comma ends a value, so write decimals with a point"
     names = {name.lower(): name for name in known}
     for name, section in known.items():
         if isinstance(section, inspect.StructType):

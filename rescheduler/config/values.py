@@ -12,8 +12,18 @@ Number = Annotated[float, Meta(ge=0, le=1e9)]
 Count = Annotated[int, Meta(ge=0, le=1_000_000_000)]
 
 _SECONDS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
-_SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|[dhms])\s*")
-_RATE = re.compile(r"(\d+(?:\.\d+)?(?:e\+?\d\d?)?)\s*(?:([kKMG])(i?))?(?:B(?:/s)?)?")
+_SPAN = re.compile(r"(\d*\.?\d+)\s*(ms|[dhms])\s*")
+_RATE = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE]\+?\d\d?)?)\s*(?:([kKMGT])(i?))?(?:B(?:/s)?)?")
+
+
+def decimal_point(value: Any) -> str:
+    """A number's text, with any decimal comma as a point."""
+    text = str(value).strip()
+    if re.match(r"[1-9]\d{0,2},\d{3}(?!\d)", text):
+        raise ValueError(
+            f"the comma in {text!r} may mark decimals or thousands: write a point, or no comma"
+        )
+    return re.sub(r"(?<=\d),(?=\d)", ".", text)
 
 
 class Section(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -25,7 +35,7 @@ class Duration(float):
 
     @classmethod
     def parse(cls, value: Any) -> Self:
-        text = str(value).strip()
+        text = decimal_point(value)
         if text != "0" and (not text or _SPAN.sub("", text)):
             raise ValueError(f"{value!r} is not a duration: give a unit, as in 90s, 10m or 1h30m")
         seconds = sum(float(count) * _SECONDS[unit] for count, unit in _SPAN.findall(text))
@@ -39,10 +49,10 @@ class ByteRate(float):
 
     @classmethod
     def parse(cls, value: Any) -> Self:
-        found = _RATE.fullmatch(str(value).strip())
+        found = _RATE.fullmatch(decimal_point(value))
         if not found or float(found[1]) == 0:
             raise ValueError(f"{value!r} is not a byte rate above 0: write it as in 5MB/s")
-        power = " KMG".index((found[2] or " ").upper())
+        power = " KMGT".index((found[2] or " ").upper())
         return cls(float(found[1]) * (1024 if found[3] else 1000) ** power)
 
 
@@ -51,7 +61,7 @@ class Limit(str):
 
     @classmethod
     def parse(cls, value: Any) -> Self:
-        text = str(value).replace(" ", "")
+        text = decimal_point(value).replace(" ", "")
         found = re.fullmatch(r"(\d{1,9})|(\d+(?:\.\d+)?)%", text)
         if not found or float(found[2] or 0) > 100:
             raise ValueError(f"{value!r} is not a limit: give a count, or 0% to 100%")

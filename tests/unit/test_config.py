@@ -48,6 +48,13 @@ def test_the_same_document_works_in_a_config_map():
         policy_from_data({"mode": "observe", "interval": "5s"}, "f")
 
 
+def test_text_is_kept_as_it_was_typed():
+    text = "scope: {namespaces: [no, 2024, 010], podSelector: {matchLabels: {v: 1.10, on: true}}}"
+    scope = parse_policy(text, "f").scope
+    assert scope.namespaces == ("no", "2024", "010")
+    assert scope.pod_selector.match_labels == {"v": "1.10", "on": "true"}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -57,24 +64,25 @@ def test_the_same_document_works_in_a_config_map():
         ("perHour: 5", "did you mean perHour, under budgets?"),
         ("traffic.weight: 1", "did you mean weight, under traffic?"),
         ("allow: {zzz: true}", "the keys here are localStorage, statefulSets, gathering"),
-        ("mode: off", "mode: False is not a choice: use one of approve, auto, observe"),
+        ("mode: off", "mode: 'off' is not a choice: use one of approve, auto, observe"),
         ("mode:", "mode: it is empty: use one of"),
-        ("interval: 60", "interval: 60 is not a duration: give a unit"),
+        ("interval: 60", "interval: '60' is not a duration: give a unit"),
         ("interval: -5s", "interval: '-5s' is not a duration"),
         ("interval: 0s", "interval must be at least 100ms"),
         ("surge: sometimes", "surge: give true or false"),
         ("movePrice: 0", "movePrice: give a number >= 0.01"),
-        ("movePrice: 1,5", "movePrice: give a number"),
+        ("movePrice: 1,500", "movePrice: the comma in '1,500' may mark decimals or thousands"),
+        ("traffic: {weight: 0,5}", "traffic.5 is not a key: between { and } a comma ends a value"),
         ("weights: {cpu: -1}", "weights.cpu: give a number >= 0"),
         ("weights: {cpu: .nan}", "weights.cpu: give a number"),
         ("weights: {cpu: .inf}", "weights.cpu: give a number"),
         ("weights: {cpu: true}", "weights.cpu: give a number"),
         ("weights: [1, 2]", "weights: give keys with values, not a list"),
         ("scope: {namespaces: shop}", "scope.namespaces: give a list"),
-        ("scope: {podSelector: {matchLabels: {live: true}}}", "give text, not true or false"),
+        ("scope: {podSelector: {matchLabels: {live: [a]}}}", "give text, not a list"),
         ("scope: {podSelector: {matchExpressions: [{key: a, operator: In}]}}", "need values"),
         ("budgets: {concurrent: 150%}", "budgets.concurrent: '150%' is not a limit"),
-        ("budgets: {perNode: -1}", "budgets.perNode: -1 is not a limit"),
+        ("budgets: {perNode: -1}", "budgets.perNode: '-1' is not a limit"),
         ("budgets: {perHour: 1.5}", "budgets.perHour: give a whole number"),
         ("budgets: {timeZone: Mars/Olympus}", "timeZone 'Mars/Olympus' is unknown"),
         ("budgets: {timeZone: Europe}", "timeZone 'Europe' is unknown"),
@@ -89,10 +97,17 @@ def test_the_same_document_works_in_a_config_map():
         ("mode: auto\nmode: observe", "line 2: not valid YAML: the key mode is set twice"),
         ("weights:\n\tcpu: 1", "line 2: not valid YAML: there is a tab"),
         ("mode:\xa0auto\nsurge: true", "there is a no-break space"),
-        ("mode: auto\n---\nsurge: true", "2 YAML documents"),
+        ("mode: auto\n---\nmode: observe", "mode has different values in two YAML documents"),
+        ("moves: {soak: 1s}\n---\nmoves: {soak: 2s}", "moves.soak has different values"),
+        ('{"mode": "observe", "mode": "auto"}', "the key mode is set twice"),
+        ("Our settings\nmode: auto", "line 2: not valid YAML"),
         ("mode=observe", "the config must be keys with values"),
         ("kind: Deployment", "give the config, or one ConfigMap"),
-        ("kind: DeschedulerPolicy\n---\nmode: auto", "give the config, or one ConfigMap"),
+        (
+            config_map({"config.yaml": "{}"}) + "---\nmode: auto",
+            "give the config, or one ConfigMap",
+        ),
+        (config_map({"policy.yaml": "kind: DeschedulerPolicy"}), "is a descheduler policy"),
     ],
 )
 def test_an_error_names_the_file_the_key_and_the_remedy(text, message):
@@ -116,7 +131,8 @@ def test_durations(text, seconds):
 
 
 @pytest.mark.parametrize(
-    ("text", "rate"), [("5MB/s", 5e6), ("1.5 kB/s", 1500), ("2Mi", 2**21), (1000, 1000)]
+    ("text", "rate"),
+    [("5MB/s", 5e6), ("1,5 kB/s", 1500), ("2Mi", 2**21), (1000, 1000), (".5G", 5e8), ("5E6", 5e6)],
 )
 def test_byte_rates(text, rate):
     assert ByteRate.parse(text) == rate
