@@ -1,0 +1,103 @@
+"""The manual's links lead somewhere, and its config keys are those of the code."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+from msgspec import inspect
+
+from rescheduler.config.parse import parse_policy
+from rescheduler.config.policy import Policy
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+CONFIGURATION = ROOT / "docs" / "configuration.md"
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text("utf-8"))
+
+
+def anchors(page):
+    """As GitHub makes them of the headings."""
+    parsed, seen = tokens(page), Counter()
+    for opening, heading in pairwise(parsed):
+        if opening.type == "heading_open":
+            words = "".join(child.content for child in heading.children).lower()
+            slug = re.sub(r"[^\w -]", "", words).replace(" ", "-")
+            yield f"{slug}-{seen[slug]}" if seen[slug] else slug
+            seen[slug] += 1
+
+
+def links(page):
+    for token in tokens(page):
+        for part in (token, *(token.children or ())):
+            if part.type in ("html_block", "html_inline"):
+                yield from re.findall(r'(?:href|src)="([^"]*)"', part.content)
+            elif link := part.attrGet("href") or part.attrGet("src"):
+                yield link
+
+
+def broken_links(page):
+    for link in links(page):
+        address = urlsplit(link)
+        if not address.scheme:
+            target = page.parent / unquote(address.path) if address.path else page
+            anchor = unquote(address.fragment) if target.suffix == ".md" else ""
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                yield link
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_relative_link_and_anchor_resolves(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_broken_link_is_found(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "# The `run` flag, again\n[a](#the-run-flag-again) [b](page.md#gone) ![c](gone.png)\n"
+        "`[d](code.md)` [e](https://example.com/#x)\n\n|x|\n|-|\n|[f](gone.md)|\n"
+    )
+    assert list(broken_links(page)) == ["page.md#gone", "gone.png", "gone.md"]
+
+
+def keys(section, prefix=""):
+    for field in section.fields:
+        if isinstance(field.type, inspect.StructType):
+            yield from keys(field.type, f"{prefix}{field.encode_name}.")
+        else:
+            yield prefix + field.encode_name, field.type
+
+
+KEYS = dict(keys(inspect.type_info(Policy)))
+# Key, default, and meaning.
+ROWS = re.findall(r"^\| `([\w.]+)` \| `(.*?)` \| (.*) \|$", CONFIGURATION.read_text(), re.MULTILINE)
+
+
+def test_the_configuration_page_has_each_key_once():
+    assert sorted(key for key, _, _ in ROWS) == sorted(KEYS)
+
+
+def test_the_configuration_page_has_the_defaults_and_the_choices():
+    for key, default, meaning in ROWS:
+        text = default
+        for name in reversed(key.split(".")):
+            text = f"{{{name}: {text}}}"
+        assert parse_policy(text, key) == Policy(), key
+        choices = KEYS[key].values if isinstance(KEYS[key], inspect.LiteralType) else ()
+        assert [each for each in choices if f"`{each}`" not in meaning] == [], key
+
+
+@pytest.mark.parametrize("name", ["configuration.md", "descheduler.md"])
+def test_the_examples_are_valid_configs(name):
+    examples = [each.content for each in tokens(ROOT / "docs" / name) if each.info == "yaml"]
+    ours = [text for text in examples if "kind" not in yaml.safe_load(text)]
+    assert ours
+    for text in ours:
+        assert parse_policy(text, name) != Policy()
