@@ -1,5 +1,6 @@
 """`rescheduler plan`."""
 
+import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from rescheduler.cli.options import Config, Context, Kubeconfig, TrafficFile
+from rescheduler.errors import UserError
 
 Snapshots = Annotated[
     list[Path] | None,
@@ -41,7 +43,12 @@ def plan(
     max_moves: Annotated[
         int | None, Option(metavar="N", min=0, help="The best use of N moves.")
     ] = None,
-    output: Annotated[Output, Option("--output", "-o")] = Output.table,
+    output: Annotated[
+        Output, Option("--output", "-o", help="What goes to standard output.")
+    ] = Output.table,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write the plan as one web page.")
+    ] = None,
 ) -> None:
     """Show what would move and why. It changes nothing, and needs nothing installed."""
     import msgspec
@@ -49,18 +56,50 @@ def plan(
     from rescheduler.cli import inputs, tables, terminal
     from rescheduler.placement import plan as planner
     from rescheduler.placement.history import History
+    from rescheduler.report.page import page
 
     sources = inputs.Sources(kubeconfig, context, dumps(snapshot, more), config, traffic)
+    whole = until_stable or max_moves is not None
+    if report:
+        _check_report(report, [*sources.dumps, kubeconfig, config, traffic])
     with terminal.progress() as say:
         taken, policy, warnings, now = inputs.gather(sources, say)
-        say("Planning (the first run also compiles, which takes half a minute)")
+        say(f"Planning for {len(taken.pods):,} pods (a first run also compiles, for a minute)")
         history = History(taken.moves.values())
         result = planner.plan(
             taken, policy, history, now, until_stable=until_stable, max_moves=max_moves
         )
-    result = msgspec.structs.replace(result, warnings=warnings + result.warnings)
+        result = msgspec.structs.replace(result, warnings=warnings + result.warnings)
+        # First, so that a reader who closes the pipe early, as `head` does, still gets it.
+        if report:
+            say("Writing the report")
+            files = ", ".join(path.name for path in sources.dumps)
+            source = files or (f"the context {context}" if context else "the live cluster")
+            html = page(result, taken, source=terminal.printable(source), now=now, whole=whole)
+            _write_report(report, html)
     terminal.warn(result.warnings)
     if output is Output.json:
         sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
     else:
-        tables.print_plan(result, whole=until_stable or max_moves is not None)
+        tables.print_plan(result, whole=whole)
+    if report:
+        print(f"The report is in {terminal.printable(str(report))}", file=sys.stderr)
+
+
+def _check_report(report: Path, read: list[Path | None]) -> None:
+    """Before the planning, which may take minutes."""
+    if os.path.isdir(report):
+        raise UserError(f"report {report} is a directory: name a file, as in {report}/plan.html")
+    if not os.path.isdir(report.parent):
+        raise UserError(f"report {report}: there is no directory {report.parent}; create it")
+    if os.path.realpath(report) in (os.path.realpath(path) for path in read if path):
+        raise UserError(f"report {report} is also an input, and would be lost: name another file")
+
+
+def _write_report(report: Path, html: str) -> None:
+    try:
+        report.write_text(html, "utf-8")
+    except OSError as error:
+        raise UserError(
+            f"report {report} cannot be written ({error.strerror}): name another file"
+        ) from None

@@ -1,0 +1,71 @@
+// The headline and the totals, and the order of the page.
+
+const tile = (title, value, note, mood) =>
+  el("div", { class: "tile" }, soft(title), el("strong", { class: mood }, value), soft(note));
+
+// `better` is 1 where more is better, -1 where less is, and 0 where that depends on the objective.
+function changeTile(title, [before, after], format, better) {
+  if (format(before) === format(after)) return tile(title, format(after), "unchanged");
+  const mood = better && (Math.sign(after - before) === better ? "good" : "bad");
+  return tile(title, format(after), `from ${format(before)}`, mood || undefined);
+}
+
+function savingTile() {
+  const { monthlySaving: saving, before, after } = plan;
+  if (saving === null) return tile("Monthly saving", "–", "set traffic.pricePerGB");
+  const note = `${money(before.monthlyCost)} → ${money(after.monthlyCost)} a month`;
+  if (saving <= -0.005) return tile("Added monthly cost", money(-saving), note, "bad");
+  return tile("Monthly saving", money(Math.abs(saving)), note, saving >= 0.005 ? "good" : undefined);
+}
+
+function tiles() {
+  const both = (key) => [plan.before[key], plan.after[key]];
+  const peak = (resource) => [0, 1].map((side) => largest(plan.nodes.map((node) => node[resource][side])));
+  const [emptyBefore, emptyAfter] = both("emptyNodes");
+  // A plan that empties nodes makes the others busier on purpose.
+  const spreading = emptyAfter > emptyBefore ? 0 : 1;
+  const talks = plan.before.bytes > 0;
+  return el("div", { class: "tiles" },
+    changeTile("Busiest node, CPU", peak("cpu"), percent, -spreading),
+    !(talks && zoned) && changeTile("Busiest node, memory", peak("memory"), percent, -spreading),
+    changeTile("Evenness of CPU", both("evenness"), hundredths, spreading),
+    emptyAfter !== emptyBefore && changeTile("Empty nodes", both("emptyNodes"), whole, 1 - spreading),
+    talks && changeTile("Traffic across nodes", both("crossNodeBytes"), rate, -1),
+    talks && (zoned
+      ? [changeTile("Traffic across zones", both("crossZoneBytes"), rate, -1), savingTile()]
+      : changeTile("Local share of traffic", both("localShare"), finePercent, 1)));
+}
+
+function header() {
+  const count = counted(moves.length, "move");
+  const headline = moves.length ? (plan.whole ? `A plan of ${count}` : `${count} in the next cycle`) : "Nothing moves";
+  const links = { nodes: "Nodes", traffic: "Traffic", tenants: "Tenants", moves: "Moves", refusals: "Pods that stay" };
+  const where = counted(plan.nodes.length, "node") + (zoned ? ` in ${plan.zones.length} zones` : "");
+  document.title = `${headline} · rescheduler`;
+  return el("header", {},
+    el("div", { class: "masthead" },
+      el("span", { class: "brand" }, "rescheduler plan"),
+      el("nav", {}, Object.entries(links).map(([id, name]) => el("a", { href: `#${id}` }, name)))),
+    el("h1", {}, headline),
+    el("p", { class: "soft" },
+      `${counted(plan.scored, "pod")} scored on ${where}; ${whole(plan.misplaced)} misplaced. `,
+      `From ${plan.source}, ${plan.made}. Nothing was changed.`,
+      !plan.whole && moves.length > 0 && " Add --until-stable for the whole sequence."));
+}
+
+const notes = (id, title, lines) =>
+  lines.length > 0 && card(id, title, "", "", el("ul", {}, lines.map((line) => el("li", {}, line))));
+
+fill(document.querySelector("main"),
+  header(),
+  notes("warnings", "Warnings", plan.warnings),
+  tiles(),
+  el("div", { class: "side-by-side" }, loadCard(), gainCard()),
+  zoned && plan.traffic.count > 0 && zoneTrafficCard(),
+  trafficCard(),
+  notes("advice", "What routing would save", plan.advice),
+  zoned && zonesCard(),
+  nodesCard(),
+  tenantsCard(),
+  movesCard(),
+  refusalsCard());

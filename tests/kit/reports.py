@@ -1,0 +1,112 @@
+"""Clusters to make reports of, and the real command that makes them."""
+
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from bench import m3_data
+from rescheduler.demo import shop
+from rescheduler.sandbox import objects
+from rescheduler.sandbox.box import shipped
+from tests.kit import cases
+
+# What a page, a terminal, a template or rich would act on if it were not kept as text.
+MARKUP = "</script><img src=x><!--[bold]$style&amp;\x1b[2J\u202e"
+
+
+class Case(NamedTuple):
+    objects: list
+    # (client, server, bytes per second), each end as namespace/name.
+    flows: list = ()
+    config: str = "traffic: {pricePerGB: 0.02}"
+    flags: tuple = ("--until-stable",)
+
+
+class Report(NamedTuple):
+    path: Path
+    plan: dict
+
+
+def arguments(folder, case):
+    """Writes the case's files, and returns the flags of `plan` for them."""
+    dump, config, traffic = (folder / name for name in ("cluster.json", "config.yaml", "flows.csv"))
+    dump.write_text(json.dumps({"kind": "List", "items": objects.flatten(case.objects)}))
+    config.write_text(case.config)
+    flags = ["--snapshot", dump, "--config", config, *case.flags]
+    if case.flows:
+        rows = [("source", "destination", "bytes_per_second"), *case.flows]
+        traffic.write_text("".join(f"{a},{b},{rate}\n" for a, b, rate in rows))
+        flags += ["--traffic", traffic]
+    return flags
+
+
+def write(folder, case):
+    path = folder / "report.html"
+    command = [sys.executable, "-m", "rescheduler", "plan", "-o", "json", "--report", path]
+    done = subprocess.run([*command, *arguments(folder, case)], capture_output=True, check=False)
+    assert done.returncode == 0, done.stderr.decode()
+    return Report(path, json.loads(done.stdout))
+
+
+def demo():
+    made = shop.cluster()
+    replicas = {
+        (each["metadata"]["namespace"], each["metadata"]["name"]): each["spec"]["replicas"]
+        for each in made
+        if each["kind"] == "Deployment"
+    }
+    # A dump has the status that the demo's control plane would write.
+    budgets = [
+        objects.disruption_budget(name, namespace, min_available=1, healthy=count)
+        for (namespace, name), count in replicas.items()
+    ]
+    namespaces = [objects.namespace(name) for name in sorted({name for name, _ in replicas})]
+    ends = ("{source_namespace}/{source}", "{destination_namespace}/{destination}")
+    flows = [(*(end.format(**each.labels) for end in ends), each.rate) for each in shop.traffic()]
+    rest = [each for each in made if each["kind"] != "PodDisruptionBudget"]
+    return Case([namespaces, rest, budgets], flows)
+
+
+def m3(path):
+    made, flows = m3_data.load(path)
+    flows = [(f"default/{client}", f"default/{server}", rate) for client, server, rate in flows]
+    config = (shipped("config") / "traffic-first.yaml").read_text()
+    return Case(made, flows, config, ("--max-moves", "1200"))
+
+
+def five_thousand_nodes():
+    """In nine zones, with names as long as a cloud's, and a tenth of the nodes still empty."""
+    rng = random.Random(1)
+    names = [f"ip-10-{n % 9}-{n // 250}-{n % 250}.eu-west-1.compute.internal" for n in range(5000)]
+    made = [objects.node(name, 8, "32Gi", zone=f"zone-{n % 9}") for n, name in enumerate(names)]
+    slots = [name for name in names[:4500] for _ in range(rng.randint(1, 6))]
+    rng.shuffle(slots)
+    apps = []
+    while len(slots) >= 8:
+        name, team = f"service-{len(apps)}", f"team-{int(rng.paretovariate(0.7)) % 60}"
+        on = [slots.pop() for _ in range(rng.randint(1, 8))]
+        pinned = cases.PIN if len(apps) % 6 == 0 else None
+        size = f"{rng.choice((500, 1000, 1250))}m", f"{rng.choice((1, 2, 4))}Gi"
+        made += objects.deployment(name, on, team, *size, annotations=pinned)
+        made.append(objects.service(name, team, trafficDistribution="PreferSameZone"))
+        apps.append(f"{team}/{name}")
+    flows = [(*rng.sample(apps, 2), round(rng.lognormvariate(13, 1.6))) for _ in range(5500)]
+    config = "traffic: {pricePerGB: 0.02}\nsearch: {effort: 0}"
+    return Case(made, flows, config, ("--max-moves", "3000"))
+
+
+def hostile():
+    """Markup in a node, a zone, a tenant, a pod, a reason and a warning."""
+    crowded, empty = f"a{MARKUP}", f"b{MARKUP}"
+    apps = [objects.deployment(name, [crowded], cpu=1) for name in ("client", f"app{MARKUP}")]
+    made = [
+        objects.node(crowded, zone=f"x{MARKUP}"),
+        objects.node(empty, zone=f"y{MARKUP}"),
+        cases.tenant(f"t{MARKUP}", namespaces=["default"], nodePool={"matchLabels": {"a": "b"}}),
+        apps,
+        objects.deployment("server", [crowded], annotations={"rescheduler.io/evict": MARKUP}),
+    ]
+    return Case(made, [("default/client", "default/server", 5e7)])

@@ -1,0 +1,94 @@
+"""What `rescheduler plan` prints for a person."""
+
+import os
+import pty
+import re
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from rescheduler.cli import tables
+from rescheduler.sandbox.objects import deployment, node, pod
+from tests.kit import cases, reports
+from tests.kit.command import command
+from tests.kit.planning import planned
+
+CLOUD = [f"ip-10-0-{n}-17.eu-west-1.compute.internal" for n in (1, 2)]
+
+
+@pytest.fixture
+def printed(capfd, monkeypatch, tmp_path):
+    def printed(case, width=120):
+        monkeypatch.setenv("COLUMNS", str(width))
+        result = command(capfd, monkeypatch, "plan", *reports.arguments(tmp_path, case))
+        assert result.status == 0, result.err
+        return result
+
+    return printed
+
+
+@pytest.mark.parametrize("width", [80, 120, 200])
+@pytest.mark.parametrize("nodes", [["a", "b"], CLOUD])
+def test_lines_fit_and_no_name_is_cut(printed, nodes, width):
+    apps = [deployment(f"recommendation-service-{i}", nodes[:1], cpu="700m") for i in range(4)]
+    cluster = [node(name) for name in nodes], apps, cases.ballast(nodes[0], cpu=1)
+    out = printed(reports.Case(cluster), width).out
+    assert max(map(len, out.splitlines())) <= width
+    moves = planned(cluster).moves
+    assert moves
+    for move in moves:
+        assert {move.pod, move.origin, move.target} <= set(out.split())
+        assert move.reason in " ".join(out.split())
+
+
+def test_it_ends_with_the_totals_and_the_saving(printed):
+    out = " ".join(printed(reports.demo()).out.split())
+    assert re.search(r"Traffic across zones 14\d\.\d MB/s \S+ .?B/s", out)
+    assert re.search(r"\d+ moves\. That saves [\d,.]+ a month\. Nothing was changed\.$", out)
+
+
+def test_refusals_are_grouped_with_the_costliest_reason_first(printed):
+    pinned = [cases.web(name=name, annotations=cases.PIN) for name in ("x", "y")]
+    bare = [pod(f"bare-{i}", "a") for i in range(3)]
+    out = printed(reports.Case([cases.lopsided(), pinned, bare])).out
+    rows = re.findall(r"^([a-z-]+) +(\d+) +(\d+) ", out, re.MULTILINE)
+    assert rows == [("pinned", "2", "2"), ("ownerless", "3", "0"), ("kube-system", "1", "0")]
+
+
+def test_a_terminal_gets_the_first_moves_and_a_pipe_gets_all(printed, monkeypatch):
+    monkeypatch.setattr(tables, "_MOST_MOVES", 1)
+    case = reports.Case([node("a"), node("b"), [cases.web(name=name, cpu=1) for name in "wxyz"]])
+    assert printed(case).out.count("surge") == 2
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    out = printed(case).out
+    assert (out.count("surge"), "... and 1 more" in out) == (1, True)
+
+
+@pytest.mark.parametrize("width", [80, 400])
+def test_markup_and_escape_codes_stay_text(printed, width):
+    result = printed(reports.hostile(), width)
+    shown = reports.MARKUP.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
+    for name in ("default/app", "a", "b", 'evict: "'):
+        assert name + shown in " ".join(result.out.split())
+    assert f"Tenant t{shown}" in result.err
+    assert (result.out + result.err).replace("\n", "").isprintable()
+
+
+def test_progress_goes_to_standard_error_only_if_that_is_a_terminal(printed, tmp_path):
+    case = reports.demo()
+    quiet = printed(case)
+    assert quiet.err == ""
+    ours, theirs = pty.openpty()
+    run = [sys.executable, "-m", "rescheduler", "plan", *reports.arguments(tmp_path, case)]
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(run, stdout=subprocess.PIPE, stderr=theirs, env=environment) as process:
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):  # How Linux says that the other end has closed.
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+        os.close(ours)
+        assert process.stdout.read().decode() == quiet.out
+    assert b"Planning for 18 pods" in shown
