@@ -157,15 +157,13 @@ class Api:
             if self._bucket:
                 await self._bucket.take()
             access = await self._credentials.current()
-            if access.authorization:
-                headers["Authorization"] = access.authorization
             try:
                 async with self._session.request(
                     method,
                     access.server + path,
                     params={key: value for key, value in params.items() if value != ""},
                     data=data,
-                    headers=headers,
+                    headers=[*headers.items(), *access.headers],
                     timeout=timeout,
                     ssl=access.tls,
                     server_hostname=access.server_name,

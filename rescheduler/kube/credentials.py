@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import ipaddress
+import math
 import os
 import re
 import ssl
@@ -11,17 +12,19 @@ import time
 import urllib.request
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import yaml
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config import kube_config, load_incluster_config
 
 from rescheduler.errors import UserError
+from rescheduler.kube import kubeconfig, plugin
+from rescheduler.kube.kubeconfig import Chosen
 
 REREAD_AFTER = 60.0
-# Long enough for a person to finish a plugin's login in a browser.
-PLUGIN_TIMEOUT = 120.0
+# As in kubectl, any of these makes an exec plugin needless.
+_STATIC_KEYS = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
 
 
 class Access(NamedTuple):
@@ -29,16 +32,17 @@ class Access(NamedTuple):
     tls: ssl.SSLContext
     server_name: str | None
     proxy: str | None
-    authorization: str | None
+    # Those that say who we are, and whom we act as.
+    headers: tuple[tuple[str, str], ...]
 
 
 class Credentials:
     """Rereads rotating tokens and reruns exec plugins, which the library does only once."""
 
-    def __init__(self, kubeconfig: Path | None, context: str | None) -> None:
-        self._files = _kubeconfig_files(kubeconfig, context)
+    def __init__(self, file: Path | None, context: str | None) -> None:
+        self._files = kubeconfig.find(file, context)
         self._context = context
-        self._loader: Any = None
+        self._chosen: Chosen | None = None
         self._access: Access | None = None
         self._good_until = 0.0
         self._loading = asyncio.Lock()
@@ -55,38 +59,38 @@ class Credentials:
     def reject(self, access: Access) -> None:
         """The server refused these, so get new ones however long they claim to last."""
         if access is self._access:
-            self._access = self._loader = None
+            self._access = self._chosen = None
 
     async def _load(self) -> Access:
-        settings = Configuration()
+        settings, lasts = Configuration(), REREAD_AFTER
         try:
             if self._files:
-                loader = self._loader = self._loader or self._read_kubeconfig()
-                async with asyncio.timeout(PLUGIN_TIMEOUT):
-                    await loader.load_and_set(settings)
-                expiry = getattr(loader, "exec_plugin_expiry", None)
+                self._chosen = chosen = self._chosen or kubeconfig.choose(
+                    self._files, self._context
+                )
+                user = chosen.user
+                if "exec" in user and _STATIC_KEYS.isdisjoint(user):
+                    user, expires = await plugin.run(chosen)
+                    # With no date it lasts until it is refused, so nobody is asked to log in twice.
+                    lasts = (expires.timestamp() - time.time()) * 0.9 if expires else math.inf
+                async with asyncio.timeout(plugin.TIMEOUT):
+                    await _loader(chosen.cluster, user).load_and_set(settings)
+                access = _access(settings, _impersonation(chosen.user))
             else:
                 load_incluster_config(settings, try_refresh_token=False)
-                expiry = None
-            access = _access(settings)
+                access = _access(settings, [])
+        except UserError:
+            raise
         except Exception as error:  # The library raises whatever a malformed file leads it to.
             raise UserError(self._explain(error)) from error
-        lasts = (expiry.timestamp() - time.time()) / 2 if expiry else REREAD_AFTER
-        self._good_until = time.monotonic() + min(lasts, REREAD_AFTER)
+        self._good_until = time.monotonic() + lasts
         return access
-
-    def _read_kubeconfig(self) -> Any:
-        merged = kube_config.KubeConfigMerger(os.pathsep.join(map(str, self._files)))
-        # kubectl takes the first file's context, the library the last one's.
-        named = (file.get("current-context") for file in merged.config_files.values())
-        context = self._context or next(filter(None, named), None)
-        return kube_config.KubeConfigLoader(merged.config, context, config_base_path=None)
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, yaml.YAMLError | TypeError | AttributeError):
             cause = "it is not a kubeconfig in valid YAML"
         elif isinstance(error, TimeoutError):
-            cause = f"its credential plugin did not finish in {PLUGIN_TIMEOUT:.0f} s"
+            cause = f"its auth-provider did not answer in {plugin.TIMEOUT:.0f} s"
         else:
             # The library quotes whole entries, and those can hold secrets.
             cause = re.sub(r"/?\{.*\}", "", str(error)).rstrip(".")
@@ -101,33 +105,38 @@ class Credentials:
         )
 
 
-def _kubeconfig_files(kubeconfig: Path | None, context: str | None) -> list[Path]:
-    """The files to merge. None at all means the service account of the pod that we run in."""
-    if kubeconfig:
-        wanted = [kubeconfig.expanduser()]
-    else:
-        listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
-        wanted = [Path(os.path.expanduser(name)) for name in listed.split(os.pathsep) if name]
-    found = [path for path in wanted if os.path.exists(path)]
-    if found or (not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ):
-        return found
-    raise UserError(
-        f"There is no kubeconfig at {', '.join(map(str, wanted))}. "
-        "Name one with --kubeconfig or $KUBECONFIG."
-    )
+def _loader(cluster: dict[str, Any], user: dict[str, Any]) -> Any:
+    user = {key: value for key, value in user.items() if key != "exec"}
+    config = {
+        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
+        "clusters": [{"name": "chosen", "cluster": cluster}],
+        "users": [{"name": "chosen", "user": user}],
+    }
+    return kube_config.KubeConfigLoader(config, "chosen")
 
 
-def _access(settings: Any) -> Access:
+def _impersonation(user: dict[str, Any]) -> list[tuple[str, str]]:
+    """Passing over these would act with more rights than the kubeconfig means to give."""
+    named = (("as", "Impersonate-User"), ("as-uid", "Impersonate-Uid"))
+    headers = [(header, str(user[key])) for key, header in named if key in user]
+    headers += [("Impersonate-Group", str(group)) for group in user.get("as-groups", ())]
+    for key, values in user.get("as-user-extra", {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", str(each)) for each in values]
+    return headers
+
+
+def _access(settings: Any, headers: list[tuple[str, str]]) -> Access:
     if urlsplit(settings.host).scheme not in ("http", "https"):
         raise ValueError(f"the server {settings.host!r} is not an https:// address")
     files = settings.ssl_ca_cert, settings.cert_file, settings.key_file
     changed = tuple(os.stat(file).st_mtime_ns for file in files if file)
+    token = settings.api_key.get("BearerToken", "").strip()
     return Access(
         server=settings.host,
         tls=_tls(*files, settings.verify_ssl, changed),
         server_name=settings.tls_server_name,
         proxy=settings.proxy or _proxy_from_environment(settings.host),
-        authorization=settings.api_key.get("BearerToken", "").strip() or None,
+        headers=(*headers, ("Authorization", token)) if token else tuple(headers),
     )
 
 

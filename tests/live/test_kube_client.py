@@ -90,7 +90,7 @@ async def test_a_wrong_token_says_to_log_in(box, tmp_path):
         (
             "{current-context: c, contexts: [{name: c, context: {cluster: k, user: u}}],"
             f" users: [{{name: u, token: {SECRET}}}]}}",
-            "Expected key user",
+            "which has no server",
         ),
     ],
 )

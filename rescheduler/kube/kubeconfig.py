@@ -1,0 +1,77 @@
+"""Finds and merges kubeconfig files, and picks a context, by kubectl's rules."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from rescheduler.errors import UserError
+from rescheduler.text import read_text
+
+_FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_MOST_NAMES = 10
+
+
+class Chosen(NamedTuple):
+    """A context's two entries. Their paths no longer depend on the file that they came from."""
+
+    cluster: dict[str, Any]
+    user: dict[str, Any]
+
+
+def find(kubeconfig: Path | None, context: str | None) -> list[Path]:
+    """The files to merge. None at all means the service account of the pod that we run in."""
+    if kubeconfig:
+        wanted = [kubeconfig.expanduser()]
+    else:
+        listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
+        wanted = [Path(os.path.expanduser(name)) for name in listed.split(os.pathsep) if name]
+    found = [path for path in wanted if os.path.exists(path)]
+    if found or (not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ):
+        return found
+    raise UserError(
+        f"There is no kubeconfig at {', '.join(map(str, wanted))}. "
+        "Name one with --kubeconfig or $KUBECONFIG."
+    )
+
+
+def choose(files: list[Path], context: str | None) -> Chosen:
+    """The first file to set a value or to name an entry wins. Raises ValueError with the cause."""
+    configs = [(path, yaml.safe_load(read_text(path, "kubeconfig"))) for path in files]
+    configs = [(path, config) for path, config in configs if config is not None]
+    if not configs:
+        raise ValueError("it is empty, and so not a kubeconfig")
+    contexts, clusters, users = (_entries(configs, what) for what in ("context", "cluster", "user"))
+    named = (config.get("current-context") for _, config in configs)
+    name = str(context or next(filter(None, named), ""))
+    if name not in contexts:
+        problem = f"it has no context {name}" if name else "it has no current-context"
+        names = sorted(contexts)
+        choices = ", ".join(names[:_MOST_NAMES]) + (", ..." if names[_MOST_NAMES:] else "")
+        raise ValueError(f"{problem}; give --context one of {choices}" if names else problem)
+    cluster, user = (str(contexts[name].get(what) or "") for what in ("cluster", "user"))
+    if not clusters.get(cluster, {}).get("server"):
+        raise ValueError(f"its context {name} names the cluster {cluster!r}, which has no server")
+    if user and user not in users:
+        raise ValueError(f"its context {name} names the user {user!r}, which it does not have")
+    return Chosen(clusters[cluster], users.get(user, {}))
+
+
+def _entries(configs: list[tuple[Path, Any]], what: str) -> dict[str, dict[str, Any]]:
+    entries: dict[str, dict[str, Any]] = {}
+    for path, config in configs:
+        for entry in config.get(f"{what}s") or ():
+            anchored = _anchored(entry.get(what) or {}, path.absolute().parent)
+            entries.setdefault(str(entry.get("name")), anchored)
+    return entries
+
+
+def _anchored(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """An empty value is no value, and a relative path starts from the file that holds it."""
+    entry = {key: value for key, value in entry.items() if value not in (None, "")}
+    entry |= {key: str(folder / entry[key]) for key in _FILE_KEYS if key in entry}
+    # A bare command is looked for in $PATH.
+    if os.sep in (command := entry.get("exec", {}).get("command") or ""):
+        entry["exec"] = entry["exec"] | {"command": str(folder / command)}
+    return entry

@@ -1,0 +1,99 @@
+"""Kubeconfig files and exec plugins, by kubectl's rules."""
+
+import json
+import os
+import re
+
+import pytest
+
+from rescheduler.errors import UserError
+from rescheduler.kube import plugin
+from rescheduler.kube.credentials import Credentials
+
+VERSION = "client.authentication.k8s.io/v1"
+CREDENTIAL = json.dumps({"apiVersion": VERSION, "kind": "ExecCredential", "status": {"token": "t"}})
+
+
+def write(path, current=None, **contexts):
+    """Each context has a cluster and a user of its own name, and its value is the user."""
+    config = {
+        "current-context": current,
+        "contexts": [{"name": n, "context": {"cluster": n, "user": n}} for n in contexts],
+        "clusters": [{"name": n, "cluster": {"server": f"https://{n}.invalid"}} for n in contexts],
+        "users": [{"name": name, "user": user} for name, user in contexts.items()],
+    }
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(config))
+    return path
+
+
+def with_plugin(folder, script, **settings):
+    (program := folder / "login").write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    entry = {"apiVersion": VERSION, "command": "./login", **settings}
+    return write(folder / "config", "a", a={"exec": entry})
+
+
+async def access(path=None, context=None):
+    found = await Credentials(path, context).current()
+    return found.server, dict(found.headers).get("Authorization")
+
+
+async def test_the_first_file_wins_and_paths_start_from_their_own_file(tmp_path, monkeypatch):
+    (empty := tmp_path / "empty").write_text("")
+    first = write(tmp_path / "first", "", a={"token": "first"})
+    second = write(tmp_path / "in" / "second", "a", a={"token": "no"}, b={"tokenFile": "token"})
+    (tmp_path / "in" / "token").write_text("second\n")
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, (empty, first, "", second))))
+    assert await access() == ("https://a.invalid", "Bearer first")
+    assert await access(context="b") == ("https://b.invalid", "Bearer second")
+    # The flag takes the place of the list.
+    assert await access(second) == ("https://a.invalid", "Bearer no")
+
+
+@pytest.mark.parametrize(
+    ("context", "words"),
+    [("c", "no context c; give --context one of a, b"), (None, "no current-context; give")],
+)
+async def test_a_wrong_context_lists_the_right_ones(tmp_path, context, words):
+    with pytest.raises(UserError, match=words):
+        await access(write(tmp_path / "config", a={}, b={}), context)
+
+
+async def test_a_plugin_beside_the_file_gets_its_arguments_and_is_run_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("rescheduler.kube.credentials.REREAD_AFTER", 0)
+    script = f"""echo "$1 $REGION $KUBERNETES_EXEC_INFO" >> {tmp_path}/calls; echo '{CREDENTIAL}'"""
+    settings = {"args": ["get"], "env": [{"name": "REGION", "value": "north"}]}
+    settings |= {"provideClusterInfo": True, "interactiveMode": "Never"}
+    credentials = Credentials(with_plugin(tmp_path, script, **settings), None)
+    for _ in range(2):
+        assert (await credentials.current()).headers == (("Authorization", "Bearer t"),)
+    [call] = (tmp_path / "calls").read_text().splitlines()
+    argument, region, request = call.split(" ", 2)
+    assert (argument, region) == ("get", "north")
+    assert json.loads(request)["spec"] == {
+        "interactive": False,
+        "cluster": {"server": "https://a.invalid"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("script", "settings", "words"),
+    [
+        ("", {"command": "./absent", "installHint": "Install\nit"}, "; Install it"),
+        ("echo 'log in\nfirst' >&2; exit 3", {}, "exited with 3 (log in first)"),
+        ("echo a-bare-token", {}, "printed something other than an ExecCredential"),
+        ("""echo '{"status": {}}'""", {}, "neither a token nor a certificate"),
+        ("", {"apiVersion": None}, "needs both command and apiVersion"),
+    ],
+)
+async def test_a_plugin_that_fails_is_one_line(tmp_path, script, settings, words):
+    with pytest.raises(UserError, match=re.escape(words)) as failure:
+        await access(with_plugin(tmp_path, script, **settings))
+    assert not re.search("\n|a-bare-token", str(failure.value))
+
+
+async def test_a_plugin_that_hangs_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(plugin, "TIMEOUT", 0.05)
+    with pytest.raises(UserError, match="did not finish"):
+        await access(with_plugin(tmp_path, "exec sleep 600"))
