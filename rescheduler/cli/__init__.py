@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from rescheduler.cli import agent, demo, operate, plan, run
+from rescheduler.cli import agent, demo, doctor, explain, operate, plan, run, snapshot
 from rescheduler.errors import UserError
 
 app = typer.Typer(
@@ -18,7 +18,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (plan.plan, run.run, demo.demo, operate.approve, operate.release, agent.agent):
+for command in (
+    plan.plan,
+    explain.explain,
+    snapshot.snapshot,
+    doctor.doctor,
+    run.run,
+    demo.demo,
+    operate.approve,
+    operate.release,
+    agent.agent,
+):
     app.command()(command)
 
 
@@ -26,7 +36,10 @@ def main() -> None:
     try:
         app(prog_name="rescheduler")
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
+        from rescheduler.cli.terminal import printable
+
+        # It may quote a name from the cluster or from a file.
+        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

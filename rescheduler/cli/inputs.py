@@ -1,21 +1,27 @@
-"""A snapshot and a config for the commands that only look: from dumps, or from a live cluster."""
+"""A snapshot and a config for the commands that only look: from files, or from a live cluster."""
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.snapshot import Snapshot, Store
-from rescheduler.config.parse import parse_policy, policy_from_data
+from rescheduler.cluster.telemetry import Traffic
+from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
-from rescheduler.dumps import read_dump
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api, ApiError, connect
+from rescheduler.kube.installed import CONFIG_MAP, installed_policy
 from rescheduler.kube.mirror import read_once
+from rescheduler.kube.permissions import Sight, served, sight
+from rescheduler.kube.watch import list_pages
+from rescheduler.saved.layout import Context, Reader, Writer
 from rescheduler.text import read_text
 from rescheduler.traffic.source import TrafficSource
 from rescheduler.traffic.usage import UsageSource
@@ -30,71 +36,121 @@ class Sources(NamedTuple):
     config: Path | None
     traffic: Path | None
 
+    def policy(self) -> Policy | None:
+        config = self.config
+        return parse_policy(read_text(config, "config"), str(config)) if config else None
+
 
 class Inputs(NamedTuple):
     snapshot: Snapshot
     policy: Policy
     warnings: list[str]
-    # The moment to plan for.
+    # The moment to plan for: that of a saved snapshot, or else the present.
     now: float
 
 
 def gather(sources: Sources, progress: Progress) -> Inputs:
     if sources.dumps and (sources.kubeconfig or sources.context):
         raise UserError("Give --snapshot or --kubeconfig, not both")
-    config = sources.config
-    policy = parse_policy(read_text(config, "config"), str(config)) if config else None
-    return asyncio.run(_gather(sources, policy, progress))
+    read = _from_files if sources.dumps else _from_cluster
+    snapshot, context = asyncio.run(read(sources, progress))
+    snapshot = replace(
+        snapshot,
+        traffic=context.traffic,
+        usage=context.usage,
+        unreadable=snapshot.unreadable | context.unreadable,
+    )
+    return Inputs(snapshot, context.policy, context.warnings, context.now)
 
 
-async def _gather(sources: Sources, policy: Policy | None, progress: Progress) -> Inputs:
-    if sources.dumps:
-        snapshot, warnings = _from_dumps(sources.dumps, progress)
-        inputs = Inputs(snapshot, policy or Policy(), warnings, time.time())
-        return await _measured(inputs, sources, None)
+async def save(sources: Sources, file: BinaryIO, progress: Progress) -> tuple[str, list[str]]:
+    """Holds one page of objects at a time. Returns what it saved, in words, and warnings."""
+    policy = sources.policy()
+    counts: Counter[Kind] = Counter()
     async with connect(sources.kubeconfig, sources.context) as api:
-        snapshot, warnings = await read_once(
-            api, lambda kind, count: progress(f"Reading {kind.plural}: {count}")
+        seen = await sight(api)
+        context = await _live_context(api, seen, sources, policy, progress)
+        writer = Writer(file)
+        for kind in seen.readable:
+            async for page in list_pages(api, kind):
+                writer.add(kind, page)
+                counts[kind] += len(page)
+                progress(f"Saving {kind.plural}: {counts[kind]:,}")
+    writer.finish(context._replace(now=time.time()))
+    summary = (
+        f"nodes: {counts[kinds.NODE]:,}, pods: {counts[kinds.POD]:,}, "
+        f"flows: {len(context.traffic.flows):,}, pods with measured use: {len(context.usage):,}"
+    )
+    return summary, [*context.warnings, *context.traffic.warnings]
+
+
+async def _from_cluster(sources: Sources, progress: Progress) -> tuple[Snapshot, Context]:
+    policy = sources.policy()
+    async with connect(sources.kubeconfig, sources.context) as api:
+        context = await _live_context(api, await sight(api), sources, policy, progress)
+        snapshot, _ = await read_once(
+            api, lambda kind, count: progress(f"Reading {kind.plural}: {count:,}")
         )
-        policy = policy or await _installed_policy(api, warnings)
-        return await _measured(Inputs(snapshot, policy, warnings, time.time()), sources, api)
+    if not snapshot.nodes:
+        raise UserError("The cluster has no nodes. Check that --context names the right one.")
+    return snapshot, context._replace(now=time.time())
 
 
-async def _installed_policy(api: Api, warnings: list[str]) -> Policy:
-    """So that the preview shows what the installed service would do."""
+async def _live_context(
+    api: Api, seen: Sight, sources: Sources, policy: Policy | None, progress: Progress
+) -> Context:
+    """Read before the objects, so that a bad config or traffic file shows without a long wait."""
+    warnings = list(seen.warnings)
     try:
-        found = await api.find(kinds.CONFIG_MAP.path("kube-system", "rescheduler"))
+        # So that the preview shows what the installed service would do.
+        policy = policy or await installed_policy(api)
     except ApiError as error:
         if error.status != 403:
             raise
-        warnings.append("ConfigMap kube-system/rescheduler cannot be read; using the defaults")
-        return Policy()
-    name = "ConfigMap kube-system/rescheduler"
-    return policy_from_data(found.get("data") or {}, name) if found else Policy()
+        warnings.append(f"{CONFIG_MAP} cannot be read; using the defaults")
+    context = Context(time.time(), policy or Policy(), Traffic(), {}, seen.forgone, warnings)
+    # Without metrics-server, an account that lacks the right to its API is missing nothing.
+    metrics = api if await served(api, kinds.POD_METRICS) else None
+    return await _measured(context, sources.traffic, metrics, progress)
 
 
-async def _measured(inputs: Inputs, sources: Sources, api: Api | None) -> Inputs:
-    policy = inputs.policy
-    traffic = await TrafficSource(sources.traffic).read(policy.prometheus, policy.traffic)
+async def _measured(
+    context: Context, traffic_file: Path | None, api: Api | None, progress: Progress
+) -> Context:
+    """What a saved snapshot has measured stands, unless a traffic file takes its place."""
+    progress("Reading traffic and measured use")
+    policy = context.policy
+    if traffic_file or context.traffic.state == "off":
+        traffic = await TrafficSource(traffic_file).read(policy.prometheus, policy.traffic)
+        context = context._replace(traffic=traffic)
+    if context.usage:
+        return context
     usage, more = await UsageSource(instant=True).read(
         policy.prometheus, policy.traffic.window, api
     )
-    snapshot = replace(inputs.snapshot, traffic=traffic, usage=usage)
-    return Inputs(snapshot, policy, [*inputs.warnings, *more], inputs.now)
+    return context._replace(usage=usage, warnings=[*context.warnings, *more])
 
 
-def _from_dumps(paths: list[Path], progress: Progress) -> tuple[Snapshot, list[str]]:
-    store = Store()
-    for path in paths:
+async def _from_files(sources: Sources, progress: Progress) -> tuple[Snapshot, Context]:
+    policy, store, saved = sources.policy(), Store(), None
+    for path in sources.dumps:
         progress(f"Reading {path}")
+        reader = Reader(path)
         try:
-            store.load(read_dump(path))
+            store.load(reader.objects())
         except UserError as error:
             raise error if str(path) in str(error) else UserError(f"{path}: {error}") from None
+        if saved and reader.context:
+            raise UserError(f"{path} is a second file from `rescheduler snapshot`. Give only one.")
+        saved = saved or reader.context
     snapshot = store.snapshot()
     if not snapshot.nodes:
         raise UserError("The snapshot has no nodes. Add the output of `kubectl get nodes -o json`.")
-    return snapshot, _absences(snapshot)
+    context = saved or Context(
+        time.time(), Policy(), Traffic(), {}, frozenset(), _absences(snapshot)
+    )
+    context = context._replace(policy=policy or context.policy)
+    return snapshot, await _measured(context, sources.traffic, None, progress)
 
 
 def _absences(snapshot: Snapshot) -> list[str]:

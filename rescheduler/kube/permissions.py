@@ -1,16 +1,21 @@
-"""Asks the API server what we may do, so that a missing right shows before it is needed."""
+"""Asks the API server what an account may do, so that a missing right shows before it is needed."""
 
 import asyncio
+import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from rescheduler.cluster import kinds
+from rescheduler.cluster.access import user_name
 from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.snapshot import SOURCES
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api
+from rescheduler.kube.client import Api, ApiError, Json
 
-_REVIEW = Kind(
-    "SelfSubjectAccessReview", "authorization.k8s.io/v1", "selfsubjectaccessreviews", False
-)
+_AUTHORIZATION = "authorization.k8s.io/v1"
+_OWN_REVIEW = Kind("SelfSubjectAccessReview", _AUTHORIZATION, "selfsubjectaccessreviews", False)
+_REVIEW = Kind("SubjectAccessReview", _AUTHORIZATION, "subjectaccessreviews", False)
+_IDENTITY = Kind("SelfSubjectReview", "authentication.k8s.io/v1", "selfsubjectreviews", False)
 
 
 class Right(NamedTuple):
@@ -22,22 +27,117 @@ class Right(NamedTuple):
 
     def __str__(self) -> str:
         resource = "/".join(filter(None, (self.kind.plural, self.subresource)))
-        where = f" {self.namespace}/{self.name}" if self.name else ""
-        return f"`{self.verb}` on `{resource}`{where}"
+        which = "/".join(filter(None, (self.namespace, self.name)))
+        return f"`{self.verb}` on `{resource}` {which}".rstrip()
 
 
-async def _allowed(api: Api, right: Right) -> bool:
+class Account(NamedTuple):
+    namespace: str
+    name: str
+
+    @property
+    def user(self) -> str:
+        return user_name(self.namespace, self.name)
+
+    def subject(self) -> Json:
+        accounts = "system:serviceaccounts"
+        groups = [accounts, f"{accounts}:{self.namespace}", "system:authenticated"]
+        return {"user": self.user, "groups": groups}
+
+
+async def _allowed(api: Api, right: Right, account: Account | None) -> bool:
     attributes = right._asdict() | {"group": right.kind.group, "resource": right.kind.plural}
     del attributes["kind"]
-    review = await api.create(_REVIEW.path(), {"spec": {"resourceAttributes": attributes}})
+    spec = {"resourceAttributes": attributes} | (account.subject() if account else {})
+    review = await api.create((_REVIEW if account else _OWN_REVIEW).path(), {"spec": spec})
     return bool(review["status"]["allowed"])
 
 
+async def lacking(api: Api, rights: Iterable[Right], account: Account | None = None) -> list[Right]:
+    """Of another account, which takes a right to ask, or else of our own."""
+    first, *others = wanted = list(rights)
+    # If we may not ask, one request finds that out.
+    answers = [await _allowed(api, first, account)]
+    answers += await asyncio.gather(*(_allowed(api, right, account) for right in others))
+    return [right for right, ok in zip(wanted, answers, strict=True) if not ok]
+
+
 async def require(api: Api, rights: Iterable[Right]) -> None:
-    wanted = list(rights)
-    answers = await asyncio.gather(*(_allowed(api, right) for right in wanted))
-    if missing := [str(right) for right, ok in zip(wanted, answers, strict=True) if not ok]:
+    if missing := await lacking(api, rights):
         raise UserError(
-            f"Our account lacks {', '.join(missing)}. "
+            f"Our account lacks {', '.join(map(str, missing))}. "
             "The roles in k8s/ hold all that the rescheduler needs."
         )
+
+
+async def own_user(api: Api) -> str:
+    """Who the API server takes us for, or "" if it does not say."""
+    try:
+        return str((await api.create(_IDENTITY.path(), {}))["status"]["userInfo"]["username"])
+    except ApiError:
+        return ""
+
+
+async def served(api: Api, kind: Kind) -> bool:
+    """Whether an optional API is there. A list cannot tell, since a 403 comes before a 404."""
+    try:
+        found = await api.get(f"/apis/{kind.api_version}")
+    except ApiError as error:
+        return error.status != 404
+    return any(each["name"] == kind.plural for each in found.get("resources") or ())
+
+
+class Sight(NamedTuple):
+    """How much of what planning reads we may list."""
+
+    readable: list[Kind]
+    # The kinds without which a plan is poorer, but still safe.
+    forgone: frozenset[Kind]
+    warnings: list[str]
+
+
+async def sight(api: Api) -> Sight:
+    """Raises one error that names all that is missing, if no plan can be made."""
+    ours = (kinds.MOVE, kinds.TENANT)
+    present = [s for s in SOURCES if s.kind not in ours or await served(api, s.kind)]
+    # The first alone, so that a server that is down is waited for only once.
+    listable = [await _listable(api, present[0].kind)]
+    listable += await asyncio.gather(*(_listable(api, source.kind) for source in present[1:]))
+    denied = [source for source, ok in zip(present, listable, strict=True) if not ok]
+    readable = [source.kind for source in present if source not in denied]
+    if not denied:
+        return Sight(readable, frozenset(), [])
+    remedy = await _grant(api, [source.kind for source in denied])
+    if needed := [s.kind.plural for s in denied if not s.without and s.kind not in ours]:
+        names = ", ".join(f"`{name}`" for name in needed)
+        raise UserError(
+            f"This account lacks `list` on {names} in the whole cluster, and no plan is safe "
+            f"without that. {remedy[0].upper()}{remedy[1:]}"
+        )
+    warnings = [
+        f"{source.kind.plural} cannot be read, so the plan assumes there are none"
+        for source in denied
+        if source.kind in ours
+    ]
+    return Sight(readable, frozenset(s.kind for s in denied if s.without), [*warnings, remedy])
+
+
+async def _listable(api: Api, kind: Kind) -> bool:
+    try:
+        await api.get_raw(kind.path(), limit=1)
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return False
+    return True
+
+
+async def _grant(api: Api, denied: list[Kind]) -> str:
+    resources = ",".join(f"{kind.plural}.{kind.group}".rstrip(".") for kind in denied)
+    user = shlex.quote(await own_user(api) or "USER")
+    return (
+        "to let this account list all that planning reads, an administrator can run: "
+        f"kubectl create clusterrole rescheduler-reader --verb=list --resource={resources} && "
+        "kubectl create clusterrolebinding rescheduler-reader --clusterrole=rescheduler-reader "
+        f"--user={user}"
+    )

@@ -1,0 +1,47 @@
+"""`rescheduler explain`."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from rescheduler.cli.options import Config, Context, Kubeconfig, TrafficFile
+from rescheduler.cli.plan import MoreSnapshots, Output, Snapshots, dumps
+
+
+def explain(
+    pod: Annotated[str, Argument(metavar="NAMESPACE/POD")],
+    more: MoreSnapshots = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    snapshot: Snapshots = None,
+    config: Config = None,
+    traffic: TrafficFile = None,
+    output: Annotated[Output, Option("--output", "-o")] = Output.table,
+) -> None:
+    """Show why a pod moved, why it moves next, or why it stays. It changes nothing."""
+    import msgspec
+
+    from rescheduler.cli import explain_tables, inputs, terminal
+    from rescheduler.placement import explanation
+
+    # In `--snapshot a b NAMESPACE/POD`, the file b is the first argument.
+    if more and Path(pod).exists():
+        pod, more = str(more[-1]), [Path(pod), *more[:-1]]
+    if not re.fullmatch("[^/]+/[^/]+", pod):
+        raise BadParameter(f"{pod!r} is not NAMESPACE/POD, as in default/web-0")
+    sources = inputs.Sources(kubeconfig, context, dumps(snapshot, more), config, traffic)
+    with terminal.progress() as say:
+        taken, policy, warnings, now = inputs.gather(sources, say)
+        # At once, since one of them may be why the pod or its Moves are not found.
+        terminal.warn(warnings)
+        say("Planning (the first run also compiles, which takes half a minute)")
+        told = explanation.explain(taken, policy, now, pod)
+    terminal.warn(told.warnings)
+    if output is Output.json:
+        told = msgspec.structs.replace(told, warnings=warnings + told.warnings)
+        sys.stdout.buffer.write(msgspec.json.encode(told) + b"\n")
+    else:
+        explain_tables.print_explanation(told)

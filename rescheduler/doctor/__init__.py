@@ -1,0 +1,1 @@
+"""The checks of `rescheduler doctor`. They read, ask and dry-run, and store nothing."""

@@ -1,0 +1,10 @@
+"""What one check found."""
+
+from typing import Literal, NamedTuple
+
+
+class Finding(NamedTuple):
+    # `off` is for what the config leaves out, and `warning` for what the service can do without.
+    state: Literal["ok", "off", "warning", "failed"]
+    fact: str
+    remedy: str = ""

@@ -1,0 +1,114 @@
+"""Checks of what is installed: the CRDs, the service's rights, and its webhook."""
+
+from rescheduler.admission.registration import NAME, probe
+from rescheduler.cluster import kinds
+from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.snapshot import SOURCES
+from rescheduler.doctor.finding import Finding
+from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.kube.installed import NAMESPACE
+from rescheduler.kube.permissions import Account, Right, lacking, own_user, served
+
+_APPLY = "Run `kubectl apply -k k8s`, or install or upgrade the chart."
+_SERVICE_ACCOUNT = Kind("ServiceAccount", "v1", "serviceaccounts")
+_REGISTRATION = kinds.WEBHOOK_REGISTRATION.path(name=NAME)
+# The webhook never sees kube-system, and this is the other namespace that every cluster has.
+_PROBED = "default"
+
+
+async def _peek(api: Api, path: str) -> Json | None:
+    """None if it is absent, and empty if we may not know."""
+    try:
+        return await api.find(path)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return {}
+
+
+def _client_config(registration: Json | None) -> Json:
+    hooks = (registration or {}).get("webhooks")
+    return dict(hooks[0]["clientConfig"]) if hooks else {}
+
+
+async def crds(api: Api) -> Finding:
+    wanted = (kinds.MOVE, kinds.TENANT)
+    if absent := [f"{kind.plural}.{kind.group}" for kind in wanted if not await served(api, kind)]:
+        fact = f"The cluster does not serve {' or '.join(absent)}."
+        return Finding("failed", fact, "Run `kubectl apply -f k8s/crds`.")
+    return Finding("ok", f"Moves and Tenants are served as {kinds.MOVE.api_version}.")
+
+
+def service_rights() -> dict[Right, str]:
+    """Each with what is lost without it, or "" if the service cannot do its work."""
+
+    def each(verbs: str, kind: Kind, *where: str, without: str = "") -> dict[Right, str]:
+        return {Right(verb, kind, *where): without for verb in verbs.split()}
+
+    rights: dict[Right, str] = {}
+    for source in SOURCES:
+        rights |= each("list watch", source.kind, without=source.without)
+    return (
+        rights
+        | each("get patch", kinds.POD)
+        | each("patch", kinds.POD, "status")
+        | each("create", kinds.POD, "eviction")
+        | each("get create delete", kinds.MOVE)
+        | each("patch", kinds.MOVE, "status")
+        | each("patch", kinds.TENANT, "status")
+        | each("get patch", kinds.WEBHOOK_REGISTRATION, "", "", NAME)
+        | each("get list watch", kinds.CONFIG_MAP, "", NAMESPACE, NAME)
+        | each("get update", kinds.CONFIG_MAP, "", NAMESPACE, f"{NAME}-plan")
+        | each("get update", kinds.SECRET, "", NAMESPACE, f"{NAME}-webhook")
+        | each("get update", kinds.LEASE, "", NAMESPACE, NAME)
+        | each("create", kinds.EVENT, without="no Event is recorded")
+        | each("list", kinds.POD_METRICS, without="metrics-server gives no measured use")
+    )
+
+
+async def permissions(api: Api) -> Finding:
+    account: Account | None = Account(NAMESPACE, NAME)
+    who, rights = f"ServiceAccount {NAMESPACE}/{NAME}", service_rights()
+    if await _peek(api, _SERVICE_ACCOUNT.path(NAMESPACE, NAME)) is None:
+        if "url" not in _client_config(await _peek(api, _REGISTRATION)):
+            return Finding("failed", f"{who} does not exist.", _APPLY)
+        account, who = None, "The service runs outside the cluster, and your own account"
+    # Anyone may ask about their own rights.
+    other = account if account and account.user != await own_user(api) else None
+    if not (missing := await lacking(api, rights, other)):
+        return Finding("ok", f"{who} has all {len(rights)} rights.")
+    fact = f"{who} lacks {_listed(missing)}"
+    remedy = _APPLY if account else "Grant it the rules of k8s/rbac.yaml."
+    if all(losses := dict.fromkeys(rights[right] for right in missing)):
+        return Finding("warning", f"{fact}, so {'; '.join(losses)}.", remedy)
+    return Finding("failed", f"{fact}.", remedy)
+
+
+def _listed(rights: list[Right], most: int = 8) -> str:
+    more = f" and {len(rights) - most} more" if len(rights) > most else ""
+    return ", ".join(map(str, rights[:most])) + more
+
+
+async def webhook(api: Api) -> Finding:
+    """By the same dry-run request without which the service evicts nothing."""
+    registration = await api.find(_REGISTRATION)
+    if registration is None:
+        fact = f"MutatingWebhookConfiguration {NAME} does not exist, so nothing is evicted."
+        return Finding("failed", fact, f"{_APPLY} Outside the cluster, give `run` a --webhook-url.")
+    reached = _client_config(registration)
+    pods = f"`kubectl -n {NAMESPACE} get pods -l app.kubernetes.io/name={NAME}`"
+    if reached and not reached.get("caBundle"):
+        fact = "Its registration has no caBundle, which the service fills in as it starts."
+        return Finding("failed", fact, f"Check {pods}, and their logs.")
+    if await lacking(api, [Right("create", kinds.MOVE, namespace=_PROBED)]):
+        fact = f"Cannot be checked: that takes a dry-run `create` on `moves` in {_PROBED}."
+        return Finding("failed", fact, "Run doctor as an account with that right.")
+    if not (problem := await probe(api, _PROBED)):
+        return Finding("ok", "The API server calls it, and it answers.")
+    remedy = f"Check that {pods} shows them Ready, and that no firewall or NetworkPolicy keeps "
+    remedy += "the API server from their port 8443."
+    if "url" in reached:
+        remedy = (
+            f"Check that the service is ready, and that the API server reaches {reached['url']}"
+        )
+    return Finding("failed", f"Nothing is evicted: {problem}.", remedy)

@@ -1,0 +1,66 @@
+"""Checks of what is measured: Prometheus, and how much of the traffic a plan can use."""
+
+from collections import defaultdict
+
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.telemetry import End, Traffic
+from rescheduler.config.policy import Policy
+from rescheduler.doctor.finding import Finding
+from rescheduler.placement.explanation import unknown_ends
+from rescheduler.placement.totals import byte_rate
+from rescheduler.traffic.prometheus import QueryError, query
+
+# Some bytes always belong to Jobs that have ended, or to workloads that have been deleted.
+_GOOD_SHARE, _LEAST_SHARE = 0.9, 0.5
+_EXAMPLES = 3
+
+
+async def prometheus(policy: Policy) -> Finding:
+    if not policy.prometheus.url:
+        return Finding("off", "prometheus.url is not set.")
+    try:
+        await query(policy.prometheus, "vector(1)")
+    except QueryError as error:
+        remedy = (
+            "If only the cluster can reach that address or has its credential files, use "
+            "`kubectl port-forward`, and give doctor a --config with the local address."
+        )
+        return Finding("failed", f"{error}.", remedy)
+    return Finding("ok", "It answers queries.")
+
+
+def source(traffic: Traffic) -> Finding | None:
+    """None if there are current flows to look at."""
+    if traffic.state == "off":
+        return Finding("off", "No source is set, so plans take no account of traffic.")
+    if traffic.state != "fresh":
+        return Finding("failed", f"The data is {traffic.state}.", _warnings(traffic))
+    if not traffic.flows:
+        fact = f"Every rate from {traffic.source} is 0."
+        return Finding("warning", fact, "Check that the source sees the pods' traffic.")
+    return None
+
+
+def mapping(snapshot: Snapshot) -> Finding:
+    traffic, unknown = snapshot.traffic, unknown_ends(snapshot)
+    lost: dict[End, float] = defaultdict(float)
+    for flow in traffic.flows:
+        if end := next((each for each in (flow.source, flow.destination) if each in unknown), None):
+            lost[end] += flow.bytes_per_second
+    total = sum(flow.bytes_per_second for flow in traffic.flows)
+    share = max(1 - sum(lost.values()) / total, 0.0)
+    fact = f"{share:.0%} of {byte_rate(total)} from {traffic.source} maps to workloads."
+    if share >= _GOOD_SHARE:
+        return Finding("warning" if traffic.warnings else "ok", fact, _warnings(traffic))
+    heaviest = sorted(lost, key=lambda end: (-lost[end], end))[:_EXAMPLES]
+    names = ", ".join(f"{end.namespace}/{end.name} ({byte_rate(lost[end])})" for end in heaviest)
+    remedy = (
+        "Each end must be namespace/name of a pod or workload of this cluster: check the traffic "
+        "file or traffic.labels, and that the source holds no other cluster's series."
+    )
+    fact += f" The heaviest unknown ends: {names}."
+    return Finding("warning" if share >= _LEAST_SHARE else "failed", fact, remedy)
+
+
+def _warnings(traffic: Traffic) -> str:
+    return " ".join(f"{each[0].upper()}{each[1:]}." for each in traffic.warnings)

@@ -1,0 +1,1 @@
+"""The file that `rescheduler snapshot` writes, and `--snapshot` reads back."""

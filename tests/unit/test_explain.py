@@ -1,0 +1,213 @@
+"""`rescheduler explain`, and the explanation behind it."""
+
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+
+from rescheduler.cluster import marks
+from rescheduler.errors import UserError
+from rescheduler.placement.explanation import HIGHER_IS_BETTER, explain
+from rescheduler.sandbox.objects import deployment, flatten, node, pod, stateful_set
+from tests.kit import cases as c
+from tests.kit.checker import key
+from tests.kit.command import command
+from tests.kit.planning import MB, NOW, policy, snapshot
+from tests.kit.random_clusters import random_case
+
+
+def told(objects, about, config=None, **measured):
+    name = about if isinstance(about, str) else key(c.pods_of(about)[0])
+    return explain(snapshot(objects, **measured), policy(**(config or {})), NOW, name)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_it_agrees_with_the_plan_on_every_pod(seed):
+    case = random_case(seed)
+    taken = snapshot(case.objects, flows=case.flows, usage=case.usage)
+    plan = case.plan(until_stable=False)
+    moves, refused = {m.pod: m for m in plan.moves}, {r.pod: r for r in plan.refused}
+    misplaced = 0
+    for name, each in taken.pods.items():
+        found = explain(taken, case.policy, NOW, name)
+        assert (found.verdict, found.planned) == (
+            ("moves", moves[name]) if name in moves else ("stays", None)
+        )
+        if name in refused:
+            assert (found.code, found.reason) == (refused[name].code, refused[name].reason)
+        if appraisal := found.appraisal:
+            assert appraisal.alternatives[0].node == each.node
+            if appraisal.best:
+                assert appraisal.alternatives[1].node == appraisal.best
+                assert sum(appraisal.gains.values()) == pytest.approx(appraisal.gain, abs=0.02)
+                misplaced += name in moves or appraisal.gain > appraisal.threshold
+            if "movePrice" in found.reason:
+                assert (appraisal.gain or 0) <= appraisal.threshold
+    # A step that only makes way for others is a move, but its pod need not be misplaced.
+    assert misplaced - sum(move.grouped for move in plan.moves) <= plan.misplaced <= misplaced
+
+
+def test_the_closeness_follows_from_the_matrix_and_the_weights_shown():
+    web = c.web()
+    others = [node("c", memory="8Gi"), c.ballast("c", cpu=1)]
+    appraisal = told([c.lopsided(), others, web], web).appraisal
+    keys = list(appraisal.weights)
+    matrix = np.array([[each.criteria[k] for k in keys] for each in appraisal.alternatives])
+    matrix /= np.maximum(np.linalg.norm(matrix, axis=0), 1e-12)
+    matrix *= [w if k in HIGHER_IS_BETTER else -w for k, w in appraisal.weights.items()]
+    best, worst = (np.linalg.norm(matrix - f(matrix, axis=0), axis=1) for f in (np.max, np.min))
+    shown = [each.closeness for each in appraisal.alternatives]
+    assert len(shown) == 3
+    assert shown == pytest.approx(worst / (best + worst), abs=0.01)
+
+
+def test_the_gain_stands_against_the_threshold():
+    web = c.web()
+    moving = told([c.lopsided(), web], web)
+    assert (moving.verdict, moving.appraisal.best) == ("moves", "b")
+    price = round(moving.appraisal.gain + 1)
+    staying = told([c.lopsided(), web], web, {"movePrice": price})
+    assert (staying.code, staying.appraisal.threshold) == ("no-gain", price)
+    assert staying.appraisal.gain == moving.appraisal.gain
+
+
+def test_the_peers_node_has_the_traffic_score():
+    client, server = deployment("x", "a"), deployment("y", "b", annotations=c.PIN)
+    found = told([node("a"), node("b"), client, server], client, flows=[("x", "y", 50 * MB)])
+    assert [(n.node, n.traffic_score) for n in found.appraisal.alternatives] == [
+        ("a", 0),
+        ("b", 100),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("more", "config", "code"),
+    [
+        ({"annotations": c.PIN}, {}, "pinned"),
+        ({"strategy": c.RECREATE}, {}, "only-replica"),
+        ({}, {"budgets": {"perHour": 0}}, "budget"),
+    ],
+)
+def test_what_stands_in_the_way_is_told_with_the_gain_that_it_costs(more, config, code):
+    web = c.web(**more)
+    found = told([c.lopsided(), web], web, config)
+    assert (found.verdict, found.code, found.appraisal.best) == ("stays", code, "b")
+    assert found.appraisal.gain > found.appraisal.threshold
+
+
+def test_a_constraint_is_named_also_while_other_pods_move():
+    barred, free = c.web(), c.web(name="free", spec={"tolerations": [c.TAINT]})
+    tainted = [node(name, taints=[c.TAINT]) for name in "bcde"]
+    found = told([node("a"), tainted, c.ballast("a"), barred, free], barred)
+    assert (found.code, found.appraisal.best) == ("taint", None)
+    assert [(b.code, b.count, b.examples) for b in found.appraisal.barred] == [
+        ("taint", 4, ["b", "c", "d"])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("subject", "words"),
+    [
+        (pod("p", "a"), "no owner"),
+        (pod("p"), "on no node yet"),
+        (pod("p", "lost"), "node lost is unknown"),
+        (c.patched(pod("p", "a"), "Pod", {"status": {"phase": "Failed"}}), "finished"),
+        (c.patched(c.web(), "Pod", {"metadata": {"deletionTimestamp": "2020-01-01"}}), "deleted"),
+    ],
+)
+def test_a_pod_that_is_not_scored_still_has_a_reason(subject, words):
+    found = told([c.lopsided(), subject], subject)
+    assert (found.verdict, found.appraisal) == ("stays", None)
+    assert words in found.reason
+
+
+def twice_moved():
+    """The pod `first` became `second`, which became the pod that runs now."""
+    web = c.web("b")
+    last = c.pods_of(web)[0]["metadata"]
+
+    def move(old, new, uid, ago):
+        status = {"replacement": new, "replacementUID": uid, "landedOn": "b"}
+        spec = {"pod": old, "podUID": old, "from": "a", "reason": "evens out CPU", "gain": 4}
+        return c.move(web, "b", "Succeeded", ago, status=status, **spec)
+
+    moves = [move("second", last["name"], last["uid"], 600), move("first", "second", "second", 900)]
+    other = c.web(name="other")
+    return flatten(c.lopsided(), web, moves, other, c.move(other, "b", "Missed", 60)), last["name"]
+
+
+@pytest.mark.parametrize("name", ["first", "second", None])
+def test_each_pod_of_a_line_is_told_all_its_moves_and_no_others(name):
+    objects, last = twice_moved()
+    found = told(objects, f"default/{name or last}")
+    assert [move.pod for move in found.moves] == ["default/first", "default/second"]
+    assert found.verdict == ("gone" if name else "stays")
+    assert (f"default/{last} is in its place, on b" in found.reason) == bool(name)
+
+
+def test_a_stateful_pod_keeps_the_moves_made_under_its_name():
+    db = stateful_set("db", "b")
+    status = {"replacement": "db-0", "replacementUID": c.pods_of(db)[0]["metadata"]["uid"]}
+    move = c.move(db, "b", "Succeeded", 600, status=status, podUID="earlier")
+    assert [each.replacement for each in told([c.lopsided(), db, move], db).moves] == [
+        "default/db-0"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("default/web", "Did you mean default/web-"),
+        ("default/ballast-a", "Did you mean kube-system/ballast-a"),
+        ("nowhere/x", "kubectl get pods -n nowhere"),
+    ],
+)
+def test_an_unknown_pod_gets_a_suggestion(name, words):
+    with pytest.raises(UserError, match=words):
+        told([c.lopsided(), c.web()], name)
+
+
+@pytest.fixture
+def run(capfd, monkeypatch, tmp_path):
+    def with_dump(objects, *arguments):
+        (tmp_path / "dump.json").write_text(json.dumps(flatten(objects)))
+        return partial(command, capfd, monkeypatch, "explain")(*arguments)
+
+    monkeypatch.chdir(tmp_path)
+    return with_dump
+
+
+def test_the_table_has_the_verdict_the_gain_and_the_matrix(run):
+    web = c.web()
+    name = key(c.pods_of(web)[0])
+    out = run([c.lopsided(), web], name, "--snapshot", "dump.json").out
+    assert out.startswith(f"{name} moves from a to b by surge in the next cycle: it evens out CPU")
+    for words in ("above the threshold of 1", "a (now)", "networkPolicy", "Closeness"):
+        assert words in out
+
+
+def test_the_json_of_a_pod_that_is_gone_with_the_pod_named_last(run):
+    objects, _ = twice_moved()
+    result = run(objects, "-o", "json", "--snapshot", "dump.json", "dump.json", "default/first")
+    printed = json.loads(result.out)
+    assert (printed["verdict"], printed["appraisal"]) == ("gone", None)
+    assert {"from": "a", "to": "b", "landedOn": "b"}.items() <= printed["moves"][0].items()
+
+
+def test_markup_and_control_characters_stay_text(run):
+    odd = "[red]x\x1b[2J"
+    web = deployment("web", [odd], annotations={marks.EVICT: odd})
+    move = c.move(web, "b", "Missed", 60, status={"message": odd}, reason=odd)
+    objects, name = [node(odd), node("b"), web, move], key(c.pods_of(web)[0])
+    out = run(objects, name, "--snapshot", "dump.json").out
+    assert "[red]x\\x1b[2J (now)" in out
+    assert "\x1b" not in out
+    failure = run(objects, f"default/{odd}", "--snapshot", "dump.json")
+    assert failure.status == 1
+    assert "There is no pod default/[red]x\\x1b[2J" in failure.err
+
+
+def test_a_pod_without_its_namespace_is_a_wrong_flag(run):
+    result = run([], "web", "--snapshot", "dump.json")
+    assert (result.status, "NAMESPACE/POD" in result.err) == (2, True)
