@@ -1,7 +1,9 @@
 """Writing to a terminal. Names come from the cluster, so none is read as markup or as a command."""
 
+import io
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -16,6 +18,9 @@ def printable(text: str) -> str:
 
 
 def console() -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # An annotation may have characters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     width = None if sys.stdout.isatty() else shutil.get_terminal_size((160, 0)).columns
     return Console(markup=False, highlight=False, emoji=False, width=width)
 
@@ -25,13 +30,24 @@ def warn(warnings: Iterable[str]) -> None:
         print(f"warning: {printable(warning)}", file=sys.stderr)
 
 
+class _Running:
+    """A step, and the time that it has taken so far."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._began = printable(text), time.monotonic()
+
+    def __rich__(self) -> Text:
+        seconds = time.monotonic() - self._began
+        return Text(self._text + (f"  {seconds:.0f} s" if seconds >= 2 else ""))
+
+
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     """A spinner on standard error, if that is a terminal."""
     status = Console(stderr=True).status("")
 
     def say(text: str) -> None:
-        status.update(Text(printable(text)))
+        status.update(_Running(text))
         # Not before, or it would paint over the prompt of a credential plugin.
         status.start()
 

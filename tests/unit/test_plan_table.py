@@ -1,5 +1,6 @@
 """What `rescheduler plan` prints for a person."""
 
+import io
 import os
 import pty
 import re
@@ -74,6 +75,13 @@ def test_markup_and_escape_codes_stay_text(printed, width):
         assert name + shown in " ".join(result.out.split())
     assert f"Tenant t{shown}" in result.err
     assert (result.out + result.err).replace("\n", "").isprintable()
+
+
+def test_an_ascii_locale_gets_ascii(printed, monkeypatch):
+    out = io.TextIOWrapper(io.BytesIO(), "ascii")
+    monkeypatch.setattr(sys, "stdout", out)
+    printed(reports.Case([cases.lopsided(), cases.web(annotations={"rescheduler.io/evict": "né"})]))
+    assert b'evict: "n\\xe9"' in out.buffer.getvalue()
 
 
 def test_progress_goes_to_standard_error_only_if_that_is_a_terminal(printed, tmp_path):
