@@ -158,6 +158,8 @@ def _checked(value: Any, expected: inspect.Type, path: str, source: str) -> Any:
 
 def _typed(text: str, expected: inspect.Type) -> Any:
     """Text that does not read as its type is left for msgspec to refuse."""
+    if isinstance(expected, inspect.LiteralType):
+        return {str(each).lower(): each for each in expected.values}.get(text.strip().lower(), text)
     if isinstance(expected, inspect.BoolType):
         return _Loader.bool_values.get(text.strip().lower(), text)
     if isinstance(expected, inspect.FloatType | inspect.IntType):

@@ -17,6 +17,8 @@ _COLUMNS = ("source", "destination", "bytes_per_second")
 _HEADER = ",".join(_COLUMNS)
 _TITLE_LINES = 100
 _END = re.compile(r"([a-z0-9][a-z0-9-]*)\s*/\s*([a-z0-9][a-z0-9.-]*)")
+# The ends of a spreadsheet's last row, whose rate is that of the rows above.
+_SUM = re.compile(r"(?:grand |sub)?(?:totals?|sum):?", re.IGNORECASE)
 # A number by its decimal mark. The other mark, a space or an apostrophe may group digits, in
 # threes or, as in India, in twos before the last three.
 _NUMBERS = {
@@ -118,6 +120,8 @@ def _rows(lines: list[str], start: int, delimiter: str, header: list[str]) -> It
         cells += [""] * (len(header) - len(cells))
         wanted = [cells[place] for place in places]
         if tuple(map(_column_name, wanted)) == _COLUMNS:  # The header again, in joined files.
+            continue
+        if _SUM.fullmatch(" ".join(wanted[:2]).strip()):
             continue
         # An unquoted 1,5 spills into the next cell, and would otherwise be read as 1.
         spilt = delimiter == "," and places[2] + 1 == width and "".join(cells[width:]).isdigit()

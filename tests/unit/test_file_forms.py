@@ -56,6 +56,7 @@ CONFIGS = {
     .replace("0.125", ".125")
     .replace("2.5\n", "+25e-1\n"),
     "other spellings of false": PLAIN.replace("false", "No"),
+    "a choice in capitals": PLAIN.replace("observe", "Observe"),
     "a quantity for a rate": PLAIN.replace("1.5MB/s", "1500k"),
     "json": json.dumps(yaml.safe_load(PLAIN)),
     "json with tabs": json.dumps(yaml.safe_load(PLAIN), indent="\t"),

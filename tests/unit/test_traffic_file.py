@@ -23,6 +23,7 @@ FORMS = {
     "quotes": '"' + PLAIN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "title": 'sep=,\n"Traffic; May, by source\n\n' + PLAIN,
     "blank rows and comments": PLAIN.replace("\n", "\n\n,,\n# a note, or two\n"),
+    "a total": PLAIN + "Total,,5001234.5\n",
     "trailing delimiters": PLAIN.replace("\n", ",\n"),
     "joined files that split a pair": (PLAIN + "\ufeff" + PLAIN)
     .replace("5000000", "2500000")
@@ -79,6 +80,7 @@ def test_other_rows_settle_a_number_that_reads_two_ways(read, delimiter, rate, o
         ("a/a,a/b,1.2.3", "not a finite number"),
         ("a/a,a/b", "not a finite number"),
         ("web,a/b,1", "source 'web' is not namespace/name"),
+        ("total,a/b,1", "source 'total' is not namespace/name"),
         ("a/a,,1", "destination '' is not namespace/name"),
         ('a/a,a/b,"1', "quote is never closed"),
     ],
