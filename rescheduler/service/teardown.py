@@ -1,0 +1,24 @@
+"""The first step of uninstalling: the replicas end while they still have their rights."""
+
+import asyncio
+import contextlib
+
+from rescheduler.cluster import kinds
+from rescheduler.kube.client import Api, ApiError
+
+_DEPLOYMENT = kinds.DEPLOYMENT.path("kube-system", "rescheduler")
+# Beyond terminationGracePeriodSeconds. A pod on a node that is down would never end.
+_PATIENCE = 60.0
+
+
+async def stop_service(api: Api) -> None:
+    """Deletes the Deployment, and waits until its pods are gone."""
+    try:
+        await api.request("DELETE", _DEPLOYMENT, {"propagationPolicy": "Foreground"})
+    except ApiError as error:
+        if error.status != 404:
+            raise
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_PATIENCE):
+            while await api.find(_DEPLOYMENT):
+                await asyncio.sleep(0.5)
