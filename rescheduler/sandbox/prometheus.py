@@ -69,6 +69,7 @@ class Prometheus:
         self._flags = flags
         self._auth = auth
         self._targets: dict[str, float] = {}
+        self._sections: dict[str, Any] = {}
         self._series: list[Series] = []
         self._loaded = 0.0
         self._writing = asyncio.Lock()
@@ -121,7 +122,7 @@ class Prometheus:
     async def load(self, series: Iterable[Series]) -> None:
         """Replaces all data with these series."""
         async with self._writing:
-            if self._series or self._targets:
+            if self._series or self._targets or self._sections:
                 # A series takes no sample older than its newest, even after a deletion.
                 self._processes.stop("prometheus")
                 shutil.rmtree(self._processes.folder / "data")
@@ -131,15 +132,21 @@ class Prometheus:
 
     async def reset(self) -> None:
         """Running, with no data and no targets."""
-        if self._targets:
+        if self._targets or self._sections:
             await self.stop()
             shutil.rmtree(self._processes.folder / "data")
-            self._targets, self._series = {}, []
+            self._targets, self._sections, self._series = {}, {}, []
         await self.load([])
 
     async def scrape(self, target: str, interval: float = 1) -> None:
         """Adds `host:port`. Prometheus takes about five seconds to notice a new target."""
         self._targets[target] = interval
+        self._write_config()
+        await self._call("POST", "/-/reload")
+
+    async def configure(self, sections: Mapping[str, Any]) -> None:
+        """Sets sections of its config, such as `rule_files`. Jobs add to those of `scrape`."""
+        self._sections |= sections
         self._write_config()
         await self._call("POST", "/-/reload")
 
@@ -180,8 +187,9 @@ class Prometheus:
             }
             for target, interval in self._targets.items()
         ]
-        folder = self._processes.folder
-        (folder / "prometheus.json").write_text(json.dumps({"scrape_configs": jobs}))
+        jobs += self._sections.get("scrape_configs", ())
+        folder, config = self._processes.folder, self._sections | {"scrape_configs": jobs}
+        (folder / "prometheus.json").write_text(json.dumps(config))
         (folder / "web.json").write_text(json.dumps(self._web_config))
 
     async def _ready(self) -> bool:
