@@ -1,4 +1,5 @@
-ARG BASE=python:3.12-slim
+# Any glibc image with Python 3.11 or newer and its venv module will do.
+ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
 WORKDIR /source
@@ -6,11 +7,20 @@ COPY pyproject.toml README.md ./
 COPY rescheduler rescheduler
 COPY k8s k8s
 COPY config config
-RUN python3 -m venv /opt/rescheduler && /opt/rescheduler/bin/pip install --no-cache-dir .
+# Nothing can write bytecode on a read-only root. Hashed, it outlives a change of file times.
+RUN python3 -m venv /opt/rescheduler \
+    && /opt/rescheduler/bin/pip install --no-cache-dir --no-compile . \
+    && /opt/rescheduler/bin/pip uninstall --yes pip setuptools \
+    && find /opt/rescheduler/lib -type d \( -name tests -o -name test \) -prune -exec rm -r {} + \
+    && python3 -m compileall -q -f -j 0 --invalidation-mode unchecked-hash /opt/rescheduler/lib
+# Away from the source, so that the installed package is the one that is compiled.
+WORKDIR /
+ENV RESCHEDULER_KERNELS=/opt/rescheduler/kernels
+RUN /opt/rescheduler/bin/python -m rescheduler.prebuilt
 
 FROM ${BASE}
 COPY --from=build /opt/rescheduler /opt/rescheduler
-ENV NUMBA_CACHE_DIR=/tmp/kernels
+ENV RESCHEDULER_KERNELS=/opt/rescheduler/kernels PATH=/opt/rescheduler/bin:${PATH}
 USER 65532:65532
 ENTRYPOINT ["/opt/rescheduler/bin/rescheduler"]
 CMD ["run"]

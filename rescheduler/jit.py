@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.cpu import CPUTargetOptions
 
+from rescheduler import prebuilt
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 # Kernels allocate nothing. Counting references to the model's arrays would cost more than most
@@ -19,6 +21,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy"} | (
 )
 # Enough to vectorise sums and minima. Kernels meet no NaN and no infinity.
 _FAST = {"nnan", "ninf", "nsz", "reassoc", "contract"}
+_PREBUILT = prebuilt.choose()
 
 
 @cache
@@ -30,7 +33,7 @@ def _cache_folder() -> str:
         digest.update(source.read_bytes())
     user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     base = os.environ.get("NUMBA_CACHE_DIR") or os.path.join(user, "rescheduler", "kernels")
-    return os.path.join(base, digest.hexdigest()[:16])
+    return os.path.join(_PREBUILT or base, digest.hexdigest()[:16])
 
 
 def _compile(function: _F, **options: Any) -> _F:
@@ -38,7 +41,10 @@ def _compile(function: _F, **options: Any) -> _F:
     if hasattr(compiled, "enable_caching"):
         theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder()
         try:
-            compiled.enable_caching()
+            if _PREBUILT:
+                compiled._cache = prebuilt.Cache(function)
+            else:
+                compiled.enable_caching()
         except RuntimeError:
             pass  # Nowhere to write, so this process compiles for itself.
         finally:
