@@ -7,6 +7,9 @@ metadata:
     app.kubernetes.io/name: rescheduler
 spec:
   replicas: 2
+  # The webhook always has a replica that answers.
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       app.kubernetes.io/name: rescheduler
@@ -31,6 +34,14 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: rescheduler
+          matchLabelKeys: [pod-template-hash]
+        - maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: rescheduler
+          matchLabelKeys: [pod-template-hash]
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -59,6 +70,7 @@ spec:
           lifecycle:
             preStop:
               sleep: {seconds: 2}
+          # As in chart/values.yaml.
           resources:
             requests: {cpu: 100m, memory: 384Mi}
             limits: {memory: 1Gi}
@@ -69,15 +81,17 @@ spec:
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
       volumes:
-        # Compiled kernels, and for a moment the webhook's key.
+        # Holds the webhook's key for a moment.
         - name: tmp
-          emptyDir: {medium: Memory, sizeLimit: 64Mi}
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: rescheduler
   namespace: kube-system
+  labels:
+    app.kubernetes.io/name: rescheduler
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow

@@ -6,6 +6,7 @@ resources:
   - rbac.yaml
   - policy.yaml
   - config.yaml
+  - state.yaml
   - deployment.yaml
   - webhook.yaml
 # No image is published. Build the Dockerfile, push it, and name it here.

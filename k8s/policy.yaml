@@ -3,6 +3,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: rescheduler
+  labels:
+    app.kubernetes.io/name: rescheduler
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -29,7 +31,7 @@ spec:
       expression: variables.new.metadata.?labels.orValue({})
     # Each is a map before and after, and the keys of it that may differ.
     - name: parts
-      expression: >-
+      expression: |-
         [
           [variables.old.spec, variables.new.spec,
             dyn(variables.gated ? ['schedulingGates', 'affinity'] : [])],
@@ -44,22 +46,22 @@ spec:
         ]
   validations:
     - message: the rescheduler may change only its own marks, and the steering of a pod at its gate
-      expression: >-
+      expression: |-
         variables.parts.all(p,
           p[0].all(k, k in p[2] || (k in p[1] && p[1][k] == p[0][k])) &&
           p[1].all(k, k in p[2] || k in p[0]))
     - message: the rescheduler may lift only its own scheduling gate
-      expression: >-
+      expression: |-
         variables.oldGates.all(g,
           g.name == 'rescheduler.io/gated' || variables.newGates.exists(h, h.name == g.name))
     - message: the rescheduler may only put a pod's template hash aside and back
-      expression: >-
+      expression: |-
         variables.oldLabels[?'pod-template-hash']
           .or(variables.oldLabels[?'rescheduler.io/detached']).orValue('') ==
         variables.newLabels[?'pod-template-hash']
           .or(variables.newLabels[?'rescheduler.io/detached']).orValue('')
     - message: the rescheduler may not change who owns a pod, or its finalizers
-      expression: >-
+      expression: |-
         variables.old.metadata.?ownerReferences.orValue([]).map(o, [o.uid, o.kind, o.name]) ==
         variables.new.metadata.?ownerReferences.orValue([]).map(o, [o.uid, o.kind, o.name]) &&
         variables.old.metadata.?finalizers.orValue([]) ==
@@ -69,6 +71,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: rescheduler
+  labels:
+    app.kubernetes.io/name: rescheduler
 spec:
   policyName: rescheduler
   validationActions: [Deny]
@@ -78,6 +82,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: rescheduler-webhook
+  labels:
+    app.kubernetes.io/name: rescheduler
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -94,7 +100,7 @@ spec:
     - {name: old, expression: "dyn(oldObject.webhooks[0])"}
   validations:
     - message: the rescheduler may change only its webhook's clientConfig
-      expression: >-
+      expression: |-
         size(object.webhooks) == 1 && size(variables.new) == size(variables.old) &&
         variables.old.all(k, k == 'clientConfig' || variables.new[k] == variables.old[k])
 ---
@@ -102,6 +108,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: rescheduler-webhook
+  labels:
+    app.kubernetes.io/name: rescheduler
 spec:
   policyName: rescheduler-webhook
   validationActions: [Deny]

@@ -3,11 +3,15 @@ kind: ServiceAccount
 metadata:
   name: rescheduler
   namespace: kube-system
+  labels:
+    app.kubernetes.io/name: rescheduler
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: rescheduler
+  labels:
+    app.kubernetes.io/name: rescheduler
 rules:
   # What planning reads.
   - apiGroups: [""]
@@ -67,6 +71,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: rescheduler
+  labels:
+    app.kubernetes.io/name: rescheduler
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rescheduler}
 subjects:
   - {kind: ServiceAccount, name: rescheduler, namespace: kube-system}
@@ -76,6 +82,8 @@ kind: Role
 metadata:
   name: rescheduler
   namespace: kube-system
+  labels:
+    app.kubernetes.io/name: rescheduler
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -99,6 +107,8 @@ kind: RoleBinding
 metadata:
   name: rescheduler
   namespace: kube-system
+  labels:
+    app.kubernetes.io/name: rescheduler
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rescheduler}
 subjects:
   - {kind: ServiceAccount, name: rescheduler, namespace: kube-system}

@@ -17,6 +17,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: rescheduler
+  labels:
+    app.kubernetes.io/name: rescheduler
 webhooks:
   - name: steer.rescheduler.io
     admissionReviewVersions: [v1]

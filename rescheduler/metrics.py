@@ -44,9 +44,9 @@ class Metrics:
             self.moves.labels(outcome.lower())
         self._tenant_moves = counter("tenant_moves", "Moves that took a pod away.", "tenant")
         # Only the leader has these, so that a sum or a maximum over replicas is right.
-        self._of_leader = CollectorRegistry()
+        self.of_leader = CollectorRegistry()
         self._led = {
-            name: Gauge(f"rescheduler_{name}", text, labels, registry=self._of_leader)
+            name: Gauge(f"rescheduler_{name}", text, labels, registry=self.of_leader)
             for name, text, *labels in (
                 ("misplaced_pods", "Pods that would be worth moving, whether or not they may."),
                 ("scored_pods", "Pods whose placement was scored."),
@@ -71,7 +71,7 @@ class Metrics:
                 ("tenant_misplaced_pods", "A tenant's misplaced pods.", "tenant"),
             )
         }
-        self._planned = False
+        self.leading(False)
 
     def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
         return Gauge(f"rescheduler_{name}", text, labels, registry=self.registry)
@@ -80,10 +80,12 @@ class Metrics:
         return Counter(f"rescheduler_{name}", text, labels, registry=self.registry)
 
     def registries(self) -> list[CollectorRegistry]:
-        return [self.registry, self._of_leader] if self._planned else [self.registry]
+        return [self.registry, self.of_leader] if self._planned else [self.registry]
 
     def leading(self, leading: bool) -> None:
         self.leader.set(leading)
+        # Before the first probe nothing is known, and `observe` never probes.
+        self.show("webhook_reachable", float("nan"))
         self._planned = False
 
     def finished(self, move: Move) -> None:

@@ -3,11 +3,15 @@ kind: ServiceAccount
 metadata:
   name: rescheduler-agent
   namespace: kube-system
+  labels:
+    app.kubernetes.io/name: rescheduler-agent
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: rescheduler-agent
+  labels:
+    app.kubernetes.io/name: rescheduler-agent
 rules:
   # It watches its own node's pods, and looks up others by address.
   - apiGroups: [""]
@@ -22,6 +26,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: rescheduler-agent
+  labels:
+    app.kubernetes.io/name: rescheduler-agent
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rescheduler-agent}
 subjects:
   - {kind: ServiceAccount, name: rescheduler-agent, namespace: kube-system}

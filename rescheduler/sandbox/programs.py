@@ -6,33 +6,53 @@ import logging
 import os
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 from rescheduler.errors import UserError
 
 log = logging.getLogger(__name__)
 
 KUBERNETES = "1.34"
-PACKAGES = (
-    f"kubernetes-server {KUBERNETES}.*",
-    f"kubernetes-client {KUBERNETES}.*",
-    "etcd",
-    "prometheus",
-)
 OWN_FOLDER = "RESCHEDULER_SANDBOX_BIN"
+
+
+class _Bundle(NamedTuple):
+    folder: str
+    title: str
+    packages: tuple[str, ...]
+
+
+_SANDBOX = _Bundle(
+    f"sandbox-{KUBERNETES}",
+    f"Kubernetes {KUBERNETES}, etcd and Prometheus",
+    (
+        f"kubernetes-server {KUBERNETES}.*",
+        f"kubernetes-client {KUBERNETES}.*",
+        "etcd",
+        "prometheus",
+    ),
+)
+# Apart, since only tests need it.
+_HELM = _Bundle("helm-4", "Helm", ("kubernetes-helm 4.*",))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rescheduler"
 
 
 async def locate(name: str) -> Path:
     own = os.environ.get(OWN_FOLDER)
-    folder = Path(own).expanduser().absolute() if own else await _fetched() / "bin"
+    bundle = _HELM if name == "helm" else _SANDBOX
+    folder = Path(own).expanduser().absolute() if own else await _fetched(bundle) / "bin"
     if not os.access(folder / name, os.X_OK):
         remedy = f"Put it there or unset ${OWN_FOLDER}" if own else f"Delete {folder.parent}"
         raise UserError(f"The sandbox needs the program {folder / name}. {remedy}, and try again.")
     return folder / name
 
 
-async def _fetched() -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rescheduler"
-    prefix = cache / f"sandbox-{KUBERNETES}"
+async def _fetched(bundle: _Bundle) -> Path:
+    cache = cache_folder()
+    prefix = cache / bundle.folder
     complete = prefix / "complete"
     if complete.exists():
         return prefix
@@ -42,7 +62,7 @@ async def _fetched() -> Path:
             while not _try_lock(lock.fileno()):
                 await asyncio.sleep(0.2)
             if not complete.exists():
-                await _fetch(prefix, cache / "downloads")
+                await _fetch(bundle, prefix, cache / "downloads")
                 complete.touch()
     except OSError as error:
         raise UserError(
@@ -60,7 +80,7 @@ def _try_lock(descriptor: int) -> bool:
     return True
 
 
-async def _fetch(prefix: Path, downloads: Path) -> None:
+async def _fetch(bundle: _Bundle, prefix: Path, downloads: Path) -> None:
     try:
         import rattler
     except ImportError as error:
@@ -68,13 +88,13 @@ async def _fetch(prefix: Path, downloads: Path) -> None:
             "The sandbox needs the `demo` extra to fetch its programs. Install "
             f"`kube-rescheduler[demo]`, or name a folder that holds them in ${OWN_FOLDER}."
         ) from error
-    log.info("Fetching Kubernetes %s, etcd and Prometheus into %s", KUBERNETES, prefix)
+    log.info("Fetching %s into %s", bundle.title, prefix)
     # An interrupted fetch may have left half of it.
     shutil.rmtree(prefix, ignore_errors=True)
     try:
         records = await rattler.solve(
             ["conda-forge"],
-            PACKAGES,
+            bundle.packages,
             gateway=rattler.Gateway(cache_dir=downloads / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

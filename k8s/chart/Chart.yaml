@@ -1,0 +1,7 @@
+apiVersion: v2
+name: rescheduler
+description: Moves misplaced Kubernetes pods to the right node, without harm and with a reason.
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

@@ -1,0 +1,114 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: rescheduler
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: rescheduler
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rescheduler
+  labels:
+    app.kubernetes.io/name: rescheduler
+rules:
+  # What planning reads.
+  - apiGroups: [""]
+    resources:
+      - nodes
+      - namespaces
+      - services
+      - resourcequotas
+      - limitranges
+      - persistentvolumeclaims
+      - persistentvolumes
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+    verbs: [list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  # Moving pods. policy.yaml holds these patches to a few fields.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction, events]
+    verbs: [create]
+  # Our own objects.
+  - apiGroups: [rescheduler.io]
+    resources: [moves]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [rescheduler.io]
+    resources: [tenants]
+    verbs: [list, watch]
+  - apiGroups: [rescheduler.io]
+    resources: [moves/status, tenants/status]
+    verbs: [get, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [rescheduler]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: rescheduler
+  labels:
+    app.kubernetes.io/name: rescheduler
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rescheduler}
+subjects:
+  - {kind: ServiceAccount, name: rescheduler, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: rescheduler
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: rescheduler
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [rescheduler]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [rescheduler-plan]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [rescheduler-webhook]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [rescheduler]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: rescheduler
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: rescheduler
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rescheduler}
+subjects:
+  - {kind: ServiceAccount, name: rescheduler, namespace: kube-system}

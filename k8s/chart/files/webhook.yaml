@@ -1,0 +1,48 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: rescheduler
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: rescheduler
+spec:
+  selector:
+    app.kubernetes.io/name: rescheduler
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
+# The service fills in caBundle. Deleting this object stops all evictions.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: rescheduler
+  labels:
+    app.kubernetes.io/name: rescheduler
+webhooks:
+  - name: steer.rescheduler.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: rescheduler, namespace: kube-system, path: /mutate}
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 2
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+      # A dry-run Move proves that the API server calls us, before anything is evicted.
+      - apiGroups: [rescheduler.io]
+        apiVersions: [v1alpha1]
+        operations: [CREATE]
+        resources: [moves]
+    matchConditions:
+      - name: pod-or-probe
+        expression: request.resource.resource == 'pods' || request.dryRun
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+    objectSelector:
+      matchExpressions:
+        - {key: app.kubernetes.io/name, operator: NotIn, values: [rescheduler]}

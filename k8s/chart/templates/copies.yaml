@@ -1,0 +1,17 @@
+{{- /* files/ holds exact copies from k8s/, since a chart cannot read outside its own folder. */}}
+{{- range list "rbac" "policy" "webhook" "state" }}
+---
+{{ $.Files.Get (printf "files/%s.yaml" .) }}
+{{- end }}
+
+{{- /* Not in crds/, which Helm would never upgrade. */}}
+{{- if .Values.crds.install }}
+{{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
+{{- $definition := $.Files.Get $path | fromYaml }}
+{{- if $.Values.crds.keep }}
+{{- $_ := merge $definition.metadata (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}
+{{- end }}
+---
+{{ toYaml $definition }}
+{{- end }}
+{{- end }}

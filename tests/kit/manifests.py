@@ -1,0 +1,89 @@
+"""The shipped manifests as kustomize and Helm give them, and as a cluster holds them."""
+
+import asyncio
+import contextlib
+import json
+import os
+import tempfile
+
+import yaml
+
+from rescheduler.errors import UserError
+from rescheduler.sandbox import until
+from rescheduler.sandbox.box import shipped
+from rescheduler.sandbox.discovery import Discovery
+from rescheduler.sandbox.programs import locate
+
+K8S = shipped("k8s")
+CHART = K8S / "chart"
+CRDS = {f"CustomResourceDefinition/{name}.rescheduler.io" for name in ("moves", "tenants")}
+RELEASE = ("rescheduler", "--namespace=kube-system")
+
+
+async def _run(program, *arguments, kubeconfig=os.devnull, input=""):
+    with tempfile.TemporaryDirectory() as home:
+        process = await asyncio.create_subprocess_exec(
+            await locate(program),
+            *arguments,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE),
+            env={"HOME": home, "KUBECONFIG": str(kubeconfig)},
+        )
+        try:
+            output, complaint = await process.communicate(input.encode())
+        finally:
+            if process.returncode is None:
+                process.kill()
+                await process.wait()
+    if process.returncode:
+        raise UserError(f"{program} failed: {complaint.decode()}{output.decode()}")
+    return output.decode()
+
+
+async def helm(*arguments, on=None, values=None):
+    """`on` is a sandbox or a lab."""
+    return await _run(
+        "helm",
+        *arguments,
+        *(["--values=-"] if values else []),
+        kubeconfig=on.kubeconfig if on else os.devnull,
+        input=json.dumps(values),
+    )
+
+
+def _by_name(text):
+    objects = filter(None, yaml.safe_load_all(text))
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in objects}
+
+
+async def kustomized(*folders):
+    return _by_name("---\n".join([await _run("kubectl", "kustomize", K8S / x) for x in folders]))
+
+
+async def charted(*flags, **values):
+    return _by_name(await helm("template", CHART, *flags, values=values))
+
+
+async def ours(cluster):
+    """Every stored object with our name in its own or in its group."""
+    found = set()
+    for kind in await Discovery(cluster.api).stored_kinds():
+        # Events expire, and an APIService is the API server's note of a CRD.
+        if kind.name not in ("Event", "APIService"):
+            for each in (await cluster.api.get(kind.path()))["items"]:
+                if "rescheduler" in each["metadata"]["name"] + kind.group:
+                    found.add(f"{kind.name}/{each['metadata']['name']}")
+    return found
+
+
+async def assert_left(cluster, wanted):
+    """Once the garbage collector has had its turn. Moves belong with the CRDs."""
+
+    async def left():
+        return {name for name in await ours(cluster) if not (wanted and name.startswith("Move/"))}
+
+    async def done():
+        return await left() == wanted
+
+    with contextlib.suppress(TimeoutError):
+        await until(done, 90)
+    assert (found := await left()) == wanted, found

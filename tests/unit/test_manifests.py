@@ -1,0 +1,172 @@
+"""The chart and the kustomizations make the same objects, and the chart's values work."""
+
+import json
+import re
+import tomllib
+
+import pytest
+import yaml
+
+from rescheduler.config.parse import policy_from_data
+from rescheduler.config.policy import Policy
+from rescheduler.errors import UserError
+from tests.kit.manifests import CHART, K8S, charted, helm, kustomized
+
+VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
+MONITORED = {"serviceMonitor": True, "rules": True, "dashboard": True}
+
+
+def comparable(objects):
+    """Without the files' comments and spacing."""
+    for each in objects.values():
+        if each["kind"] == "ConfigMap" and "data" in each:
+            each["data"] = {key: yaml.safe_load(text) for key, text in each["data"].items()}
+    return objects
+
+
+def pod_of(workload):
+    spec = workload["spec"]["template"]["spec"]
+    return spec | spec["containers"][0]
+
+
+def test_the_charts_copies_are_current():
+    copies = [path for path in (CHART / "files").rglob("*") if path.is_file()]
+    assert copies
+    for copy in copies:
+        name = copy.relative_to(CHART / "files")
+        remedy = f"Run: cp k8s/{name} k8s/chart/files/{name}"
+        assert copy.read_bytes() == (K8S / name).read_bytes(), remedy
+
+
+@pytest.mark.parametrize(
+    ("folders", "values"),
+    [
+        (["."], {}),
+        ([".", "agent", "monitoring"], {"agent": {"enabled": True}, "monitoring": MONITORED}),
+    ],
+)
+async def test_the_chart_makes_what_the_kustomizations_make(folders, values):
+    chart = await charted("--no-hooks", **values)
+    for each in chart.values():
+        if each["kind"] == "CustomResourceDefinition":
+            assert each["metadata"].pop("annotations") == {"helm.sh/resource-policy": "keep"}
+    assert comparable(chart) == comparable(await kustomized(*folders))
+
+
+async def test_the_chart_passes_lint_and_has_the_packages_version():
+    await helm("lint", "--strict", CHART)
+    version = tomllib.loads((K8S.parent / "pyproject.toml").read_text())["project"]["version"]
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == version
+
+
+async def test_the_shipped_config_is_the_default_one():
+    assert policy_from_data((await charted())["ConfigMap/rescheduler"]["data"], "") == Policy()
+
+
+async def test_one_label_selects_all_but_the_crds():
+    for each in (await kustomized(".")).values():
+        label = each["metadata"].get("labels", {}).get("app.kubernetes.io/name")
+        assert (label == "rescheduler") != (each["kind"] == "CustomResourceDefinition"), each
+
+
+async def test_values_reach_their_pods():
+    shared = {
+        "imagePullSecrets": [{"name": "login"}],
+        "priorityClassName": "high",
+        "tolerations": [{"key": "system", "operator": "Exists"}],
+        "env": [{"name": "NO_PROXY", "value": "10.0.0.0/8"}],
+    }
+    volume, mount = (
+        {"name": "ca", "secret": {"secretName": "ca"}},
+        {"name": "ca", "mountPath": "/c"},
+    )
+    digest = f"sha256:{'0' * 64}"
+    made = await charted(
+        **shared,
+        image={"repository": "mine", "digest": digest, "pullPolicy": "Always"},
+        replicas=3,
+        resources={"limits": {"memory": "3Gi"}},
+        affinity={"nodeAffinity": {}},
+        podLabels={"team": "platform"},
+        podAnnotations={"note": "kept"},
+        volumes=[volume],
+        volumeMounts=[mount],
+        config={"mode": "observe", "budgets": {"perHour": 5_000_000}},
+        agent={"enabled": True, "args": ["--max-series=9"], "priorityClassName": "low"},
+        monitoring=MONITORED | {"annotations": False, "labels": {"release": "stack"}},
+        crds={"install": False},
+    )
+    deployment = made["Deployment/rescheduler"]
+    service, agent = pod_of(deployment), pod_of(made["DaemonSet/rescheduler-agent"])
+    hook = pod_of(made["Job/rescheduler-uninstall"])
+    for pod in service, agent, hook:
+        assert (pod["image"], pod["imagePullPolicy"]) == (f"mine@{digest}", "Always")
+        assert pod["imagePullSecrets"] == shared["imagePullSecrets"]
+    assert shared.items() <= service.items() and shared.items() <= hook.items()
+    assert (service["volumes"][1:], service["volumeMounts"][1:]) == ([volume], [mount])
+    assert (service["resources"]["limits"], deployment["spec"]["replicas"]) == (
+        {"memory": "3Gi"},
+        3,
+    )
+    assert service["affinity"] == {"nodeAffinity": {}}
+    assert deployment["spec"]["template"]["metadata"] == {
+        "labels": {"app.kubernetes.io/name": "rescheduler", "team": "platform"},
+        "annotations": {"note": "kept"},
+    }
+    assert (agent["args"][-1], agent["priorityClassName"]) == ("--max-series=9", "low")
+    policy = policy_from_data(made["ConfigMap/rescheduler"]["data"], "")
+    assert (policy.mode, policy.budgets.per_hour) == ("observe", 5_000_000)
+    labelled = [x["kind"] for x in made.values() if "release" in x["metadata"]["labels"]]
+    assert sorted(labelled) == ["ConfigMap", "PodMonitor", "PrometheusRule", "ServiceMonitor"]
+    assert not any(name.startswith("CustomResourceDefinition") for name in made)
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"replicaCount": 3}, "replicaCount"),
+        ({"agent": {"enabled": "yes"}}, "enabled"),
+        ({"config": {"mode": "automatic"}}, "mode"),
+        ({"config": {"intervall": "5s"}}, "intervall"),
+        ({"podLabels": {"app.kubernetes.io/name": "other"}}, "podLabels"),
+    ],
+)
+async def test_the_schema_refuses_a_wrong_value(values, named):
+    with pytest.raises(UserError, match=f"(?s)schema.*{named}"):
+        await charted(**values)
+
+
+def test_the_schema_and_the_manual_name_every_value():
+    schema = json.loads((CHART / "values.schema.json").read_text())["properties"]
+    assert schema.keys() - {"global"} == VALUES.keys()
+    manual = (K8S.parent / "docs" / "install.md").read_text()
+    table = manual.partition("| Value |")[2].partition("\n\n")[0]
+    first_cells = " ".join(re.findall(r"^\| (.*?) \|", table, re.M))
+    assert set(re.findall(r"`(\w+)`", first_cells)) == VALUES.keys()
+
+
+def test_the_schema_knows_every_key_of_the_config():
+    schema = json.loads((CHART / "values.schema.json").read_text())["properties"]["config"]
+    keys = yaml.safe_load((K8S.parent / "config" / "default.yaml").read_text())
+    assert set(schema["propertyNames"]["enum"]) == keys.keys(), "Edit k8s/chart/values.schema.json"
+
+
+async def test_the_monitors_select_our_pods_and_their_ports():
+    made = await kustomized(".", "agent", "monitoring")
+    service, agent = made["Service/rescheduler"], made["DaemonSet/rescheduler-agent"]
+    for monitor, key, target, ports in (
+        ("ServiceMonitor/rescheduler", "endpoints", service, service["spec"]["ports"]),
+        (
+            "PodMonitor/rescheduler-agent",
+            "podMetricsEndpoints",
+            agent["spec"]["template"],
+            pod_of(agent)["ports"],
+        ),
+    ):
+        spec = made[monitor]["spec"]
+        assert spec["selector"]["matchLabels"] == target["metadata"]["labels"]
+        assert spec[key][0]["port"] in {port["name"] for port in ports}
+    for workload in agent, made["Deployment/rescheduler"]:
+        port = workload["spec"]["template"]["metadata"]["annotations"]["prometheus.io/port"]
+        assert {"name": "metrics", "containerPort": int(port)} in pod_of(workload)["ports"]

@@ -1,0 +1,44 @@
+"""docs/metrics.md lists exactly the metrics and alerts that there are."""
+
+import math
+import re
+from pathlib import Path
+
+from rescheduler.metrics import OUTCOMES, TRAFFIC_STATES, Metrics
+from tests.kit.monitoring import ALERTS
+
+PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+
+
+def rows(heading, columns):
+    section = PAGE.partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    lines = (line for line in section.splitlines() if line.startswith("| `"))
+    return {tuple(cell.strip(" `") for cell in line.split("|")[1 : columns + 1]) for line in lines}
+
+
+def described(registry):
+    found = set()
+    for collector in registry._collector_to_names:
+        for family in collector.collect():
+            if family.name.startswith("rescheduler_"):
+                name = family.name.removeprefix("rescheduler_")
+                name += "_total" if family.type == "counter" else ""
+                labels = ",".join(collector._labelnames)
+                found.add((f"{name}{{{labels}}}" if labels else name, family.type))
+    return found
+
+
+def test_every_metric_is_listed_with_its_labels_and_type():
+    metrics = Metrics()
+    assert rows("On every replica", 2) == described(metrics.registry)
+    assert rows("On the leader", 2) == described(metrics.of_leader)
+    assert {*map(str.lower, OUTCOMES), *TRAFFIC_STATES} <= set(re.findall(r"`(\w+)`", PAGE))
+
+
+def test_every_alert_is_listed_with_its_severity_and_wait():
+    shipped = {(name, rule["labels"]["severity"], rule["for"]) for name, rule in ALERTS.items()}
+    assert rows("Alerts", 3) == shipped
+
+
+def test_the_webhook_is_not_called_unreachable_before_a_probe():
+    assert math.isnan(Metrics().of_leader.get_sample_value("rescheduler_webhook_reachable"))
