@@ -12,14 +12,16 @@ from rescheduler.cli.plan import MoreSnapshots, Output, Snapshots, dumps
 
 
 def explain(
-    pod: Annotated[str, Argument(metavar="NAMESPACE/POD")],
+    pod: Annotated[str, Argument(metavar="NAMESPACE/POD", help="It may be gone by now.")],
     more: MoreSnapshots = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     snapshot: Snapshots = None,
     config: Config = None,
     traffic: TrafficFile = None,
-    output: Annotated[Output, Option("--output", "-o")] = Output.table,
+    output: Annotated[
+        Output, Option("--output", "-o", help="What goes to standard output.")
+    ] = Output.table,
 ) -> None:
     """Show why a pod moved, why it moves next, or why it stays. It changes nothing."""
     import msgspec
@@ -37,7 +39,7 @@ def explain(
         taken, policy, warnings, now = inputs.gather(sources, say)
         # At once, since one of them may be why the pod or its Moves are not found.
         terminal.warn(warnings)
-        say("Planning (the first run also compiles, which takes half a minute)")
+        say(f"Planning for {len(taken.pods):,} pods (a first run also compiles, for a minute)")
         told = explanation.explain(taken, policy, now, pod)
     terminal.warn(told.warnings)
     if output is Output.json:

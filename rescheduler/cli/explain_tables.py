@@ -78,7 +78,8 @@ def _gain(appraisal: Appraisal, grouped: bool) -> Iterator[str]:
         f"{'above' if pays else 'not above'} the threshold of {appraisal.threshold:g} (movePrice)."
         + (" It pays together with other moves." if grouped and not pays else "")
     )
-    if terms := sorted(appraisal.gains.items(), key=lambda term: -abs(term[1])):
+    terms = [(name, gain) for name, gain in appraisal.gains.items() if round(gain, 2)]
+    if terms := sorted(terms, key=lambda term: -abs(term[1])):
         yield "By term: " + ", ".join(f"{name} {gain:+.2f}" for name, gain in terms)
 
 
@@ -94,7 +95,8 @@ def _matrix(appraisal: Appraisal) -> Table:
         for key, weight in appraisal.weights.items()
     ]
     # For a pod with no peers, closeness stands alone.
-    share = appraisal.traffic_weight if any(node.traffic_score for node in nodes) else 0.0
+    talks = any(node.traffic_score or node.score != node.closeness for node in nodes)
+    share = appraisal.traffic_weight if talks else 0.0
     rows += [
         ("Closeness", "higher", f"{1 - share:.3f}", *(f"{n.closeness:.3f}" for n in nodes)),
         ("Traffic score", "higher", f"{share:.3f}", *(str(n.traffic_score) for n in nodes)),

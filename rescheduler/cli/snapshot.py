@@ -22,7 +22,7 @@ def snapshot(
     config: Config = None,
     traffic: TrafficFile = None,
 ) -> None:
-    """Save what planning needs, without secrets, for `plan --snapshot` or a bug report."""
+    """Save what planning needs, without secrets. `plan --snapshot` reads it back."""
     from rescheduler.cli import inputs, terminal
 
     file = None if str(file) == "-" else file

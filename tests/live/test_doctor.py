@@ -10,7 +10,6 @@ import pytest
 
 from rescheduler.cluster import kinds
 from rescheduler.doctor.installation import service_rights
-from rescheduler.kube.permissions import served
 from rescheduler.sandbox import free_port
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.service import configure
@@ -27,7 +26,7 @@ class Doctor:
         self._box, self._run = box, run
 
     async def __call__(self, *flags, kubeconfig=None):
-        """The exit status, and by check its state and its words."""
+        """By check, its state and its words."""
         result = await self._run(*flags, "--kubeconfig", kubeconfig or self._box.kubeconfig)
         assert not result.err
         lines = re.findall(r"^(\w+) +(\w+) +(.*(?:\n .*)?)", result.out, re.MULTILINE)
@@ -82,9 +81,15 @@ async def test_with_nothing_installed_it_says_what_to_apply(box, doctor):
     assert "your own account has all" in await doctor.finds("Permissions", "ok")
 
 
-async def test_before_the_service_has_started(installed, doctor):
+async def test_a_broken_webhook_crd_or_config(installed, doctor):
     box = installed
     assert "no caBundle" in await doctor.finds("Webhook", "failed")
+    nowhere = {"url": f"https://127.0.0.1:{free_port()}", "caBundle": "AAAA"}
+    patch = [{"op": "replace", "path": "/webhooks/0/clientConfig", "value": nowhere}]
+    await box.api.patch(REGISTRATION, patch)
+    words = await doctor.finds("Webhook", "failed")
+    assert "no answer from the webhook" in words
+    assert nowhere["url"] in words
     await box.api.delete(REGISTRATION)
     assert "does not exist" in await doctor.finds("Webhook", "failed")
 
@@ -93,7 +98,6 @@ async def test_before_the_service_has_started(installed, doctor):
 
     async with edited(box, TENANTS, "spec", unserved):
         assert "not serve tenants.rescheduler.io" in await doctor.finds("CRDs", "failed")
-    await eventually(lambda: served(box.api, kinds.TENANT))
     await doctor.finds("CRDs", "ok")
 
     await configure(box, "intervall: 5s")
@@ -131,20 +135,6 @@ async def test_a_sound_installation_passes_and_is_left_as_it_was(service, doctor
     async with edited(box, ROLE, "rules", without("events")):
         assert "no Event is recorded" in await doctor.finds("Permissions", "warning")
     await doctor.finds("Permissions", "ok")
-
-
-async def test_a_webhook_that_does_not_answer(service, doctor):
-    await doctor.finds("Webhook", "ok")
-    nowhere = f"https://127.0.0.1:{free_port()}"
-
-    def misdirected(hooks):
-        return [hooks[0] | {"clientConfig": hooks[0]["clientConfig"] | {"url": nowhere}}]
-
-    async with edited(service.box, REGISTRATION, "webhooks", misdirected):
-        words = await doctor.finds("Webhook", "failed")
-    assert "no answer from the webhook" in words
-    assert nowhere in words
-    await doctor.finds("Webhook", "ok")
 
 
 async def test_prometheus_and_the_share_of_traffic_that_maps(service, doctor, tmp_path):

@@ -122,6 +122,24 @@ def test_a_pod_that_is_not_scored_still_has_a_reason(subject, words):
     assert words in found.reason
 
 
+def test_a_pod_whose_gain_another_move_takes():
+    apps = [c.web(name=name, cpu=1) for name in ("one", "two")]
+    found = [told([node("a"), node("b"), apps], app) for app in apps]
+    [staying] = [each for each in found if each.verdict == "stays"]
+    assert staying.appraisal.gain > staying.appraisal.threshold
+    assert (staying.code, "no longer pays" in staying.reason) == ("no-gain", True)
+
+
+def test_a_pod_in_a_later_step_of_a_long_plan():
+    apps = [c.web(name=name) for name in ("one", "two", "three")]
+    config = {"objective": "pack", "budgets": {"perNode": 1}}
+    objects = [node("a"), node("b"), c.ballast("b", cpu=1), apps]
+    found = [told(objects, app, config) for app in apps]
+    staying = [each for each in found if each.verdict == "stays"]
+    assert [each.code for each in staying] == ["waiting", "waiting"]
+    assert staying[0].reason.endswith("from here to b")
+
+
 def twice_moved():
     """The pod `first` became `second`, which became the pod that runs now."""
     web = c.web("b")

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from rescheduler.admission.certificates import _issue
 from rescheduler.errors import UserError
 from rescheduler.kube import plugin
 from rescheduler.kube.credentials import Credentials
@@ -75,6 +77,20 @@ async def test_a_plugin_beside_the_file_gets_its_arguments_and_is_run_once(tmp_p
         "interactive": False,
         "cluster": {"server": "https://a.invalid"},
     }
+
+
+async def test_a_plugin_may_give_a_certificate(tmp_path):
+    pem = _issue("me", datetime.now(UTC) + timedelta(hours=1), None).pem().decode()
+
+    async def using(key):
+        status = {"clientCertificateData": pem, "clientKeyData": key}
+        (tmp_path / "issued").write_text(json.dumps({"status": status}))
+        return await access(with_plugin(tmp_path, f"cat {tmp_path}/issued"))
+
+    assert await using(pem) == ("https://a.invalid", None)
+    # So the pair really is loaded.
+    with pytest.raises(UserError, match="Cannot use the kubeconfig"):
+        await using("not a key")
 
 
 @pytest.mark.parametrize(
