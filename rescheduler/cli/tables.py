@@ -83,7 +83,7 @@ def _counted(count: int, noun: str) -> str:
 
 def _move_lines(moves: Sequence[PlannedMove], width: int) -> Iterator[str]:
     rows = [
-        (str(i), *map(printable, (m.pod, m.origin, m.target, m.method, f"{m.gain:.1f}", m.reason)))
+        (str(i), *map(printable, (m.pod, m.origin, m.target, m.method, f"{m.gain:z.1f}", m.reason)))
         for i, m in enumerate(moves, 1)
     ]
     if lines := _columns((">#", "Pod", "From", "To", "How", ">Gain", "Why"), rows, width):

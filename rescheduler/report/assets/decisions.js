@@ -2,6 +2,12 @@
 
 const moves = plan.moves.map((move, i) => ({ ...move, number: i + 1 }));
 
+// A cloud's nodes share a long domain, which would fill the table and tell nothing.
+const domains = new Set(plan.nodes.map((node) => node.name.match(/\.[a-z].*/)?.[0] ?? ""));
+const domain = domains.size === 1 ? [...domains][0] : "";
+const host = (name) => name.slice(0, name.length - domain.length);
+const nodeColumn = (title, key) => ({ title, kind: "host", show: (move) => host(move[key]) });
+
 function runningTotal(start, steps) {
   let total = start;
   return [start, ...steps.map((step) => (total += step))];
@@ -9,11 +15,13 @@ function runningTotal(start, steps) {
 
 function moveCurve({ label, values, format, caption, words }) {
   const span = moves.length;
+  const [dip, high] = [largest(values.map((value) => -value)), largest(values)];
   return chart({
     label,
     span,
-    low: -largest(values.map((value) => -value)),
-    high: largest(values),
+    // A group may lose a little before it gains, which deserves no stretch of the axis.
+    low: dip > high / 50 ? -dip : 0,
+    high,
     format,
     caption,
     marks: (x, y) => [curve(values.map((value, n) => [n, value]), "after", x, y), countAxis(x, span)],
@@ -62,14 +70,15 @@ function moveDetail(move) {
       el("tr", {}, el("th", {}, "Node"),
         [...plan.criteria, "Closeness", "Traffic", "Score", "Gain"].map((name) => el("th", { class: "number" }, name))),
       move.matrix.map(([node, criteria, closeness, traffic, score, gain]) =>
-        el("tr", {}, el("td", { class: "name" }, node, soft(role(node))),
+        el("tr", {}, el("td", { class: "name" }, el("div", {}, host(node), soft(role(node)))),
           [...criteria, closeness].map(hundredths).map(number),
           [whole(traffic), hundredths(score), tenths(gain)].map(number))))),
   ];
 }
 
 function movesCard() {
-  const about = "A surge starts the replacement before it evicts the pod. Open a move for the nodes that it compared.";
+  const about = "A surge starts the replacement before it evicts the pod. Open a move for the nodes that it compared."
+    + (domain && ` Node names end in ${domain}.`);
   if (!moves.length) return card("moves", "Moves", "", "", el("p", { class: "soft" }, "Nothing moves."));
   return card("moves", "Moves", "", about,
     listing({
@@ -82,8 +91,8 @@ function movesCard() {
       columns: [
         { ...numberColumn("#", "number"), kind: "word" },
         textColumn("Pod", "pod"),
-        textColumn("From", "from"),
-        textColumn("To", "to"),
+        nodeColumn("From", "from"),
+        nodeColumn("To", "to"),
         textColumn("How", "method", "word"),
         numberColumn("Gain", "gain", tenths),
         textColumn("Why", "reason", "prose"),

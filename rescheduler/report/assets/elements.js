@@ -27,13 +27,14 @@ const shape = (tag, attributes = {}, ...children) =>
 const soft = (...children) => el("span", { class: "soft" }, children);
 
 function decimals(digits) {
-  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
-  return new Intl.NumberFormat("en", options).format;
+  // A half rounds as it does in the terminal's table.
+  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven" };
+  const { format } = new Intl.NumberFormat("en", options);
+  return (value) => format(value).replace(/^-(?=[0.]+$)/, "");
 }
 const [whole, tenths, hundredths] = [0, 1, 2].map(decimals);
 const percent = (share) => `${whole(share * 100)}%`;
 const finePercent = (share) => `${tenths(share * 100)}%`;
-const money = (amount) => (Math.abs(amount) < 100 ? hundredths : whole)(amount);
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const zoneName = (name) => name || "(no zone)";
 const largest = (values) => values.reduce((most, value) => Math.max(most, value), 0);

@@ -49,7 +49,7 @@ function listing({ rows, columns, noun, words, detail, hint = "Filter by name", 
   }
 
   function line(row) {
-    const cells = columns.map((column) => el("td", { class: column.kind }, column.show(row)));
+    const cells = columns.map((column) => el("td", { class: column.kind }, el("div", {}, column.show(row))));
     const tr = el("tr", {}, cells);
     if (detail) {
       const click = () => {
@@ -59,7 +59,7 @@ function listing({ rows, columns, noun, words, detail, hint = "Filter by name", 
         const inset = el("div", { class: "inset" }, detail(row));
         tr.after(el("tr", { class: "detail" }, el("td", { colspan: columns.length }, inset)));
       };
-      const button = el("button", { class: "opens", "aria-expanded": false, click }, [...cells[0].childNodes]);
+      const button = el("button", { class: "opens", "aria-expanded": false, click }, [...cells[0].firstChild.childNodes]);
       fill(cells[0], button);
     }
     return tr;

@@ -5,7 +5,7 @@ const tile = (title, value, note, mood) =>
 
 // `better` is 1 where more is better, -1 where less is, and 0 where that depends on the objective.
 function changeTile(title, [before, after], format, better) {
-  if (format(before) === format(after)) return tile(title, format(after), "unchanged");
+  if (format(before) === format(after)) return tile(title, format(after), before === after ? "unchanged" : "about the same");
   const mood = better && (Math.sign(after - before) === better ? "good" : "bad");
   return tile(title, format(after), `from ${format(before)}`, mood || undefined);
 }
@@ -13,7 +13,8 @@ function changeTile(title, [before, after], format, better) {
 function savingTile() {
   const { monthlySaving: saving, before, after } = plan;
   if (saving === null) return tile("Monthly saving", "–", "set traffic.pricePerGB");
-  const note = `${money(before.monthlyCost)} → ${money(after.monthlyCost)} a month`;
+  const money = before.monthlyCost < 1000 ? hundredths : whole;
+  const note = `bill: ${money(before.monthlyCost)} → ${money(after.monthlyCost)}`;
   if (saving <= -0.005) return tile("Added monthly cost", money(-saving), note, "bad");
   return tile("Monthly saving", money(Math.abs(saving)), note, saving >= 0.005 ? "good" : undefined);
 }

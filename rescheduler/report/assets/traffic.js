@@ -21,18 +21,22 @@ function zoneMatrices() {
     if (from === to && !named.includes(from)) continue;
     rates.forEach((bytes, side) => (cells[side][place(from)][place(to)] += bytes));
   }
-  const hottest = largest(cells.flatMap((rows) => rows.flatMap((row, r) => row.filter((_, c) => !inside(r, c)))));
+  // A cell of several zones is coloured by their mean, or it would always be the hottest.
+  const size = (i) => (i < named.length ? 1 : ranked.length - named.length);
+  const heat = (bytes, r, c) => (inside(r, c) ? 0 : bytes / (size(r) * (size(c) - (r === c))));
+  const hottest = largest(cells.flatMap((rows) => rows.flatMap((row, r) => row.map((bytes, c) => heat(bytes, r, c)))));
 
   function cell(bytes, r, c) {
-    const td = el("td", { class: inside(r, c) ? "inside" : undefined }, bytes ? rate(bytes) : soft("–"));
-    td.style.setProperty("--share", bytes / (hottest || 1));
+    const [amount, unit] = rate(bytes).split(" ");
+    const td = el("td", { class: inside(r, c) ? "inside" : undefined }, bytes ? [amount, " ", el("small", {}, unit)] : soft("–"));
+    td.style.setProperty("--share", heat(bytes, r, c) / (hottest || 1));
     return td;
   }
   return el("div", { class: "side-by-side" },
     [["Before", plan.before], ["After", plan.after]].map(([title, totals], side) =>
       el("div", { class: "scrolls" },
         el("h3", {}, title, soft(`: ${rate(totals.crossZoneBytes)} crosses zones`)),
-        el("table", { class: "heat" },
+        el("table", { class: labels.length > 4 ? "heat dense" : "heat" },
           el("tr", {}, el("th", {}, "from \\ to"), labels.map((label) => el("th", { scope: "col" }, label))),
           cells[side].map((row, r) =>
             el("tr", {}, el("th", { scope: "row" }, labels[r]), row.map((bytes, c) => cell(bytes, r, c))))))));
@@ -50,7 +54,7 @@ function trafficCard() {
     return card("traffic", title, "", "",
       el("p", { class: "soft" }, "This plan has no traffic data. Give --traffic FILE, or set prometheus.url in the config."));
   }
-  const full = largest(pairs.map((pair) => pair.total));
+  const full = largest(pairs.flatMap((pair) => pair.nodes));
   const crossing = (heading, key) =>
     ({ title: heading, kind: "gauge", show: (pair) => bars(pair[key], full, change(pair[key], rate), true), by: (pair) => pair[key][0] });
   const about = `Workloads, by their traffic across ${zoned ? "zones" : "nodes"}.`
