@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-install lint lab lab-tools clean
+.PHONY: demo test test-install test-browser chromium lint lab lab-tools clean
 
 demo: .venv/demo.installed
 	$(BIN)/rescheduler demo
@@ -13,6 +13,16 @@ test: .venv/dev.installed
 test-install: .venv/dev.installed
 	$(BIN)/pytest tests/install
 
+# The report in a real browser. M3=FILE adds ByteDance's cluster, and SHOTS=FOLDER keeps pictures.
+test-browser: chromium .venv/browser.installed
+	$(BIN)/pytest tests/browser $(if $(M3),--m3="$(M3)") $(if $(SHOTS),--shots="$(SHOTS)")
+
+chromium:
+	@command -v "$${CHROMIUM:-chromium}" >/dev/null || { [ -z "$$CHROMIUM" ] && apt-get update && \
+		DEBIAN_FRONTEND=noninteractive \
+		apt-get install --yes --no-install-recommends chromium fonts-liberation; } || \
+	{ echo "Install chromium, or set CHROMIUM to the path of a Chromium or Chrome." >&2; exit 1; }
+
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -22,7 +32,8 @@ lint: .venv/dev.installed
 # Real nodes in network namespaces; see docs/node-lab.md. A program, then its Debian package.
 LAB_TOOLS := containerd:containerd runc:runc /usr/lib/cni/bridge:containernetworking-plugins \
 	iperf3:iperf3 conntrack:conntrack nft:nftables iptables:iptables tc:iproute2 \
-	catatonit:catatonit busybox:busybox-static
+	catatonit:catatonit busybox:busybox-static buildah:buildah debootstrap:debootstrap \
+	qemu-x86_64-static:qemu-user-static objdump:binutils
 
 lab: lab-tools .venv/dev.installed
 	$(BIN)/pytest --capture=no tests/lab

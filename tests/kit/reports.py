@@ -15,6 +15,7 @@ from tests.kit import cases
 
 # What a page, a terminal, a template or rich would act on if it were not kept as text.
 MARKUP = "</script><img src=x><!--[bold]$style&amp;\x1b[2J\u202e"
+DOMAIN = ".eu-west-1.compute.internal"
 
 
 class Case(NamedTuple):
@@ -80,7 +81,7 @@ def m3(path):
 def five_thousand_nodes():
     """In nine zones, with names as long as a cloud's, and a tenth of the nodes still empty."""
     rng = random.Random(1)
-    names = [f"ip-10-{n % 9}-{n // 250}-{n % 250}.eu-west-1.compute.internal" for n in range(5000)]
+    names = [f"ip-10-{n % 9}-{n // 250}-{n % 250}{DOMAIN}" for n in range(5000)]
     made = [objects.node(name, 8, "32Gi", zone=f"zone-{n % 9}") for n, name in enumerate(names)]
     slots = [name for name in names[:4500] for _ in range(rng.randint(1, 6))]
     rng.shuffle(slots)
