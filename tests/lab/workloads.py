@@ -4,14 +4,14 @@ from rescheduler.cluster import marks
 from tests.lab.images import IPERF
 
 
-def deployment(namespace, name, script, pinned_to=None):
+def deployment(namespace, name, script, pinned_to=None, cpu=0.01):
     container = {
         "name": "main",
         "image": IPERF,
         "imagePullPolicy": "Never",
         # A shell as the first process ignores SIGTERM unless it traps it.
         "command": ["sh", "-c", f"trap exit TERM; ({script}) & wait"],
-        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
+        "resources": {"requests": {"cpu": f"{round(1000 * cpu)}m", "memory": "16Mi"}},
     }
     spec = {"containers": [container], "automountServiceAccountToken": False}
     template = {"metadata": {"labels": {"app": name}}, "spec": spec}
