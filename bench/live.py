@@ -5,13 +5,14 @@ import math
 
 
 async def rests(service, or_after=math.inf):
-    """Until three cycles pass with no move planned or open, or there are `or_after` Moves."""
-    count, busy_at = 0, 0
+    """Until no move is planned or open for a while, or there are `or_after` Moves."""
+    count, busy_at, quiet = 0, 0, 0
     while count < or_after:
         cycles, moves = await service.metric("cycles_total"), await service.moves()
         planned = await service.metric("planned_moves")
         if planned or len(moves) != count or any(move.open for move in moves):
-            count, busy_at = len(moves), cycles
-        elif cycles >= busy_at + 3:
+            count, busy_at, quiet = len(moves), cycles, 0
+        # On a busy machine, a step can wait several cycles for an old pod to go.
+        elif cycles >= busy_at + 3 and (quiet := quiet + 1) > 8:
             return
         await asyncio.sleep(2)

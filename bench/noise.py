@@ -21,6 +21,7 @@ from rescheduler.cluster.telemetry import Use
 from rescheduler.cluster.wire import Metadata
 from rescheduler.config.policy import Policy
 from rescheduler.placement.history import History
+from rescheduler.placement.model import Model
 from rescheduler.placement.plan import cycle
 from rescheduler.placement.steady import Steady
 from tests.kit.planning import NOW, snapshot, traffic
@@ -86,7 +87,7 @@ def run(seed, steadied=True, nodes=12, churning=CHURNING, quiet=QUIET):
         if steadied:
             flows, usage = steady.traffic(flows), steady.usage(usage)
         taken = snapshot(made, traffic=flows, usage=usage)
-        plan, agenda, _ = cycle(taken, policy, History(done, agenda), now)
+        plan, agenda, _ = cycle(Model(taken, policy, History(done, agenda), now))
         checked(made, msgspec.to_builtins(plan))
         pods = [f"default/{each['metadata']['name']}" for each in made if each["kind"] == "Pod"]
         seats = [(app, i) for app in world.apps.values() for i in range(len(app.on))]

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from rescheduler.placement.kernels.moves import BENEFIT
+from rescheduler.placement.kernels.gains import BENEFIT
 from rescheduler.placement.kernels.topsis import closeness
 
 TARGET = 4.0

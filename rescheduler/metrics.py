@@ -1,7 +1,7 @@
 """Every metric that the service exports. None has a label for a pod, workload or node."""
 
 from collections import Counter as Tally
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from prometheus_client import (
     CollectorRegistry,
@@ -108,7 +108,7 @@ class Metrics:
         recent = landed[-_LANDINGS_COUNTED:]
         self.show("landing_rate", sum(recent) / len(recent) if recent else float("nan"))
 
-    def show_plan(self, plan: Plan, traffic_state: str) -> None:
+    def show_plan(self, plan: Plan, refused: Mapping[str, int], traffic_state: str) -> None:
         now, cost = plan.before, plan.before.monthly_cost or 0.0
         # With no data, nothing is known. That is not the same as no traffic.
         known = 1.0 if traffic_state in ("fresh", "stale") else float("nan")
@@ -127,7 +127,7 @@ class Metrics:
             ("jain_index", plan.jain_index),
         ):
             self.show(name, value)
-        self._show_each("refused_pods", Tally(each.code for each in plan.refused).items())
+        self._show_each("refused_pods", refused.items())
         self._show_each("traffic_state", ((s, s == traffic_state) for s in TRAFFIC_STATES))
         tenants = plan.tenants
         self._show_each("tenant_dominant_share", ((t.name, t.dominant_share) for t in tenants))

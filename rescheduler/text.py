@@ -12,6 +12,7 @@ from rescheduler.errors import UserError
 Content = bytes | mmap.mmap
 
 _CHUNK = 1 << 20
+_RESIDENT = 16 << 20
 # UTF-32 comes first because its little-endian mark begins with that of UTF-16.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -39,6 +40,15 @@ def read_text(path: Path, what: str) -> str:
 def read_utf8(path: Path, what: str) -> Content:
     """A big file as UTF-8, mapped rather than copied where it can be. A BOM and CRs may remain."""
     return _as_utf8(_read(path, what, mapped=True), path, what)
+
+
+def forget(content: Content, before: int, after: int) -> None:
+    """For a reader that has gone from one offset to another. Now and then it frees what was read.
+
+    A mapped page counts as our memory until then. It comes back if it is read again.
+    """
+    if before // _RESIDENT != after // _RESIDENT and isinstance(content, mmap.mmap):
+        content.madvise(mmap.MADV_DONTNEED)
 
 
 def _read(path: Path, what: str, *, mapped: bool) -> Content:
@@ -94,4 +104,6 @@ def _is_utf8(content: Content) -> bool:
 
 
 def _chunks(content: Content) -> Iterator[bytes]:
-    return (content[start : start + _CHUNK] for start in range(0, len(content), _CHUNK))
+    for start in range(0, len(content), _CHUNK):
+        yield content[start : start + _CHUNK]
+        forget(content, start, start + _CHUNK)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 
 from rescheduler.admission.steering import Json
 from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Store
+from rescheduler.cluster.store import Store
 from rescheduler.placement.newcomers import Choice
 
 

@@ -6,7 +6,7 @@ from rescheduler.admission.foresight import Foresight
 from rescheduler.admission.steering import Hint, Json
 from rescheduler.cluster import marks
 from rescheduler.cluster.moves import Move
-from rescheduler.cluster.snapshot import Store
+from rescheduler.cluster.store import Store
 from rescheduler.config.policy import Policy
 from rescheduler.placement.newcomers import Choice, in_scope, opted_in
 

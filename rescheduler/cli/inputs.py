@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.snapshot import Snapshot, Store
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.store import Store
 from rescheduler.cluster.telemetry import Traffic
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
@@ -88,7 +89,7 @@ async def _from_cluster(sources: Sources, progress: Progress) -> tuple[Snapshot,
     policy = sources.policy()
     async with connect(sources.kubeconfig, sources.context) as api:
         context = await _live_context(api, await sight(api), sources, policy, progress)
-        snapshot, _ = await read_once(
+        snapshot = await read_once(
             api, lambda kind, count: progress(f"Reading {kind.plural}: {count:,}")
         )
     if not snapshot.nodes:

@@ -1,11 +1,13 @@
 """Deployments, ReplicaSets and StatefulSets."""
 
+import sys
 from typing import ClassVar
 
 from msgspec.structs import replace
 
 from rescheduler.cluster.podspec import PodSpec, WireSpec, pod_spec
-from rescheduler.cluster.wire import Labels, Metadata, Object, Owner, Record, Wire, shared
+from rescheduler.cluster.sharing import shared
+from rescheduler.cluster.wire import Labels, Metadata, Object, Owner, Record, Wire
 
 
 class Template(Record, frozen=True):
@@ -76,7 +78,7 @@ class _WireController(Object, frozen=True):
             changing = ""
         return Controller(
             kind=self.KIND,
-            namespace=metadata.namespace or "default",
+            namespace=sys.intern(metadata.namespace or "default"),
             name=metadata.name,
             uid=metadata.uid,
             owner=metadata.controller,

@@ -42,6 +42,8 @@ _FREE_WHEN = {
 
 def pin(annotations: Mapping[str, str], labels: Mapping[str, str]) -> str:
     """The annotation that pins an object, as `key: "value"`, or "". Unclear means stay."""
+    if _FREE_WHEN.keys().isdisjoint(annotations) and _FREE_WHEN.keys().isdisjoint(labels):
+        return ""
     for key, free in _FREE_WHEN.items():
         # A label in place of the annotation is a slip whose meaning is plain.
         for value in (annotations.get(key), labels.get(key)):

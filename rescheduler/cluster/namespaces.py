@@ -80,6 +80,8 @@ class Quota(Record, frozen=True):
     scopes: tuple[Requirement, ...]
 
     def covers(self, spec: PodSpec) -> bool:
+        if not self.scopes:
+            return True
         best_effort = spec.resources.qos() == "BestEffort"
         # A controller's pod has no deadline. A scope that we do not know may cover anything.
         facts = {"BestEffort": best_effort, "NotBestEffort": not best_effort, "Terminating": False}

@@ -1,9 +1,10 @@
 """Services and NetworkPolicies."""
 
+import sys
 from typing import Any, Literal
 
 from rescheduler.cluster.selectors import EVERYTHING, NOTHING, LabelSelector, Selector
-from rescheduler.cluster.wire import Object, Record, Wire
+from rescheduler.cluster.wire import Object, Record, Wire, label_set
 
 # How near an endpoint kube-proxy looks for first.
 Routing = Literal["plain", "zone", "node"]
@@ -40,9 +41,9 @@ class WireService(Object, frozen=True):
         spec = self.spec
         headless = spec.clusterIP == "None"
         return Service(
-            self.metadata.namespace or "default",
+            sys.intern(self.metadata.namespace or "default"),
             self.metadata.name,
-            Selector(frozenset(spec.selector.items())) if spec.selector else NOTHING,
+            Selector(label_set(spec.selector)) if spec.selector else NOTHING,
             "plain" if headless else _ROUTING.get(spec.traffic_distribution, "plain"),
             node_local=spec.internal_traffic_policy == "Local",
             headless=headless,

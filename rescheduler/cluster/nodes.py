@@ -3,7 +3,8 @@
 from rescheduler.cluster import marks
 from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
 from rescheduler.cluster.selectors import Taint
-from rescheduler.cluster.wire import Condition, Labels, Object, Record, Wire, label, shared
+from rescheduler.cluster.sharing import shared
+from rescheduler.cluster.wire import Condition, Labels, Object, Record, Wire, label
 
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 _REMOVAL_TAINTS = (

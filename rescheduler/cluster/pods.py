@@ -8,6 +8,7 @@ from rescheduler.cluster import marks
 from rescheduler.cluster.podspec import PodSpec, WireRequirements, WireSpec, pod_spec
 from rescheduler.cluster.quantity import Quantity, amounts, frozen, largest
 from rescheduler.cluster.resources import Resources
+from rescheduler.cluster.sharing import shared
 from rescheduler.cluster.wire import (
     Condition,
     Labels,
@@ -17,7 +18,6 @@ from rescheduler.cluster.wire import (
     Wire,
     label,
     seconds,
-    shared,
 )
 
 
@@ -45,6 +45,13 @@ class Pod(Record, frozen=True):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def family(self) -> str:
+        """Its owner as "namespace/Kind/name", or else itself."""
+        if self.owner is None or self.static:
+            return f"{self.namespace}/Pod/{self.name}"
+        return f"{self.namespace}/{self.owner.kind}/{self.owner.name}"
 
     @property
     def finished(self) -> bool:
@@ -83,8 +90,17 @@ class WirePod(Object, frozen=True):
     status: _Status = _Status()
 
     def record(self) -> Pod:
-        metadata, status = self.metadata, self.status
-        spec = pod_spec(self.spec, metadata, stored=bool(metadata.creation_timestamp))
+        metadata, wire, status, owner = (
+            self.metadata,
+            self.spec,
+            self.status,
+            self.metadata.controller,
+        )
+        daemon = owner and owner.kind == "DaemonSet" and wire.node_name
+        if daemon and not wire.topology_spread_constraints:
+            # Each names its own node, and would be a shape by itself for nothing.
+            wire = wire.without_node_affinity()
+        spec = pod_spec(wire, metadata, stored=bool(metadata.creation_timestamp))
         ready = (c for c in status.conditions or () if c.type == "Ready" and c.status == "True")
         return Pod(
             namespace=sys.intern(metadata.namespace or "default"),
@@ -92,8 +108,8 @@ class WirePod(Object, frozen=True):
             uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
             labels=metadata.label_set,
             spec=spec,
-            held=_held(spec.resources, status),
-            owner=metadata.controller,
+            held=spec.resources if _as_asked(wire, status) else _held(spec.resources, status),
+            owner=owner,
             node=sys.intern(self.spec.node_name or ""),
             nominated=status.nominated_node_name,
             created=seconds(metadata.creation_timestamp),
@@ -105,6 +121,18 @@ class WirePod(Object, frozen=True):
             move=metadata.annotation(marks.MOVE),
             gated=any(gate.name == marks.GATE for gate in self.spec.scheduling_gates or ()),
         )
+
+
+def _as_asked(spec: WireSpec, status: _Status) -> bool:
+    """Whether each container plainly has what its spec asks for, as all do but during a resize."""
+    containers = (*(spec.containers or ()), *(spec.init_containers or ()))
+    asked = {each.name: each.resources and each.resources.requests for each in containers}
+    for each in (*(status.container_statuses or ()), *(status.init_container_statuses or ())):
+        if each.resources is not None:
+            requests = each.resources.requests
+            if requests != asked.get(each.name) or each.allocated_resources not in (None, requests):
+                return False
+    return True
 
 
 def _held(resources: Resources, status: _Status) -> Resources:

@@ -1,9 +1,10 @@
 """The part of a pod's spec that placement depends on. Replicas share one such record."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from msgspec import field
+from msgspec import field, json
 from msgspec.structs import replace
 
 from rescheduler.cluster import marks
@@ -17,7 +18,8 @@ from rescheduler.cluster.selectors import (
     Selector,
     Toleration,
 )
-from rescheduler.cluster.wire import Labels, Metadata, Record, Wire, shared
+from rescheduler.cluster.sharing import shared
+from rescheduler.cluster.wire import Labels, Metadata, Record, Wire
 
 # Volumes that any node can provide and that hold no data of the pod's own.
 _PORTABLE_VOLUMES = {"configMap", "secret", "projected", "downwardAPI", "image", "nfs"}
@@ -172,9 +174,32 @@ class WireSpec(Wire, frozen=True):
     resource_claims: tuple[_Named, ...] | None = None
     scheduling_gates: tuple[_Named, ...] | None = None
 
+    def without_node_affinity(self) -> "WireSpec":
+        return replace(self, affinity=self.affinity and replace(self.affinity, node_affinity=None))
+
+
+_MOST_RECENT = 512
+_recent: dict[bytes, PodSpec] = {}
+_encode = json.Encoder().encode
+
 
 def pod_spec(spec: WireSpec, metadata: Metadata, *, stored: bool = False) -> PodSpec:
     """`stored` is for a pod that the API server has created, and not for a template."""
+    mounts = tuple(_mounts(spec, metadata.name))
+    ours = metadata.annotation(marks.REQUIRED), metadata.annotation(marks.PREFERRED)
+    # Replicas are listed one after another, and differ only in what is left out here.
+    common = replace(spec, node_name=None, volumes=None)
+    key = _encode((common, mounts, metadata.labels, ours, stored))
+    if (known := _recent.get(key)) is None:
+        if len(_recent) >= _MOST_RECENT:
+            _recent.clear()
+        known = _recent[key] = _pod_spec(spec, metadata, mounts, stored)
+    return known
+
+
+def _pod_spec(
+    spec: WireSpec, metadata: Metadata, mounts: tuple[Mount, ...], stored: bool
+) -> PodSpec:
     affinity = spec.affinity or _Affinity()
     labels = metadata.labels or {}
     # Creation merges matchLabelKeys into the selectors, and a later change of labels leaves them.
@@ -190,10 +215,10 @@ def pod_spec(spec: WireSpec, metadata: Metadata, *, stored: bool = False) -> Pod
         anti_affinity=_terms(affinity.pod_anti_affinity, unmerged),
         spreads=tuple(_spread(each, labels) for each in spec.topology_spread_constraints or ()),
         host_ports=tuple(_host_ports(spec)),
-        mounts=tuple(_mounts(spec, metadata.name)),
+        mounts=shared(mounts),
         priority=spec.priority or 0,
-        priority_class=spec.priority_class_name,
-        service_account=spec.service_account_name or "default",
+        priority_class=sys.intern(spec.priority_class_name),
+        service_account=sys.intern(spec.service_account_name or "default"),
         host_network=spec.host_network,
         unjudged=_unjudged(spec),
     )
@@ -205,7 +230,8 @@ def _resources(spec: WireSpec) -> Resources:
         stated = wire.resources or WireRequirements()
         limits = amounts(stated.limits)
         # The API server fills a pod's missing requests from its limits, but not a template's.
-        return Container(wire.name, role, frozen(limits | amounts(stated.requests)), frozen(limits))
+        requests = frozen(limits | amounts(stated.requests))
+        return Container(wire.name, role, shared(requests), shared(frozen(limits)))
 
     containers = tuple(
         container(each, "sidecar" if each.restart_policy == "Always" else "init")

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from rescheduler.cluster.quantity import Amounts, added, frozen, largest
+from rescheduler.cluster.sharing import shared
 from rescheduler.cluster.wire import Record
 
 
@@ -16,12 +17,23 @@ class Container(Record, frozen=True):
     limits: Amounts
 
 
+class Size(Record, frozen=True, cache_hash=True):
+    """A whole pod's."""
+
+    requests: Amounts
+    limits: Amounts
+    qos: str
+
+
 class Resources(Record, frozen=True, cache_hash=True):
     # Init containers and sidecars come first, in the order in which they start.
     containers: tuple[Container, ...] = ()
     pod_requests: Amounts = ()
     pod_limits: Amounts = ()
     overhead: Amounts = ()
+
+    def size(self) -> Size:
+        return shared(Size(frozen(self.requests()), frozen(self.limits()), self.qos()))
 
     def requests(self) -> dict[str, int]:
         return self._total(((c.role, c.requests) for c in self.containers), self.pod_requests)

@@ -1,10 +1,10 @@
 """Label selectors, node selector terms, taints and tolerations."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Self
 
+from rescheduler.cluster.sharing import shared, shared_set
 from rescheduler.cluster.wire import Labels, Record, Wire
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
@@ -61,7 +61,7 @@ class Selector(Record, frozen=True, cache_hash=True):
                 equal.add((each.key, each.values[0]))
             else:
                 expressions.add(each)
-        return type(self)(frozenset(equal), frozenset(expressions))
+        return type(self)(shared_set(frozenset(equal)), shared(frozenset(expressions)))
 
     def matches(self, labels: Labels) -> bool:
         if not self.equal <= labels:
@@ -79,35 +79,6 @@ class Selector(Record, frozen=True, cache_hash=True):
 
 EVERYTHING = Selector()
 NOTHING = Selector(expressions=frozenset({Requirement("", "In", ())}))
-
-
-class LabelIndex:
-    """Finds which of many (namespace, labels) a selector picks, without trying each one."""
-
-    def __init__(self, items: Iterable[tuple[str, Labels]]) -> None:
-        self._labels: list[Labels] = []
-        self._in_namespace: dict[str, list[int]] = defaultdict(list)
-        self._with_label: dict[tuple[str, tuple[str, str]], list[int]] = defaultdict(list)
-        for index, (namespace, labels) in enumerate(items):
-            self._labels.append(labels)
-            self._in_namespace[namespace].append(index)
-            for pair in labels:
-                self._with_label[namespace, pair].append(index)
-
-    @property
-    def namespaces(self) -> Iterable[str]:
-        return self._in_namespace.keys()
-
-    def select(self, namespaces: Iterable[str], selector: Selector) -> list[int]:
-        found: list[int] = []
-        for namespace in namespaces:
-            candidates = min(
-                (self._with_label.get((namespace, pair), []) for pair in selector.equal),
-                key=len,
-                default=self._in_namespace.get(namespace, []),
-            )
-            found += [index for index in candidates if selector.matches(self._labels[index])]
-        return sorted(found)
 
 
 class NodeTerm(Wire, frozen=True):

@@ -1,10 +1,10 @@
-"""The cluster at one moment, and the store that it is taken from."""
+"""The cluster at one moment, and the kinds of object that it is made of."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Self
 
-import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rescheduler.cluster import access, controllers, kinds, network, storage
 from rescheduler.cluster import namespaces as ns
@@ -14,8 +14,6 @@ from rescheduler.cluster.nodes import Node, WireNode
 from rescheduler.cluster.pods import Pod, WirePod
 from rescheduler.cluster.telemetry import Traffic, Usage
 from rescheduler.cluster.tenants import Tenant, WireTenant
-from rescheduler.cluster.wire import Wire
-from rescheduler.errors import UserError
 
 
 class Snapshot(Struct, frozen=True):
@@ -42,10 +40,21 @@ class Snapshot(Struct, frozen=True):
     cluster_role_bindings: Mapping[str, access.Binding] = field(default_factory=dict)
     tenants: Mapping[str, Tenant] = field(default_factory=dict)
     moves: Mapping[str, Move] = field(default_factory=dict)
+    # The pods again, by `Pod.family` and in no order.
+    families: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)
     traffic: Traffic = Traffic()
     usage: Usage = field(default_factory=dict)
     # The kinds that we were not allowed to read.
     unreadable: frozenset[Kind] = frozenset()
+
+    def with_pods(self, more: Iterable[Pod]) -> Self:
+        """Each takes the place of any pod of its name, which must be of the same family."""
+        pods, families = dict(self.pods), dict(self.families)
+        for pod in more:
+            pods[pod.key] = pod
+            others = (each for each in families.get(pod.family, ()) if each.name != pod.name)
+            families[pod.family] = (*others, pod)
+        return replace(self, pods=pods, families=families)
 
     def workload(self, move: Move) -> controllers.Controller | None:
         kind, _, name = move.spec.workload.partition("/")
@@ -103,102 +112,3 @@ SOURCES = (
     Source(kinds.ROLE_BINDING, "role_bindings", access.WireBinding, _RBAC),
     Source(kinds.CLUSTER_ROLE_BINDING, "cluster_role_bindings", access.WireBinding, _RBAC),
 )
-
-
-class _Name(Wire, frozen=True):
-    name: str = ""
-    namespace: str = ""
-
-
-class _Identity(Wire, frozen=True):
-    metadata: _Name = _Name()
-
-
-class Table:
-    """The records of one kind. A watch feeds it, and it tells `changed(old, new)`."""
-
-    def __init__(self, source: Source, changed: Callable[[Any, Any], None]) -> None:
-        self.source = source
-        self.records: dict[str, Any] = {}
-        self._listing: dict[str, Any] = {}
-        self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(source.wire, strict=False)
-        self._changed = changed
-
-    def begin(self) -> None:
-        self._listing = {}
-
-    def listed(self, item: Raw | bytes) -> None:
-        key, record = self.decode(item)
-        # Keeping the old record where it is equal means that a new list needs no second copy.
-        old = self.records.get(key)
-        self._listing[key] = old if old == record else record
-
-    def commit(self) -> None:
-        old, self.records, self._listing = self.records, self._listing, {}
-        for key, record in self.records.items():
-            if (before := old.pop(key, None)) is not record:
-                self._changed(before, record)
-        for record in old.values():
-            self._changed(record, None)
-
-    def put(self, item: Raw | bytes) -> None:
-        key, record = self.decode(item)
-        if (old := self.records.get(key)) != record:
-            self.records[key] = record
-            self._changed(old, record)
-
-    def drop(self, item: Raw | bytes) -> None:
-        key = self._key(msgspec.json.decode(item, type=_Identity).metadata)
-        if (old := self.records.pop(key, None)) is not None:
-            self._changed(old, None)
-
-    def decode(self, item: Raw | bytes) -> tuple[str, Any]:
-        try:
-            wire = self._decoder.decode(item)
-            if not wire.metadata.name:
-                raise ValueError("it has no metadata.name")
-            return self._key(wire.metadata), wire.record()
-        except ValueError as error:
-            try:
-                name = self._key(msgspec.json.decode(item, type=_Identity).metadata)
-            except ValueError:
-                name = "with no readable name"
-            raise UserError(f"{self.source.kind.name} {name} is malformed: {error}") from None
-
-    def _key(self, metadata: _Name) -> str:
-        if self.source.kind.namespaced:
-            return f"{metadata.namespace or 'default'}/{metadata.name}"
-        return metadata.name
-
-
-class Store:
-    """One table for each kind. Listeners hear of every change to something that we keep."""
-
-    def __init__(self) -> None:
-        self.listeners: list[Callable[[Any, Any], None]] = []
-        self.tables = {source.kind: Table(source, self._changed) for source in SOURCES}
-        self.version = 0
-
-    def _changed(self, old: Any, new: Any) -> None:
-        self.version += 1
-        for listener in self.listeners:
-            listener(old, new)
-
-    def load(self, objects: Iterable[tuple[str, str, Raw | bytes]]) -> None:
-        """Takes (apiVersion, kind, JSON). Kinds that planning does not read are passed over."""
-        tables = {(kind.group, kind.name): table for kind, table in self.tables.items()}
-        by_name = {kind.name: table for kind, table in self.tables.items()}
-        for api_version, kind, item in objects:
-            group = api_version.rpartition("/")[0]
-            if table := tables.get((group, kind)) if api_version else by_name.get(kind):
-                table.put(item)
-
-    def view(self) -> Snapshot:
-        """The live tables, for a look that ends before the event loop runs again."""
-        tables: dict[str, Any] = {t.source.table: t.records for t in self.tables.values()}
-        return Snapshot(**tables)
-
-    def snapshot(self, **measured: Any) -> Snapshot:
-        """A copy that later events leave alone. Records are immutable, so it is shallow."""
-        tables: dict[str, Any] = {t.source.table: dict(t.records) for t in self.tables.values()}
-        return Snapshot(**tables, **measured)

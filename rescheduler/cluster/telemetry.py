@@ -35,8 +35,8 @@ class Traffic(Struct, frozen=True):
     client_first: bool = True
     source: str = ""
     warnings: tuple[str, ...] = ()
-    # The rates to decide by, where they differ from those to report: noise is taken out of them.
-    steady: Mapping[tuple[End, End], float] = {}
+    # Each flow's rate with the noise taken out. If given, they are decided by and not reported.
+    steady: tuple[float, ...] = ()
 
 
 class Use(NamedTuple):

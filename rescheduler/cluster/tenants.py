@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from rescheduler.cluster.selectors import LabelSelector
+from rescheduler.cluster.selectors import NOTHING, LabelSelector, Selector
 from rescheduler.cluster.wire import Object, Record, Wire
 
 
@@ -30,10 +30,13 @@ class Tenant(Record, frozen=True):
     spec: TenantSpec = TenantSpec()
     uid: str = ""
     generation: int = 0
+    # Of its namespaces.
+    selector: Selector = NOTHING
 
 
 class WireTenant(Object, frozen=True):
     spec: TenantSpec = TenantSpec()
 
     def record(self) -> Tenant:
-        return Tenant(self.metadata.name, self.spec, self.metadata.uid, self.metadata.generation)
+        metadata, selector = self.metadata, Selector.of(self.spec.namespace_selector)
+        return Tenant(metadata.name, self.spec, metadata.uid, metadata.generation, selector)

@@ -1,15 +1,14 @@
 """What every API object's JSON has in common. Fields that no struct names are never decoded."""
 
+from collections.abc import Mapping
 from datetime import datetime
-from functools import lru_cache
-from typing import TypeVar
 
 from msgspec import Struct
 
 from rescheduler.cluster import marks
+from rescheduler.cluster.sharing import shared, shared_set
 
 Labels = frozenset[tuple[str, str]]
-_T = TypeVar("_T")
 
 
 class Wire(Struct, frozen=True, rename="camel", gc=False, omit_defaults=True):
@@ -20,7 +19,7 @@ class Record(Struct, frozen=True, gc=False):
     """What we keep of an API object."""
 
 
-class Owner(Wire, frozen=True):
+class Owner(Wire, frozen=True, cache_hash=True):
     kind: str = ""
     name: str = ""
     uid: str = ""
@@ -46,7 +45,7 @@ class Metadata(Wire, frozen=True):
 
     @property
     def label_set(self) -> Labels:
-        return shared(frozenset((self.labels or {}).items()))
+        return label_set(self.labels)
 
     @property
     def pin(self) -> str:
@@ -67,14 +66,8 @@ class Object(Wire, frozen=True):
     metadata: Metadata
 
 
-@lru_cache(maxsize=1 << 17, typed=True)
-def _first_seen(value: object) -> object:
-    return value
-
-
-def shared(value: _T) -> _T:
-    """An equal value that was seen before, so that replicas hold one copy between them."""
-    return _first_seen(value)  # type: ignore[return-value]
+def label_set(labels: Mapping[str, str] | None) -> Labels:
+    return shared_set(frozenset((labels or {}).items()))
 
 
 def seconds(timestamp: str | None) -> float:

@@ -60,7 +60,7 @@ async def show() -> None:
 
 
 async def _look(box: Sandbox, policy: Policy) -> Plan:
-    snapshot, _ = await read_once(box.api)
+    snapshot = await read_once(box.api)
     traffic = await TrafficSource(None).read(policy.prometheus, policy.traffic)
     return plan(replace(snapshot, traffic=traffic), policy, History(), time.time())
 

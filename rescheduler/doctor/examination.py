@@ -67,7 +67,7 @@ async def _traffic(api: Api, policy: Policy, file: Path | None, progress: Progre
     traffic = await TrafficSource(file).read(policy.prometheus, policy.traffic)
     if finding := measurements.source(traffic):
         return finding
-    snapshot, _ = await read_once(api, lambda kind, n: progress(f"Reading {kind.plural}: {n:,}"))
+    snapshot = await read_once(api, lambda kind, n: progress(f"Reading {kind.plural}: {n:,}"))
     return measurements.mapping(replace(snapshot, traffic=traffic))
 
 

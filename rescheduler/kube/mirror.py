@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.snapshot import SOURCES, Snapshot, Source, Store
+from rescheduler.cluster.limits import MOST, require_within_limit
+from rescheduler.cluster.snapshot import SOURCES, Snapshot, Source
+from rescheduler.cluster.store import Store
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api, ApiError
 from rescheduler.kube.watch import Watch, list_pages
@@ -19,6 +21,12 @@ _POLL = 0.05
 
 def _denied(error: UserError | None) -> bool:
     return isinstance(error, ApiError) and error.status in (403, 404)
+
+
+async def _count(api: Api, kind: Kind) -> None:
+    """Refuses a cluster that is too large before any of it is read."""
+    first = await api.get(kind.path(), limit=1)
+    require_within_limit(kind, 1 + first.get("metadata", {}).get("remainingItemCount", 0))
 
 
 class Mirror:
@@ -34,7 +42,7 @@ class Mirror:
         """Raises one error for the first thing that would keep us from ever syncing."""
         for source in SOURCES:
             if not source.without:
-                await self._api.get(source.kind.path(), limit=1)
+                await _count(self._api, source.kind)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -78,9 +86,11 @@ class Mirror:
 
 async def read_once(
     api: Api, progress: Callable[[Kind, int], None] = lambda kind, count: None
-) -> tuple[Snapshot, list[str]]:
-    """A snapshot by plain lists, with warnings. It needs nothing of ours in the cluster."""
-    store, unreadable, warnings = Store(), set(), []
+) -> Snapshot:
+    """By plain lists. It needs nothing of ours in the cluster."""
+    store, unreadable = Store(), set()
+    for kind in MOST:
+        await _count(api, kind)
     for kind, table in store.tables.items():
         try:
             async for page in list_pages(api, kind):
@@ -88,12 +98,9 @@ async def read_once(
                     table.put(item)
                 progress(kind, len(table.records))
         except ApiError as error:
-            if not _denied(error):
+            ours = kind in (kinds.MOVE, kinds.TENANT)
+            if not _denied(error) or not (table.source.without or ours):
                 raise
             if table.source.without:
                 unreadable.add(kind)
-            elif kind not in (kinds.MOVE, kinds.TENANT):
-                raise
-            elif error.status == 403:
-                warnings.append(f"{kind.plural} cannot be read, so the plan assumes there are none")
-    return store.snapshot(unreadable=frozenset(unreadable)), warnings
+    return store.snapshot(unreadable=frozenset(unreadable))

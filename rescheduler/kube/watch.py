@@ -4,7 +4,8 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 from typing import NoReturn, Protocol
 
 import msgspec
@@ -17,6 +18,8 @@ from rescheduler.kube.client import Api, ApiError, Unreachable
 log = logging.getLogger(__name__)
 
 PAGE_SIZE = 500
+# Objects decoded before the webhook and the lease get a turn.
+_AT_A_STRETCH = 25
 FIRST_BACKOFF = 0.2
 LONGEST_BACKOFF = 10.0
 
@@ -71,24 +74,35 @@ async def list_pages(
 ) -> AsyncIterator[list[Raw]]:
     """One consistent list. A 410 means that it outlasted the server's history: start again."""
     selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
-    async for page in _pages(api, kind.path(namespace), selectors):
-        yield page.items or []
+    async with aclosing(_pages(api, kind.path(namespace), selectors)) as pages:
+        async for page in pages:
+            yield page.items or []
 
 
-async def _pages(api: Api, path: str, selectors: dict[str, str]) -> AsyncIterator[_Page]:
-    token = ""
-    while True:
-        body = await api.get_raw(path, limit=PAGE_SIZE, **selectors, **{"continue": token})
+async def _pages(api: Api, path: str, selectors: dict[str, str]) -> AsyncGenerator[_Page]:
+    """The server prepares each page while we decode the one before."""
+    page = await _page(api, path, selectors, "")
+    while page.metadata.token:
+        coming = asyncio.create_task(_page(api, path, selectors, page.metadata.token), name=path)
         try:
-            page = msgspec.json.decode(body, type=_Page)
-        except msgspec.DecodeError as error:
-            raise Unreachable(
-                f"The answer to GET {path} is not a Kubernetes list. "
-                "Check that the kubeconfig names an API server."
-            ) from error
-        yield page
-        if not (token := page.metadata.token):
-            return
+            await asyncio.sleep(0)
+            yield page
+            page = await coming
+        finally:
+            coming.cancel()
+            await asyncio.gather(coming, return_exceptions=True)
+    yield page
+
+
+async def _page(api: Api, path: str, selectors: dict[str, str], token: str) -> _Page:
+    body = await api.get_raw(path, limit=PAGE_SIZE, **selectors, **{"continue": token})
+    try:
+        return msgspec.json.decode(body, type=_Page)
+    except msgspec.DecodeError as error:
+        raise Unreachable(
+            f"The answer to GET {path} is not a Kubernetes list. "
+            "Check that the kubeconfig names an API server."
+        ) from error
 
 
 class Watch:
@@ -147,11 +161,14 @@ class Watch:
     async def _list(self) -> None:
         self._sink.begin()
         version = ""
-        async for page in _pages(self._api, self._path, self._selectors):
-            self._heard = time.monotonic()
-            version = page.metadata.version
-            for item in page.items or ():
-                self._sink.listed(item)
+        async with aclosing(_pages(self._api, self._path, self._selectors)) as pages:
+            async for page in pages:
+                self._heard = time.monotonic()
+                version = page.metadata.version
+                for count, item in enumerate(page.items or (), 1):
+                    self._sink.listed(item)
+                    if count % _AT_A_STRETCH == 0:
+                        await asyncio.sleep(0)
         self._sink.commit()
         self._version = version
 
@@ -195,7 +212,7 @@ class Watch:
                 self._heard = time.monotonic()
                 lines, newline, rest = chunk.rpartition(b"\n")
                 if newline:
-                    self._deliver(_decode_events(b"".join([*partial, lines])))
+                    self.deliver(b"".join([*partial, lines]))
                     partial.clear()
                 partial.append(rest)
                 # Reading what is already buffered never gives other tasks a turn.
@@ -203,10 +220,11 @@ class Watch:
         self._heard = time.monotonic()
         return self._heard - started >= 0.9 * seconds
 
-    def _deliver(self, events: list[_Event]) -> None:
+    def deliver(self, lines: bytes) -> None:
+        """Hands whole events to the sink."""
         last = None
         try:
-            for event in events:
+            for event in _decode_events(lines):
                 if event.type == "ERROR":
                     status = msgspec.json.decode(event.object, type=_Status)
                     raise ApiError("WATCH", self._path, status.code, bytes(event.object))

@@ -32,7 +32,9 @@ async def _steer(tools: Tools, snapshot: Snapshot, pods: list[Pod]) -> None:
     policy = tools.policy()
     # The config may have changed since the webhook gated them.
     keys = {pod.key for pod in pods if opted_in(snapshot, policy, pod.namespace)}
-    choices = await in_background(place_new, snapshot, policy, time.time(), keys) if keys else {}
+    choices: dict[str, Choice] = {}
+    if keys:
+        choices = await in_background(place_new, snapshot, policy, time.time(), keys, tools.memo)
 
     async def send(pod: Pod, choice: Choice) -> None:
         try:

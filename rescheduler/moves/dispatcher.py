@@ -116,7 +116,7 @@ class Dispatcher:
         if not due:
             return
         try:
-            refusals = await in_background(recheck, self._snapshot(), policy, now, due)
+            refusals = await in_background(recheck, self._snapshot(), policy, now, due, tools.memo)
         except Exception:  # A bug in planning must not strand the moves under way.
             log.exception("Cannot check the waiting Moves, so none starts")
             return
@@ -141,7 +141,7 @@ class Dispatcher:
                 started_at=timestamp(time.time()),
                 replicas=workload.replicas,
                 revision=workload.revision,
-                siblings=tuple(short(p.uid) for p in tools.roster.owned_by(move.spec.owner.uid)),
+                siblings=tuple(short(p.uid) for p in tools.roster.siblings(move)),
             )
 
     async def _tidy(self) -> None:

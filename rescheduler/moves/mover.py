@@ -18,6 +18,7 @@ from rescheduler.moves import edits, upsets
 from rescheduler.moves.book import Book
 from rescheduler.moves.lookups import any_serving, live_pod
 from rescheduler.moves.roster import Roster
+from rescheduler.placement.memo import Memo
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +40,14 @@ class Tools(NamedTuple):
     roster: Roster
     book: Book
     policy: Callable[[], Policy]
+    memo: Memo
 
 
 class Mover:
     """`resumed`: an earlier leader began this Move, so a miss may be our own restart's doing."""
 
     def __init__(self, tools: Tools, move: Move, *, resumed: bool) -> None:
-        self._api, self._mirror, self._roster, self._book, self._policy = tools
+        self._api, self._mirror, self._roster, self._book, self._policy, _ = tools
         self.move, self._resumed = move, resumed
         self.stopping = False
         self._view = self._mirror.store.view()
@@ -222,7 +224,7 @@ class Mover:
             self._phase_began = time.monotonic()
             return
         owner = self._view.replica_sets.get(f"{move.namespace}/{move.spec.owner.name}")
-        alive = sum(pod.alive for pod in self._roster.owned_by(move.spec.owner.uid))
+        alive = sum(pod.alive for pod in self._roster.siblings(move))
         if not owner or alive <= owner.replicas:
             for pod in surplus:
                 await edits.reprieve(self._api, pod)
@@ -303,7 +305,7 @@ class Mover:
     @property
     def _siblings(self) -> list[Pod]:
         spec = self.move.spec
-        return [pod for pod in self._roster.owned_by(spec.owner.uid) if pod.uid != spec.pod_uid]
+        return [pod for pod in self._roster.siblings(self.move) if pod.uid != spec.pod_uid]
 
     @property
     def _waited(self) -> float:

@@ -1,11 +1,10 @@
 """The pods that moves care about, found without a pass over all pods."""
 
 import time
-from collections import defaultdict
 
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Store
+from rescheduler.cluster.store import Store
 
 
 def short(uid: str) -> str:
@@ -14,7 +13,7 @@ def short(uid: str) -> str:
 
 class Roster:
     def __init__(self, store: Store) -> None:
-        self._owned: dict[str, list[Pod]] = defaultdict(list)
+        self._families = store.families
         # By UID, each with the time at which we first saw it so.
         self.gated: dict[str, tuple[Pod, float]] = {}
         self.detached: dict[str, tuple[Pod, float]] = {}
@@ -23,13 +22,6 @@ class Roster:
         store.listeners.append(self._note)
 
     def _note(self, old: object, new: object) -> None:
-        if isinstance(old, Pod) and old.owner:
-            siblings = self._owned[old.owner.uid]
-            siblings[:] = [pod for pod in siblings if pod is not old]
-            if not siblings:
-                del self._owned[old.owner.uid]
-        if isinstance(new, Pod) and new.owner:
-            self._owned[new.owner.uid].append(new)
         pod = new if isinstance(new, Pod) and new.alive else None
         for table, belongs in (
             (self.gated, pod and pod.gated),
@@ -41,15 +33,16 @@ class Roster:
                 same = known and known[0].uid == pod.uid
                 table[pod.uid] = pod, known[1] if known and same else time.monotonic()
 
-    def owned_by(self, uid: str) -> list[Pod]:
-        return self._owned.get(uid, [])
+    def siblings(self, move: Move) -> list[Pod]:
+        """The pods that the owner of the Move's pod has now."""
+        owner = move.spec.owner
+        family = self._families.of(f"{move.namespace}/{owner.kind}/{owner.name}")
+        return [pod for pod in family if pod.owner and pod.owner.uid == owner.uid]
 
     def born_during(self, move: Move) -> list[Pod]:
         """The owner's new pods, the likeliest replacement first."""
         before = {*move.status.siblings, short(move.spec.pod_uid)}
-        born = [
-            p for p in self.owned_by(move.spec.owner.uid) if p.alive and short(p.uid) not in before
-        ]
+        born = [p for p in self.siblings(move) if p.alive and short(p.uid) not in before]
         if move.spec.owner.kind == "StatefulSet":
             born = [pod for pod in born if pod.name == move.spec.pod]
         return sorted(born, key=lambda pod: (pod.move != move.metadata.name, pod.created, pod.name))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rescheduler.config.policy import Policy
 from rescheduler.placement.allowance import Allowance
 from rescheduler.placement.board import Board, Step
 from rescheduler.placement.history import Agenda, Errand
@@ -27,11 +28,16 @@ class Group(NamedTuple):
     begun: float = 0.0
 
 
+def patience(policy: Policy) -> float:
+    """How long a group that has begun may wait for its next step, and still hold back others."""
+    return 2 * (
+        policy.moves.timeout + policy.min_pod_age + policy.budgets.cooldown + policy.interval
+    )
+
+
 def half_done(model: Model, groups: list[Group]) -> int:
     """The count of groups up to the last that has begun but not ended, unless that is stuck."""
-    policy = model.policy
-    patience = policy.moves.timeout + policy.min_pod_age + policy.budgets.cooldown + policy.interval
-    since = max(model.now - 2 * patience, 0)
+    since = max(model.now - patience(model.policy), 0)
     return max((count for count, group in enumerate(groups, 1) if group.begun > since), default=0)
 
 
@@ -42,7 +48,7 @@ def _settled(board: Board) -> Iterator[None]:
     leaving = [
         (p, int(pods["node"][p]), int(pods["shadow"][p]))
         for p in np.flatnonzero(pods["shadow"] != NOWHERE).tolist()
-        if census.pods[p].node
+        if census.pod(p).node
     ]
     for p, node, _ in leaving:
         place(board.arrays, p, node, NOWHERE)
@@ -93,15 +99,16 @@ def carried(board: Board, agenda: Agenda) -> list[Group]:
 
 def _run(board: Board, errand: Errand) -> bool:
     model = board.model
-    workload, at = model.census.workloads.by_key.get(errand.workload), model.census.nodes.index
+    workload, at = model.census.workload(errand.workload), model.census.nodes.index
     if workload is None or errand.origin not in at or errand.target not in at:
         return False
-    if any(_stalled(model, s) for s in workload.shapes):
+    own = model.census.shapes_of(workload)
+    if any(_stalled(model, s) for s in own):
         return False
     shapes = board.arrays.shapes
     candidates = [
         p
-        for s in workload.shapes
+        for s in own
         if errand.pod in ("", model.census.shapes[s].identity) and not model.protections.held[s]
         for p in range(shapes["first_pod"][s], shapes["end_pod"][s])
         if model.node(p) == at[errand.origin]

@@ -40,10 +40,10 @@ class Allowance:
         homes = model.arrays.pods["home"]
         on_node = np.bincount(homes[homes != NOWHERE], minlength=len(model.nodes))
         # A percentage of an empty node's pods must still let one arrive.
-        room = [self._budgets.per_node.of(max(int(n), 1)) for n in on_node]
-        self._node_room = np.array(room, int)
+        room = [self._budgets.per_node.of(max(n, 1)) for n in range(on_node.max(initial=0) + 1)]
+        self._node_room = np.array(room, int)[on_node]
         self._pods_in: Counter[str] = Counter()
-        for workload in census.workloads.by_key.values():
+        for workload in census.workloads:
             self._pods_in[workload.namespace] += len(workload.pods)
         self._tripped = history.tripped_until(self._budgets.breaker)
         self._in_window = in_window(self._budgets, model.now)
@@ -56,9 +56,9 @@ class Allowance:
                 ends = (census.nodes.index.get(name) for name in (spec.origin, spec.target))
                 nodes = [n for n in ends if n is not None]
                 self._count(move.namespace, move.workload, spec.tenant, nodes, proposed)
-                row = census.row_of.get(f"{move.namespace}/{spec.pod}")
-                if row is not None and census.pods[row].uid == spec.pod_uid:
-                    pod = census.snapshot.pods[census.pods[row].key]
+                row = census.row(f"{move.namespace}/{spec.pod}")
+                if row is not None and census.pod(row).uid == spec.pod_uid:
+                    pod = census.snapshot.pods[census.pod(row).key]
                     if pod.alive and not pod.detached:
                         self._claim(row, serving=not model.protections.away[move.workload])
 
@@ -100,7 +100,7 @@ class Allowance:
             self._taken["evicted", shape.workload] += serving
         else:
             for quota in protections.quotas.covering(shape):
-                for name, value in quota_use(shape.spec).items():
+                for name, value in quota_use(shape.needs).items():
                     self._taken[quota, name] += value
 
     def halted(self) -> Refusal | None:
@@ -122,38 +122,37 @@ class Allowance:
     def refusal(self, p: int, target: int = NOWHERE) -> Refusal | None:
         return self.halted() or next(self._refusals(p, target), None)
 
-    def _refusals(self, p: int, target: int) -> Iterator[Refusal]:
-        model, budgets, taken = self._model, self._budgets, self._taken
-        shape, party = model.shape(p), model.party(p)
-        workload = shape.workload
-        if (until := model.history.backoff_until(workload.key, budgets)) > model.now:
-            yield Refusal("backoff", f"its last move missed, so it waits until {timestamp(until)}")
-        if (until := model.history.cooldown_until(workload.key, budgets)) > model.now:
-            yield Refusal("cooldown", f"{workload.title} rests until {timestamp(until)}")
-        limits: list[tuple[Hashable, int | None, str]] = [
-            (
-                ("workload", workload.key),
-                budgets.per_workload.of(len(workload.pods)),
-                "perWorkload",
-            ),
-            (
-                ("namespace", shape.namespace),
-                budgets.per_namespace.of(self._pods_in[shape.namespace]),
-                "perNamespace",
-            ),
-        ]
-        for key, limit, name in limits:
-            if limit is not None and taken[key] >= limit:
-                yield Refusal("budget", f"budgets.{name} ({limit}) is used up")
+    def of_tenant(self, p: int) -> Refusal | None:
+        """Why no pod of this one's tenant may move."""
+        party, taken = self._model.party(p), self._taken
         own = party.spec.budget
         for key, limit, name in (
             ("tenant", own.concurrent, "concurrent"),
             ("hour", own.per_hour, "perHour"),
         ):
             if limit is not None and taken[key, party.name] >= limit:
-                yield Refusal("tenant-budget", f"budget.{name} of Tenant {party.name} is used up")
+                return Refusal("tenant-budget", f"budget.{name} of Tenant {party.name} is used up")
         if self._waits(p) and taken["proposed", party.name] >= _PROPOSALS_PER_TENANT:
-            yield Refusal("budget", f"{_PROPOSALS_PER_TENANT} proposals already await approval")
+            return Refusal("budget", f"{_PROPOSALS_PER_TENANT} proposals already await approval")
+        return None
+
+    def of_namespace(self, p: int) -> Refusal | None:
+        namespace = self._model.shape(p).namespace
+        limit = self._budgets.per_namespace.of(self._pods_in[namespace])
+        if self._taken["namespace", namespace] >= limit:
+            return Refusal("budget", f"budgets.perNamespace ({limit}) is used up")
+        return None
+
+    def _refusals(self, p: int, target: int) -> Iterator[Refusal]:
+        model, budgets, workload = self._model, self._budgets, self._model.shape(p).workload
+        if (until := model.history.backoff_until(workload.key, budgets)) > model.now:
+            yield Refusal("backoff", f"its last move missed, so it waits until {timestamp(until)}")
+        if (until := model.history.cooldown_until(workload.key, budgets)) > model.now:
+            yield Refusal("cooldown", f"{workload.title} rests until {timestamp(until)}")
+        limit = budgets.per_workload.of(len(workload.pods))
+        if self._taken["workload", workload.key] >= limit:
+            yield Refusal("budget", f"budgets.perWorkload ({limit}) is used up")
+        yield from filter(None, (self.of_namespace(p), self.of_tenant(p)))
         for n in (model.node(p), target):
             if n != NOWHERE and self._node_room[n] <= 0:
                 yield Refusal("budget", f"budgets.perNode is used up on {model.nodes[n]}")
@@ -170,7 +169,7 @@ class Allowance:
             if protections.serving(shape.workload) - taken["evicted", shape.workload] < 2:
                 yield Refusal("only-replica", "other moves leave it the only serving replica")
             return
-        more = quota_use(shape.spec)
+        more = quota_use(shape.needs)
         for quota in protections.quotas.covering(shape):
             used = dict(quota.used)
             for name, hard in quota.hard:

@@ -6,9 +6,10 @@ import numpy as np
 
 from rescheduler.placement.kernels import arrays as a
 from rescheduler.placement.kernels.arrays import NO_GAIN, NOWHERE, Array
-from rescheduler.placement.kernels.moves import FINDING, SCORE, appraise, sweep
+from rescheduler.placement.kernels.moves import appraise
 from rescheduler.placement.kernels.state import place
 from rescheduler.placement.model import Model
+from rescheduler.placement.survey import survey
 
 # Among nodes whose gain is this near the best, the score chooses.
 _NEAR = 0.1
@@ -34,11 +35,8 @@ class Board:
 
     def survey(self, wanted: Array, *, scored: bool = False) -> Array:
         """[P] FINDING, for the pods that are wanted."""
-        found = np.zeros(self.arrays.pods.size, FINDING)
-        found["gain"] = found["blocked"] = NO_GAIN
+        found = survey(self.model, wanted, scored)
         found["stamp"] = self.stamp
-        if wanted.any():
-            sweep(self.arrays, wanted, scored, found)
         return found
 
     def gains(self, p: int, target: int = NOWHERE, *, scored: bool = False) -> Array:
@@ -69,7 +67,7 @@ class Board:
             min(_NEAR * best, self.price) if best > self.price and origin != NOWHERE else self.price
         )
         near = np.flatnonzero(allowed & (gains >= best - margin))
-        return near[np.lexsort((-gains[near], -self.arrays.scores[SCORE, near]))], gains
+        return near[np.lexsort((-gains[near], -self.arrays.scores[a.SCORE, near]))], gains
 
     def move_to_first(self, p: int, nodes: Array) -> bool:
         """To the first that it may go to. Where a gain is low, `near_best` has not made sure."""

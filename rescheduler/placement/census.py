@@ -1,72 +1,87 @@
-"""Sorts the pods into shapes, and settles which node each one counts on."""
+"""Numbers the nodes, shapes and pods of a snapshot."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from bisect import bisect_right
+from collections.abc import Collection
+from itertools import accumulate
 
-from msgspec.structs import replace
+import numpy as np
 
-from rescheduler.cluster import marks
-from rescheduler.cluster.controllers import Controller
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.namespaces import NAME_LABEL, LimitRange, Namespace
+from rescheduler.cluster import kinds
+from rescheduler.cluster.limits import require_within_limit
+from rescheduler.cluster.namespaces import NAME_LABEL, Namespace
 from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.podspec import PodSpec
-from rescheduler.cluster.selectors import LabelIndex, Selector
+from rescheduler.cluster.selectors import Selector
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.telemetry import Use
-from rescheduler.cluster.wire import Labels, Owner, label
-from rescheduler.placement.kernels.arrays import NOWHERE
+from rescheduler.placement.kernels.arrays import NOWHERE, POD, Array
+from rescheduler.placement.labels import LabelIndex
+from rescheduler.placement.memo import Memo
 from rescheduler.placement.nodes import Nodes
-from rescheduler.placement.use import uses
-from rescheduler.placement.workloads import Workload, Workloads, controller_of, replacement
-
-# A pod, the node that the cost counts it on, and another on which the scheduler may count it.
-Seat = tuple[Pod, int, int]
-
-
-@dataclass(slots=True, eq=False)
-class Shape:
-    workload: Workload
-    creator: Controller | None
-    labels: Labels
-    running: PodSpec
-    # The spec of a replacement.
-    spec: PodSpec
-    use: Use | None
-    # Part of the cluster's own machinery, and so no tenant's.
-    platform: bool
-    # The pod's name, where that is its own and outlives it or cannot be replaced.
-    identity: str
-    seats: list[Seat] = field(default_factory=list)
-
-    @property
-    def namespace(self) -> str:
-        return self.workload.namespace
+from rescheduler.placement.sets import ShapeSets
+from rescheduler.placement.sorting import sort_pods
+from rescheduler.placement.workloads import Workload, workload_key
 
 
 class Census:
-    """`newcomers` are the keys of unbound pods to find a place for."""
+    """Pods stand together by shape, shapes by workload, and workloads by namespace.
 
-    def __init__(self, snapshot: Snapshot, newcomers: Collection[str] = ()) -> None:
-        self.snapshot = snapshot
-        self.nodes = Nodes(snapshot.nodes.values())
-        self.workloads = Workloads(snapshot)
-        self.newcomers = newcomers
-        self.shapes: list[Shape] = []
-        self._defaults: dict[str, tuple[LimitRange, ...]] = defaultdict(tuple)
-        for _, each in sorted(snapshot.limit_ranges.items()):
-            self._defaults[each.namespace] += (each,)
-        self._sort(sorted(self._seats(), key=lambda seat: (seat[0].namespace, seat[0].name)))
-        # Whoever walks the workloads must not see the order in which objects were listed.
-        self.workloads.by_key = dict(sorted(self.workloads.by_key.items()))
-        self.pods = [pod for shape in self.shapes for pod, _, _ in shape.seats]
-        self.index = LabelIndex((shape.namespace, shape.labels) for shape in self.shapes)
+    `newcomers` are the keys of unbound pods to find a place for.
+    """
 
-    @cached_property
-    def row_of(self) -> dict[str, int]:
-        return {pod.key: row for row, pod in enumerate(self.pods)}
+    def __init__(
+        self, snapshot: Snapshot, newcomers: Collection[str] = (), memo: Memo | None = None
+    ) -> None:
+        memo = memo or Memo()
+        require_within_limit(kinds.NODE, len(snapshot.nodes))
+        require_within_limit(kinds.POD, len(snapshot.pods))
+        self.snapshot, self.newcomers = snapshot, newcomers
+        nodes = memo.nodes
+        self.nodes = memo.nodes = nodes if nodes.table is snapshot.nodes else Nodes(snapshot.nodes)
+        memo.sorted = found = sort_pods(snapshot, newcomers, memo.sorted)
+        self._by_key = found.workloads
+        self.workloads = [workload for workload, _ in self._by_key.values()]
+        self.shapes = [shape for _, shapes in self._by_key.values() for shape in shapes]
+        # Each has one more entry at its end, so that the next one's start is this one's end.
+        self.first_shape = [0, *accumulate(len(shapes) for _, shapes in self._by_key.values())]
+        self.first_pod = [0, *accumulate(len(shape.pods) for shape in self.shapes)]
+        self.number = {workload: w for w, workload in enumerate(self.workloads)}
+        # [S]
+        self.workload_of = np.repeat(np.arange(len(self.workloads)), np.diff(self.first_shape))
+        # [P] POD. A model fills in what each holds, and moves them.
+        self.seats = self._seats()
+        self.sets = ShapeSets(self.first_shape)
+        self.index = LabelIndex(self.shapes, memo.answers)
+        memo.answers = self.index.answers
+        self._matching: dict[Selector, list[str]] = {}
+
+    def pod(self, p: int) -> Pod:
+        s = bisect_right(self.first_pod, p) - 1
+        return self.shapes[s].pods[p - self.first_pod[s]]
+
+    def workload(self, key: str) -> Workload | None:
+        found = self._by_key.get(key)
+        return found[0] if found else None
+
+    def shapes_of(self, workload: Workload) -> range:
+        w = self.number[workload]
+        return range(self.first_shape[w], self.first_shape[w + 1])
+
+    def rows_of(self, workload: Workload) -> range:
+        shapes = self.shapes_of(workload)
+        return range(self.first_pod[shapes.start], self.first_pod[shapes.stop])
+
+    def row(self, key: str) -> int | None:
+        """Of the pod "namespace/name", if it counts anywhere."""
+        if (pod := self.snapshot.pods.get(key)) is None:
+            return None
+        # A detached pod stands with the workload that its Move is for.
+        moves = self.snapshot.moves.values() if pod.detached else ()
+        keys = [move.workload for move in moves if move.spec.pod_uid == pod.uid]
+        for workload in filter(None, map(self.workload, [*keys, workload_key(self.snapshot, pod)])):
+            for s in self.shapes_of(workload):
+                for p, each in enumerate(self.shapes[s].pods, self.first_pod[s]):
+                    if each.name == pod.name and each.uid == pod.uid:
+                        return p
+        return None
 
     def namespace(self, name: str) -> Namespace:
         known = self.snapshot.namespaces.get(name)
@@ -74,113 +89,24 @@ class Census:
 
     def namespaces(self, selector: Selector) -> list[str]:
         """Those that have pods and match."""
-        return [n for n in self.index.namespaces if selector.matches(self.namespace(n).labels)]
+        if selector not in self._matching:
+            named = [value for key, value in selector.equal if key == NAME_LABEL]
+            self._matching[selector] = [
+                name
+                for name in named or self.index.spans
+                if name in self.index.spans and selector.matches(self.namespace(name).labels)
+            ]
+        return self._matching[selector]
 
-    def _seats(self) -> Iterator[Seat]:
-        at, settled = self.nodes.index, set()
-        for _, move in sorted(self.snapshot.moves.items()):
-            if move.open and move.phase != "RollingBack" and move.spec.target in at:
-                for pod, node, shadow in self._under_way(move):
-                    if pod.uid not in settled:
-                        settled.add(pod.uid)
-                        if node != NOWHERE or shadow != NOWHERE:
-                            yield pod, node, shadow
-        # The pods that a rollout's new pods are about to replace.
-        rolling = {
-            self.workloads.of(pod)[0]: pod.owner
-            for pod in map(self.snapshot.pods.__getitem__, sorted(self.newcomers))
-        }
-        for pod in self.snapshot.pods.values():
-            if pod.finished or pod.uid in settled:
-                continue
-            if pod.node in at:
-                outgoing = (
-                    rolling and rolling.get(self.workloads.of(pod)[0], pod.owner) != pod.owner
-                )
-                leaving = pod.terminating or outgoing
-                yield (pod, NOWHERE, at[pod.node]) if leaving else (pod, at[pod.node], NOWHERE)
-            elif self.newcomers and pod.key in self.newcomers:
-                yield pod, NOWHERE, NOWHERE
-            elif not pod.node and pod.nominated in at:
-                yield pod, NOWHERE, at[pod.nominated]
-            elif pod.alive:
-                self.workloads.of(pod)[0].pods.append(pod)
-
-    def _under_way(self, move: Move) -> Iterator[Seat]:
-        """The cost sees a move as made. The scheduler may see its pod at both ends."""
-        at, spec = self.nodes.index, move.spec
-        owner = Owner(spec.owner.kind, spec.owner.name, spec.owner.uid, "apps/v1", True)
-        old = self._pod(move.namespace, spec.pod, spec.pod_uid)
-        new = self._pod(move.namespace, move.status.replacement, move.status.replacement_uid)
-        origin = at.get(old.node, NOWHERE) if old else NOWHERE
-        if old and old.detached:
-            restored = (marks.TEMPLATE_HASH, label(old.labels, marks.DETACHED) or "")
-            old = replace(old, owner=owner, labels=old.labels | {restored})
-        if new and new.node:
-            if old:
-                yield old, NOWHERE, origin
-            return
-        subject = old or new or (self._unborn(move, owner) if move.running else None)
-        if subject:
-            yield subject, at[spec.target], origin
-        if old and new:
-            yield new, NOWHERE, NOWHERE
-
-    def _pod(self, namespace: str, name: str, uid: str) -> Pod | None:
-        pod = self.snapshot.pods.get(f"{namespace}/{name}")
-        return pod if pod and pod.uid == uid and not pod.finished else None
-
-    def _unborn(self, move: Move, owner: Owner) -> Pod | None:
-        creator = controller_of(self.snapshot, move.namespace, owner)
-        return expected_pod(creator, move.metadata.name) if creator else None
-
-    def _sort(self, seats: list[Seat]) -> None:
-        for pod, node, shadow in seats:
-            if pod.alive and (node != NOWHERE or shadow == NOWHERE or not pod.node):
-                self.workloads.of(pod)[0].pods.append(pod)
-        measured = uses(self.snapshot.usage, self.workloads.by_key.values())
-        known: dict[object, Shape] = {}
-        for seat in seats:
-            pod = seat[0]
-            workload, creator = self.workloads.of(pod)
-            identity = pod.name if workload.kind in ("StatefulSet", "Pod") else ""
-            use = measured.get(pod.uid)
-            key = (workload, pod.owner, pod.labels, pod.spec, use, identity)
-            if (shape := known.get(key)) is None:
-                spec = pod.spec
-                if creator and creator.template:
-                    spec = replacement(spec, creator.template.spec, self._defaults[pod.namespace])
-                platform = pod.static or workload.kind == "DaemonSet"
-                platform |= pod.namespace == "kube-system"
-                shape = Shape(
-                    workload, creator, pod.labels, pod.spec, spec, use, platform, identity
-                )
-                known[key] = shape
-                workload.shapes.append(len(self.shapes))
-                self.shapes.append(shape)
-            shape.seats.append(seat)
-
-
-def expected_pod(creator: Controller, name: str) -> Pod | None:
-    """A pod that a controller has yet to create."""
-    if creator.template is None:
-        return None
-    return Pod(
-        namespace=creator.namespace,
-        name=name,
-        uid=f"expected/{creator.namespace}/{name}",
-        labels=creator.template.labels,
-        spec=creator.template.spec,
-        held=creator.template.spec.resources,
-        owner=Owner(creator.kind, creator.name, creator.uid, "apps/v1", True),
-        node="",
-        nominated="",
-        created=0.0,
-        phase="Pending",
-        ready_since=None,
-        terminating=False,
-        static=False,
-        pin="",
-        move="",
-        gated=False,
-    )
+    def _seats(self) -> Array:
+        at, pods = self.nodes.index.get, np.zeros(self.first_pod[-1], POD)
+        pods["shape"] = np.repeat(np.arange(len(self.shapes)), np.diff(self.first_pod))
+        homes = [at(node, NOWHERE) for shape in self.shapes for node in shape.homes]
+        pods["home"] = pods["node"] = np.fromiter(homes, np.int32, pods.size)
+        pods["shadow"] = NOWHERE
+        for s in [s for s, shape in enumerate(self.shapes) if shape.unsettled]:
+            for i, (pod, node, shadow) in self.shapes[s].unsettled:
+                row = pods[self.first_pod[s] + i]
+                row["node"], row["shadow"] = at(node, NOWHERE), at(shadow, NOWHERE)
+                row["terminating"] = pod.terminating
+        return pods

@@ -4,16 +4,15 @@
 weight 1, in moves.
 """
 
-from collections.abc import Callable, Collection, Hashable
-from functools import lru_cache
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.namespaces import Quota
-from rescheduler.cluster.resources import Resources
 from rescheduler.config.policy import Policy
 from rescheduler.placement import room as r
 from rescheduler.placement.census import Census
@@ -38,12 +37,6 @@ _QOS_FACTOR = {"Guaranteed": 0.25, "Burstable": 0.6, "BestEffort": 1.0}
 _PRIORITY_LEVELS = 8
 
 
-@lru_cache(maxsize=1 << 15)
-def _limits_and_factor(resources: Resources) -> tuple[int, int, float]:
-    limits = resources.limits()
-    return limits.get("cpu", 0), limits.get("memory", 0), _QOS_FACTOR[resources.qos()]
-
-
 class Ledger:
     """Collects each shape's loads and its entries in channels."""
 
@@ -55,10 +48,11 @@ class Ledger:
         self.needs = room.demands[room.needs]
         self.carried = np.zeros((shapes, 2, a.GAUGE_COUNT))
         self.scale = np.zeros((a.GAUGE_COUNT + 1, len(census.nodes)))
-        self.entries: list[list[tuple[int, int, float, float, float, bool]]] = [
-            [] for _ in range(shapes)
-        ]
-        self.channels: dict[Hashable, int] = {}
+        self._entries: list[Array] = []
+        # The first are the tenants' own.
+        self.channels = len(tenancy.parties)
+        # The shapes that belong to a tenant.
+        self.tenanted = np.flatnonzero(tenancy.of_shape != PLATFORM)
         self.fairness = np.zeros(len(tenancy.parties))
         self.pool_cost = np.zeros(len(tenancy.parties))
         # The traffic weight shifts the cost between the criteria and the network.
@@ -92,32 +86,57 @@ class Ledger:
             self.carried[:, 0, g] = load / mean
         return np.asarray(self.carried[:, 0, g])
 
+    def open(self, count: int = 1) -> int:
+        """The first of so many new channels."""
+        self.channels += count
+        return self.channels - count
+
     def enter(
         self,
-        s: int,
+        shapes: Array,
         k: int,
-        channel: Hashable,
+        channel: ArrayLike,
         *,
-        exposure: float = 0.0,
-        hazard: float = 0.0,
-        view: float = 0.0,
+        exposure: ArrayLike = 0.0,
+        hazard: ArrayLike = 0.0,
+        view: ArrayLike = 0.0,
     ) -> None:
-        index = self.channels.setdefault((k, channel), len(self.channels))
-        self.entries[s].append((index, k, exposure, hazard, view, k in (a.PRIORITY, a.QUOTA)))
+        """Each value is one for all of the shapes, or one for each."""
+        new = np.zeros(shapes.size, a.ENTRY)
+        new["shape"], new["criterion"], new["channel"] = shapes, k, channel
+        new["exposure"], new["hazard"], new["view"] = exposure, hazard, view
+        new["per_size"] = k in (a.PRIORITY, a.QUOTA)
+        used = (new["exposure"] != 0) | (new["hazard"] != 0) | (new["view"] != 0)
+        self._entries.append(new.compress(used))
+
+    def entries(self) -> Array:
+        """In the order of their shapes."""
+        entries = np.concatenate(self._entries, dtype=a.ENTRY)
+        exposed = np.bincount(entries["channel"], entries["exposure"] != 0) > 0
+        has_part = (entries["exposure"] != 0) | (entries["hazard"] != 0)
+        entries["priced"] = exposed[entries["channel"]] & has_part
+        entries["priced"] &= entries["criterion"] != a.FAIRNESS
+        return entries.take(np.argsort(entries["shape"], kind="stable"))
 
     def among_tenants(
-        self, k: int, hazard: Array, exposure: Array, viewers: Collection[int] | None = None
+        self, k: int, hazard: Array, exposure: Array, viewers: Array | None = None
     ) -> None:
         """A hazard [S] of other tenants' pods: that of all tenants, less that of one's own."""
-        groups = self.tenancy.shapes_of
-        risky = {t for t, shapes in groups.items() if hazard[shapes].any()}
-        for t, shapes in groups.items() if risky and len(groups) > 1 else ():
-            for s in shapes:
-                view = 1.0 if viewers is None or s in viewers else 0.0
-                mine = view * exposure[s]
-                self.enter(s, k, "all", exposure=mine, hazard=hazard[s], view=view)
-                if t in risky:
-                    self.enter(s, k, t, exposure=-mine, hazard=hazard[s], view=-view)
+        shapes, count = self.tenanted, len(self.tenancy.parties)
+        tenant, hazard = self.tenancy.of_shape[shapes], hazard[shapes]
+        if hazard.any() and len(self.tenancy.busy) > 1:
+            view = np.ones(shapes.size) if viewers is None else viewers[shapes].astype(float)
+            mine = view * exposure[shapes]
+            self.enter(shapes, k, self.open(), exposure=mine, hazard=hazard, view=view)
+            risky = (np.bincount(tenant, hazard != 0) > 0)[tenant]
+            self.enter(
+                shapes[risky],
+                k,
+                self.open(count) + tenant[risky],
+                exposure=-mine[risky],
+                hazard=hazard[risky],
+                view=-view[risky],
+            )
 
 
 def _cpu_or_memory(ledger: Ledger, k: int) -> None:
@@ -129,8 +148,12 @@ def _cpu_or_memory(ledger: Ledger, k: int) -> None:
 
 
 def _qos(ledger: Ledger, k: int) -> None:
-    facts = [_limits_and_factor(shape.spec.resources) for shape in ledger.census.shapes]
-    *limits, factor = np.array(facts, float).reshape(-1, 3).T
+    facts = [
+        (limits.get("cpu", 0), limits.get("memory", 0), _QOS_FACTOR[size.qos])
+        for size in ledger.room.sizes
+        for limits in (dict(size.limits),)
+    ]
+    *limits, factor = np.array(facts, float).reshape(-1, 3)[ledger.room.needs].T
     ledger.score_weights[:, k] *= factor
     for resource, g in ((r.CPU, a.CPU_LIMITS), (r.MEMORY, a.MEMORY_LIMITS)):
         ledger.gauge(g, limits[resource], ledger.room.capacity[resource])
@@ -138,20 +161,21 @@ def _qos(ledger: Ledger, k: int) -> None:
 
 
 def _priority(ledger: Ledger, k: int) -> None:
-    tenants = [s for s, t in enumerate(ledger.tenancy.of_shape) if t != PLATFORM]
-    values = sorted({ledger.census.shapes[s].spec.priority for s in tenants})
-    levels = min(len(values), _PRIORITY_LEVELS)
-    level_of = {value: i * levels // len(values) for i, value in enumerate(values)}
-    size = ledger.size
-    for s in tenants if levels > 1 else ():
-        mine = level_of[ledger.census.shapes[s].spec.priority]
-        exposure = ledger.spreading * PRIORITY * ledger.weights[s, k] * size[s]
-        ledger.enter(s, k, "all", exposure=exposure * mine / (levels - 1), hazard=size[s])
+    shapes = ledger.tenanted
+    priority = np.array([shape.spec.priority for shape in ledger.census.shapes], int)[shapes]
+    values, rank = np.unique(priority, return_inverse=True)
+    if (levels := min(values.size, _PRIORITY_LEVELS)) > 1:
+        mine, size = rank * levels // values.size, ledger.size[shapes]
+        exposure = ledger.spreading * PRIORITY * ledger.weights[shapes, k] * size
+        ledger.enter(shapes, k, ledger.open(), exposure=exposure * mine / (levels - 1), hazard=size)
         for level in range(levels):
-            ledger.enter(s, k, level, hazard=size[s] * (level == mine), view=np.sign(mine - level))
+            hazard, view = size * (mine == level), np.sign(mine - level)
+            ledger.enter(shapes, k, ledger.open(), hazard=hazard, view=view)
 
 
 def _fairness(ledger: Ledger, k: int) -> None:
+    cpu, memory = ledger.carried[:, 0, :2].T
+    ledger.enter(np.arange(cpu.size), k, ledger.tenancy.of_shape, hazard=cpu, exposure=memory)
     if ledger.census.snapshot.tenants:
         ledger.fairness[1:] = FAIRNESS * ledger.tenant_weights[1:, k]
 
@@ -174,10 +198,12 @@ def _quota(ledger: Ledger, k: int) -> None:
     for quota in ledger.census.snapshot.quotas.values():
         if any(name.rpartition(".")[2] in ("cpu", "memory") for name, _ in quota.hard):
             quotas.setdefault(quota.namespace, []).append(quota)
-    unbounded = [
-        not any(quota.covers(shape.spec) for quota in quotas.get(shape.namespace, ()))
-        for shape in ledger.census.shapes
-    ]
+    unbounded = np.ones(len(ledger.census.shapes), bool)
+    for namespace, bounds in quotas.items():
+        shapes = ledger.census.index.spans.get(namespace, range(0))
+        unbounded[shapes.start : shapes.stop] = all(quota.scopes for quota in bounds) and [
+            not any(quota.covers(ledger.census.shapes[s].spec) for quota in bounds) for s in shapes
+        ]
     cost = UNBOUNDED_NODE if quotas else 0.0
     ledger.among_tenants(k, ledger.size * unbounded, cost * ledger.weights[:, k])
 
@@ -191,11 +217,17 @@ def _network_policy(ledger: Ledger, k: int) -> None:
     # Only a pod under an ingress policy has an owner who has shown that this matters.
     exposure = RISKY_NEIGHBOUR * ledger.weights[:, k] * reach.guarded
     ledger.among_tenants(k, reach.unconfined, exposure, reach.open)
-    for sources, targets in reach.others.items():
-        for s in sources:
-            ledger.enter(s, k, sources, hazard=1.0)
-        for s in targets:
-            ledger.enter(s, k, sources, exposure=exposure[s], view=1.0)
+    first, ways = ledger.open(len(reach.others)), reach.others
+    sources, channel = _listed(ways.keys(), first)
+    ledger.enter(sources, k, channel, hazard=1.0)
+    targets, channel = _listed(ways.values(), first)
+    ledger.enter(targets, k, channel, exposure=exposure[targets], view=1.0)
+
+
+def _listed(groups: Collection[Collection[int]], first: int) -> tuple[Array, Array]:
+    """The groups' members, each with its group's number."""
+    members = np.array([s for group in groups for s in group], int)
+    return members, first + np.repeat(np.arange(len(groups)), [len(group) for group in groups])
 
 
 def _isolation(ledger: Ledger, k: int) -> None:

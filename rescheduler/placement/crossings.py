@@ -14,7 +14,6 @@ from rescheduler.placement.census import Census
 from rescheduler.placement.graph import Graph
 from rescheduler.placement.kernels.arrays import NODE_LEVEL, NOWHERE, ZONE_LEVEL
 from rescheduler.placement.result import PlannedMove
-from rescheduler.placement.rules import ShapeSets
 
 # A client and its server, or the zones of the two.
 Pair = tuple[str, str]
@@ -52,26 +51,30 @@ def crossings(snapshot: Snapshot, moves: Iterable[PlannedMove]) -> tuple[Crossin
     if not snapshot.traffic.flows:
         return Crossings({}, {}, {}, {}), Crossings({}, {}, {}, {})
     census = Census(snapshot)
-    graph = Graph(census, ShapeSets())
-    zones = zone_names(snapshot.nodes.values())
+    graph = Graph(census)
+    zones, seats = zone_names(snapshot.nodes.values()), census.seats["node"].tolist()
+    workloads = (census.workloads[w] for w in graph.workload_of)
+    names = [f"{workload.namespace}/{workload.name}" for workload in workloads]
 
     def placed(moved: Mapping[str, str]) -> Iterator[_Replicas]:
-        for shapes in graph.shapes_of:
+        for talker in range(graph.workload_of.size):
             nodes = [
-                moved.get(pod.key, census.nodes.names[node])
-                for s in shapes
-                for pod, node, _ in census.shapes[s].seats
-                if node != NOWHERE
+                moved.get(census.pod(p).key, census.nodes.names[seats[p]])
+                for s in graph.shapes_of(talker)
+                for p in range(census.first_pod[s], census.first_pod[s + 1])
+                if seats[p] != NOWHERE
             ]
             yield _Replicas(len(nodes), Counter(nodes), Counter(zones[node] for node in nodes))
 
     targets = {move.pod: move.target for move in moves}
-    return _routed(graph, list(placed({})), zones), _routed(graph, list(placed(targets)), zones)
+    before, after = (_routed(graph, names, list(placed(each)), zones) for each in ({}, targets))
+    return before, after
 
 
-def _routed(graph: Graph, talkers: list[_Replicas], zones: Mapping[str, str]) -> Crossings:
+def _routed(
+    graph: Graph, names: list[str], talkers: list[_Replicas], zones: Mapping[str, str]
+) -> Crossings:
     found = Crossings(*(defaultdict(float) for _ in Crossings._fields))
-    names = [f"{each.workload.namespace}/{each.workload.name}" for each in graph.talkers]
     for (client, server, routing), rate in zip(
         graph.edges.tolist(), graph.rates.tolist(), strict=True
     ):

@@ -24,12 +24,12 @@ from rescheduler.placement.census import Census
 from rescheduler.placement.criteria import CRITERIA
 from rescheduler.placement.graph import Graph
 from rescheduler.placement.history import Agenda, History
-from rescheduler.placement.kernels.moves import BENEFIT
+from rescheduler.placement.kernels.gains import BENEFIT
+from rescheduler.placement.memo import Memo
 from rescheduler.placement.model import Model
 from rescheduler.placement.plan import cycle
 from rescheduler.placement.protections import Refusal
 from rescheduler.placement.result import Alternative, PlannedMove, Value
-from rescheduler.placement.rules import ShapeSets
 
 HIGHER_IS_BETTER = {c.key for c, benefit in zip(CRITERIA, BENEFIT, strict=True) if benefit}
 _OTHERS = 2
@@ -102,13 +102,13 @@ def explain(snapshot: Snapshot, policy: Policy, now: float, key: str) -> Explana
         if not moves:
             raise UserError(_unknown(snapshot, key))
         return Explanation(key, "gone", None, _fate(snapshot, moves), recorded)
-    history = History(snapshot.moves.values())
-    plan, agenda = cycle(snapshot, policy, history, now)[:2]
+    history, memo = History(snapshot.moves.values()), Memo()
+    plan, agenda, stays = cycle(Model(snapshot, policy, history, now, memo=memo))
     # The cycle's own model has its moves made.
-    model = Model(snapshot, policy, history, now)
+    model = Model(snapshot, policy, history, now, memo=memo)
     told = Explanation(key, "stays", "not-ready", "", recorded, pod.node or None)
     told = replace(told, warnings=plan.warnings)
-    p = model.census.row_of.get(key)
+    p = model.census.row(key)
     if p is None or not pod.node or not pod.alive:
         return replace(told, reason=_why_not_running(pod))
     board = Board(model)
@@ -121,14 +121,13 @@ def explain(snapshot: Snapshot, policy: Policy, now: float, key: str) -> Explana
         appraisal = replace(appraisal, alternatives=planned.alternatives)
         told = replace(told, verdict="moves", code=None, reason=f"it {planned.reason}")
         return replace(told, planned=planned, appraisal=appraisal)
-    listed = next((Refusal(r.code, r.reason) for r in plan.refused if r.pod == key), None)
-    code, reason = listed or _why_it_stays(board, p, agenda)
+    code, reason = stays.of(p) or _why_it_stays(board, p, agenda)
     return replace(told, code=code, reason=reason, appraisal=appraisal)
 
 
 def unknown_ends(snapshot: Snapshot) -> set[End]:
     """The ends of flows that name no pod or workload, for which a plan leaves the flow out."""
-    return set(Graph(Census(snapshot), ShapeSets()).unknown)
+    return set(Graph(Census(snapshot)).unknown)
 
 
 def _appraise(board: Board, p: int) -> Appraisal:
@@ -160,17 +159,15 @@ def _appraise(board: Board, p: int) -> Appraisal:
 
 def _why_it_stays(board: Board, p: int, agenda: Agenda) -> Refusal:
     """For a pod that is free to move, and of which the plan says nothing."""
-    model, pod = board.model, board.model.census.pods[p]
+    model, pod = board.model, board.model.census.pod(p)
     workload = model.shape(p).workload
     for step in (errand for group in agenda for errand in group):
         if (step.workload, step.origin) == (workload.key, pod.node) and step.pod in ("", pod.name):
             later = f"a later step of a long plan takes a pod of {workload.title} from here"
             return Refusal("waiting", f"{later} to {step.target}")
-    finding = board.survey(np.arange(len(model.census.pods)) == p)[p]
+    finding = board.survey(np.arange(model.movable.size) == p)[p]
     if finding["gain"] > board.price:
         return Refusal("no-gain", "its move no longer pays once the next cycle's others are made")
-    if finding["blocked"] > board.price:
-        return reasons.blocked(model, finding["blocked_node"], finding["veto"])
     return Refusal("no-gain", f"no move of it would gain more than movePrice ({board.price:g})")
 
 

@@ -1,9 +1,6 @@
 """From measured flows to who talks to whom: history belongs to the workload, not the pod."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,120 +10,163 @@ from rescheduler.placement.census import Census
 from rescheduler.placement.kernels import arrays as a
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
 from rescheduler.placement.lineage import Lineage
-from rescheduler.placement.rules import ShapeSets
-from rescheduler.placement.workloads import Workload
+from rescheduler.placement.workloads import Workload, workload_key
 
 _LEVEL = {"node": a.NODE_LEVEL, "zone": a.ZONE_LEVEL, "plain": a.PLAIN}
+# A workload, and the name of its pod where that is a StatefulSet's, which keeps its own history.
+_Named = tuple[Workload, str]
 
 
-class Talker(NamedTuple):
-    workload: Workload
-    # Set for one pod of a StatefulSet, which keeps its own history.
-    pod: str = ""
+def _with_pod(workload: Workload, pod: str) -> _Named:
+    return workload, pod if workload.kind == "StatefulSet" else ""
+
+
+def _level(services: Sequence[Service]) -> int:
+    """We cannot tell which of several Services a flow took, so the least local one counts."""
+    level = NOWHERE
+    for service in services:
+        level = max(level, a.NODE_LEVEL if service.node_local else _LEVEL[service.routing])
+    return level
+
+
+def _spread_out(counts: Array) -> tuple[Array, Array]:
+    """For [2, 0, 3], the owners [0, 0, 2, 2, 2] and the places [0, 1, 0, 1, 2]."""
+    owners = np.repeat(np.arange(counts.size), counts)
+    return owners, np.arange(owners.size) - (np.cumsum(counts) - counts)[owners]
 
 
 class Graph:
-    def __init__(self, census: Census, sets: ShapeSets) -> None:
-        self._census = census
-        traffic = census.snapshot.traffic
-        self.services: list[list[Service]] = [[] for _ in census.shapes]
-        for _, service in sorted(census.snapshot.services.items()):
-            for s in census.index.select([service.namespace], service.selector):
-                self.services[s].append(service)
-        self._lineage = Lineage(each for each in census.workloads.by_key.values() if each.shapes)
-        resolve = cache(self._resolve)
+    """A talker is a workload, or one pod of a StatefulSet. Its first shape is its `head`."""
+
+    def __init__(self, census: Census) -> None:
+        self._census, pods = census, census.seats
+        traffic, count = census.snapshot.traffic, len(census.shapes)
+        self.services = census.index.selecting(census.snapshot.services)
+        ends: dict[End, int] = {}
+        number = ends.setdefault
+        source = np.array([number(flow.source, len(ends)) for flow in traffic.flows], int)
+        destination = np.array([number(flow.destination, len(ends)) for flow in traffic.flows], int)
+        lineage = Lineage(census.workloads if ends else ())
+        named = [self._resolve(end, lineage) for end in ends]
+        known, listed = np.array([bool(each) for each in named], bool), list(ends)
+        lost = np.where(known[source], destination, source)
+        self.unknown = [listed[e] for e in lost[~known[lost]]]
+
+        self._split = {workload for each in named for workload, pod in each if pod}
+        head_of = self._heads()
+        counted = (pods["node"] != NOWHERE) | (pods["shadow"] == NOWHERE)
+        replicas = np.bincount(head_of[pods["shape"][counted]], minlength=count)
+        level = np.full(count, NOWHERE)
+        np.maximum.at(level, head_of, np.array([_level(each) for each in self.services], int))
+
+        # Each flow is shared out among the pairs of talkers behind its ends, by their replicas.
+        heads, share, first, size = self._behind(named, replicas)
+        measured = np.array([flow.bytes_per_second for flow in traffic.flows], float)
+        held = np.array(traffic.steady, float) if traffic.steady else measured
+        flow, place = _spread_out(size[source] * size[destination] * (measured > 0))
+        one = first[source[flow]] + place // size[destination[flow]]
+        other = first[destination[flow]] + place % size[destination[flow]]
+        client, server, part = heads[one], heads[other], share[one] * share[other]
+        if not traffic.client_first:
+            # Where packets are counted, the end that has a Service is the server.
+            reply = (level[client] != NOWHERE) & (level[server] == NOWHERE)
+            client, server = np.where(reply, server, client), np.where(reply, client, server)
+        pair, rates = client * count + server, measured[flow] * part
         # Sorted, because the order of a sum can decide between two nodes that tie.
-        rows = [(resolve(f.source), resolve(f.destination), f) for f in sorted(traffic.flows)]
-        self.unknown = [
-            flow.destination if source else flow.source
-            for source, destination, flow in rows
-            if not source or not destination
-        ]
-        self._split = {t.workload for one, other, _ in rows for t in one + other if t.pod}
-        self.talkers: list[Talker] = []
-        self.shapes_of: list[list[int]] = []
-        self._ids: dict[Talker, int] = {}
-        shares = cache(lambda end: list(self._shares(end)))
-        rates: dict[tuple[int, int], float] = defaultdict(float)
-        steady: dict[tuple[int, int], float] = defaultdict(float)
-        for source, destination, flow in rows:
-            held = traffic.steady.get((flow.source, flow.destination), flow.bytes_per_second)
-            for client, part in shares(source) if destination and flow.bytes_per_second else ():
-                for server, other in shares(destination):
-                    # Where packets are counted, the end that has a Service is the server.
-                    reply = (
-                        not traffic.client_first
-                        and self.serving(client)
-                        and not self.serving(server)
-                    )
-                    pair = (server, client) if reply else (client, server)
-                    rates[pair] += flow.bytes_per_second * part * other
-                    steady[pair] += held * part * other
-        # [E, 3] of client, server and routing, and [E] bytes per second.
-        self.edges = np.array(
-            [(client, server, self._routing(server)) for client, server in rates], np.int32
-        ).reshape(-1, 3)
-        self.rates = np.array(list(rates.values()), float)
-        self.steady_rates = np.array(list(steady.values()), float)
-        self.edges_of: dict[Workload, list[int]] = defaultdict(list)
-        for e, pair in enumerate(rates):
-            for workload in {self.talkers[talker].workload for talker in pair}:
-                self.edges_of[workload].append(e)
-        self.talker_of = [NOWHERE] * len(census.shapes)
-        for talker, shapes in enumerate(self.shapes_of):
-            for s in shapes:
-                self.talker_of[s] = talker
-        self._sets = [sets.of(shapes) for shapes in self.shapes_of]
+        order = np.lexsort((rates, pair))
+        pairs, edge = np.unique(pair[order], return_inverse=True)
+        # [E] bytes per second.
+        self.rates = np.bincount(edge, rates[order]).astype(float)
+        self.steady_rates = np.bincount(edge, (held[flow] * part)[order]).astype(float)
+
+        self._head, talkers = np.unique(np.divmod(pairs, max(count, 1)), return_inverse=True)
+        client, server = talkers.reshape(2, -1)
+        talker = np.full(count, NOWHERE, np.int32)
+        talker[self._head] = np.arange(self._head.size)
+        # [S] each shape's talker, and [talkers] each one's workload.
+        self.talker_of, self.workload_of = talker[head_of], census.workload_of[self._head]
+        self._replicas, self._members = replicas[self._head], self.workload_of.copy()
+        routing = np.where(level == NOWHERE, a.PLAIN, level)[self._head]
+        for workload in sorted(self._split, key=census.number.__getitem__):
+            members: dict[int, list[int]] = {}
+            for s in census.shapes_of(workload):
+                members.setdefault(self.talker_of[s], []).append(s)
+            members.pop(NOWHERE, None)
+            for t, shapes in members.items():
+                self._members[t], routing[t] = census.sets.of(shapes), a.PLAIN
+        # [E, 3] of client, server and routing.
+        self.edges = np.stack([client, server, routing[server]], axis=1).astype(np.int32)
+
+    def shapes_of(self, talker: int) -> Sequence[int]:
+        return self._census.sets.members(self._members[talker])
 
     def serving(self, talker: int) -> list[Service]:
-        return [service for s in self.shapes_of[talker] for service in self.services[s]]
+        return [service for s in self.shapes_of(talker) for service in self.services[s]]
 
-    def _routing(self, server: int) -> int:
-        """We cannot tell which of several Services a flow took, so the least local one counts."""
-        if self.talkers[server].pod:
-            return a.PLAIN
-        levels = (a.NODE_LEVEL if s.node_local else _LEVEL[s.routing] for s in self.serving(server))
-        return max(levels, default=a.PLAIN)
+    def edges_of(self, *workloads: Workload) -> Array:
+        mine = np.isin(self.workload_of, [self._census.number[each] for each in workloads])
+        return np.flatnonzero(mine[self.edges[:, 0]] | mine[self.edges[:, 1]])
 
-    def _resolve(self, end: End) -> tuple[Talker, ...]:
-        census, key = self._census, f"{end.namespace}/{end.name}"
-        named = self._lineage.named(end.namespace, end.name)
-        if end.kind != "service":
-            pod = census.snapshot.pods.get(key)
-            if pod and not pod.detached and not (end.kind == "workload" and named):
-                workload = census.workloads.of(pod)[0]
-                own = pod.name if workload.kind == "StatefulSet" else ""
-                return (Talker(workload, own),) if workload.shapes else ()
-            if named and end.kind != "pod":
-                return (Talker(named[0]),)
-        if end.kind == "service" and (service := census.snapshot.services.get(key)):
-            shapes = census.index.select([end.namespace], service.selector)
-            return tuple(dict.fromkeys(Talker(census.shapes[s].workload) for s in shapes))
-        if end.kind in ("", "pod") and (owner := self._lineage.owner(end.namespace, end.name)):
-            return (Talker(owner, end.name if owner.kind == "StatefulSet" else ""),)
-        return ()
+    def local_clients(self) -> dict[int, str]:
+        """The talkers that call a Service with `internalTrafficPolicy: Local`, and its name."""
+        local = {
+            int(self.talker_of[s]): service.name
+            for s, services in enumerate(self.services)
+            for service in services
+            if service.node_local
+        }
+        calls = self.edges[np.isin(self.edges[:, 1], list(local))]
+        return {client: local[server] for client, server, _ in calls.tolist()}
 
-    def _shares(self, end: tuple[Talker, ...]) -> Iterator[tuple[int, float]]:
-        """The talkers behind an end, each with its share of the replicas."""
-        shapes = self._census.shapes
-        parts: dict[Talker, list[int]] = defaultdict(list)
-        for talker in end:
-            split = talker.workload in self._split
-            for s in talker.workload.shapes:
-                if talker.pod in ("", shapes[s].identity):
-                    parts[Talker(talker.workload, shapes[s].identity if split else "")].append(s)
-        parts = {talker: members for talker, members in parts.items() if self._replicas(members)}
-        total = sum(map(self._replicas, parts.values()))
-        for talker, members in parts.items():
-            if talker not in self._ids:
-                self._ids[talker] = len(self.talkers)
-                self.talkers.append(talker)
-                self.shapes_of.append(members)
-            yield self._ids[talker], self._replicas(members) / total
+    def _resolve(self, end: End, lineage: Lineage) -> tuple[_Named, ...]:
+        census, (namespace, name, kind) = self._census, end
+        if kind == "service":
+            service = census.snapshot.services.get(f"{namespace}/{name}")
+            shapes = census.index.select([namespace], service.selector) if service else ()
+            return tuple(dict.fromkeys((census.shapes[s].workload, "") for s in shapes))
+        named = lineage.named(namespace, name) if kind != "pod" else ()
+        if not (named and kind == "workload"):
+            pod = census.snapshot.pods.get(f"{namespace}/{name}")
+            if pod and not pod.detached:
+                workload = census.workload(workload_key(census.snapshot, pod))
+                return (_with_pod(workload, name),) if workload else ()
+        if named:
+            return ((named[0], ""),)
+        owner = lineage.owner(namespace, name) if kind != "workload" else None
+        return (_with_pod(owner, name),) if owner else ()
 
-    def _replicas(self, shapes: list[int]) -> int:
-        seats = (seat for s in shapes for seat in self._census.shapes[s].seats)
-        return sum(node != NOWHERE or shadow == NOWHERE for _, node, shadow in seats)
+    def _heads(self) -> Array:
+        """[S]."""
+        census = self._census
+        heads = np.array(census.first_shape, int)[census.workload_of]
+        self._pod_heads: dict[_Named, int] = {}
+        for workload in self._split:
+            for s in census.shapes_of(workload):
+                heads[s] = self._pod_heads.setdefault((workload, census.shapes[s].identity), s)
+        return heads
+
+    def _behind(
+        self, named: list[tuple[_Named, ...]], replicas: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        """The ends' heads and their shares, in one list, with each end's start and count in it."""
+        census, running = self._census, [*replicas.tolist(), 0]
+        heads, ends = [], []
+        for e, each in enumerate(named):
+            for workload, pod in each:
+                w = census.number[workload]
+                start, stop = census.first_shape[w], census.first_shape[w + 1]
+                if pod:
+                    start = self._pod_heads.get((workload, pod), NOWHERE)
+                    stop = start + 1
+                # Only a head has replicas.
+                for s in range(start, stop):
+                    if running[s]:
+                        heads.append(s)
+                        ends.append(e)
+        head, end = np.array(heads, int), np.array(ends, int)
+        size = np.bincount(end, minlength=len(named))
+        share = replicas[head] / np.bincount(end, replicas[head])[end]
+        return head, share, np.cumsum(size) - size, size
 
     def arrays(self) -> tuple[Array, Array]:
         """The talkers and their links. Traffic among one workload's own replicas has none."""
@@ -138,10 +178,9 @@ class Graph:
         links["routing"] = np.tile(routing, 2)
         links["rate"] = np.tile(self.steady_rates[apart], 2)
         links["serves"][client.size :] = True
-        talkers = np.zeros(len(self.talkers), a.TALKER)
-        talkers["set"] = self._sets
-        talkers["replicas"] = [self._replicas(shapes) for shapes in self.shapes_of]
+        talkers = np.zeros(self._head.size, a.TALKER)
+        talkers["set"], talkers["replicas"] = self._members, self._replicas
         degree = np.bincount(owner, minlength=talkers.size)
         talkers["end_link"] = np.cumsum(degree)
         talkers["first_link"] = talkers["end_link"] - degree
-        return talkers, links[np.argsort(owner, kind="stable")]
+        return talkers, links.take(np.argsort(owner, kind="stable"))

@@ -10,7 +10,7 @@ from rescheduler.config.policy import Breaker, Budgets
 
 HOUR = 3600.0
 _REMEMBERED_MOVES = 3
-_REMEMBERED_FOR = 6 * HOUR
+REMEMBERED_FOR = 6 * HOUR
 
 
 class Errand(NamedTuple):
@@ -83,6 +83,6 @@ class History:
         """The nodes that each workload left in its last few moves."""
         origins: dict[str, list[str]] = defaultdict(list)
         for move in self.verdicts:
-            if move.phase == "Succeeded" and move.finished > now - _REMEMBERED_FOR:
+            if move.phase == "Succeeded" and move.finished > now - REMEMBERED_FOR:
                 origins[move.workload].append(move.spec.origin)
         return {workload: nodes[-_REMEMBERED_MOVES:] for workload, nodes in origins.items()}

@@ -1,22 +1,24 @@
 """Builds the arrays from a snapshot, and keeps beside them what turns rows back into names."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
-from rescheduler.placement.census import Census, Shape
+from rescheduler.placement.census import Census
 from rescheduler.placement.criteria import Ledger
 from rescheduler.placement.graph import Graph
 from rescheduler.placement.history import History
 from rescheduler.placement.kernels import arrays as a
 from rescheduler.placement.kernels.arrays import NOWHERE, Array, Arrays
 from rescheduler.placement.kernels.state import count_all
+from rescheduler.placement.memo import Memo
+from rescheduler.placement.partitions import partitions
 from rescheduler.placement.protections import Protections
 from rescheduler.placement.room import Room
-from rescheduler.placement.rules import Rules, ShapeSets
+from rescheduler.placement.rules import Rules
+from rescheduler.placement.shapes import Shape
 from rescheduler.placement.sites import Sites
 from rescheduler.placement.tenancy import Party, Tenancy
 from rescheduler.placement.volumes import Mounted, mounted
@@ -27,10 +29,9 @@ RENT = 150.0
 _MARGIN = 1.1
 
 
-def _ranges(lists: Sequence[Sequence[Any]]) -> tuple[Array, Array]:
-    lengths = np.array([len(each) for each in lists], np.int32)
-    ends = np.cumsum(lengths)
-    return ends - lengths, ends
+def _starts(owners: Array, count: int) -> Array:
+    """[count + 1]: where each owner's run would begin, were they sorted."""
+    return np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=count))]).astype(np.int32)
 
 
 def _stacked(rows: list[Array], width: int, dtype: type) -> Array:
@@ -45,20 +46,23 @@ class Model:
         history: History,
         now: float,
         newcomers: Collection[str] = (),
+        memo: Memo | None = None,
     ) -> None:
         self.policy, self.history, self.now = policy, history, now
-        self.census = census = Census(snapshot, newcomers)
+        memo = memo or Memo()
+        self.census = census = Census(snapshot, newcomers, memo)
         self.nodes = census.nodes.names
-        self.tenancy = Tenancy(census, policy)
+        self.tenancy = tenancy = Tenancy(census, policy)
         self.mounts = mounted(census)
-        self._sets = ShapeSets()
-        self.graph = Graph(census, self._sets)
-        self.protections = Protections(census, self.tenancy, self.graph, self.mounts, policy, now)
-        self.refusals = list(self.protections.refusals())
+        pods = census.seats
+        self.graph = Graph(census)
+        self.protections = Protections(census, tenancy, self.graph, self.mounts, policy, now, memo)
+        self.refusals = self.protections.refusals
         self.room = Room(census, self.mounts)
-        self.arrays = self._arrays()
+        pods["holds"] = self.room.holds[pods["shape"]]
+        self.arrays = self._arrays(pods)
         count_all(self.arrays)
-        pods, shapes = self.arrays.pods, self.arrays.shapes
+        shapes = self.arrays.shapes
         # [P]: we can tell where it could go; it may move.
         self.judged = (shapes["site"][pods["shape"]] != NOWHERE) & (pods["node"] == pods["home"])
         self.judged &= (pods["node"] != NOWHERE) & (pods["shadow"] == NOWHERE)
@@ -74,30 +78,30 @@ class Model:
         return int(self.arrays.pods["node"][p])
 
     def party(self, p: int) -> Party:
-        return self.tenancy.parties[self.tenancy.of_shape[self.shape_index(p)]]
+        return self.tenancy.parties[int(self.tenancy.of_shape[self.shape_index(p)])]
 
-    def _arrays(self) -> Arrays:
+    def _arrays(self, pods: Array) -> Arrays:
         census, room = self.census, self.room
         count = len(census.nodes)
         sites = Sites(census)
-        site_of = [
-            NOWHERE if fixed and not self._arriving(shape, mounts) else sites.of(shape, mounts)
-            for shape, mounts, fixed in zip(
-                census.shapes, self.mounts, self.protections.fixed, strict=True
-            )
-        ]
-        rules = Rules(census, sites, site_of, self._sets, self.policy).of
+        shapes = self._shapes(sites)
+        rules = Rules(census, sites, shapes["site"], self.policy)
         ledger = Ledger(census, self.tenancy, room, self.mounts, self.policy)
-        shapes = self._shapes(site_of)
-        shapes["first_rule"], shapes["end_rule"] = _ranges(rules)
-        shapes["first_entry"], shapes["end_entry"] = _ranges(ledger.entries)
+        entries = ledger.entries()
+        for name, owners in (("rule", rules.owner), ("entry", entries["shape"])):
+            starts = _starts(owners, shapes.size)
+            shapes[f"first_{name}"], shapes[f"end_{name}"] = starts[:-1], starts[1:]
         tenants = self._tenants(sites, ledger)
-        domain = _stacked(census.nodes.domains, count, np.int32)
-        set_start, set_shapes = self._sets.arrays()
+        domain = _stacked(rules.domains, count, np.int32)
+        domain_count = domain.max(axis=1, initial=NOWHERE) + np.int32(1)
+        fine = domain_count == (domain != NOWHERE).sum(axis=1)
+        shapes["partition"], classes = partitions(rules, sites, shapes["site"], fine)
+        set_start, set_shapes = census.sets.arrays()
         talkers, links = self.graph.arrays()
+        most_replicas = int(np.diff(np.take(census.first_pod, census.first_shape)).max(initial=0))
         return Arrays(
             settings=self._settings(),
-            pods=self._pods(),
+            pods=pods,
             shapes=shapes,
             free=room.free,
             demands=room.demands,
@@ -105,19 +109,22 @@ class Model:
             liking=_stacked(sites.liking, count, np.int16),
             left=self._left(),
             domain=domain,
-            domain_count=domain.max(axis=1, initial=NOWHERE) + np.int32(1),
+            domain_count=domain_count,
+            fine=fine,
             eligible=_stacked(sites.eligible, count, bool),
-            rules=np.array([tuple(rule) for each in rules for rule in each], a.RULE),
+            rules=rules.rules,
             set_start=set_start,
             set_shapes=set_shapes,
+            classes=classes,
+            class_count=classes.max(axis=1, initial=NOWHERE) + np.int32(1),
             weights=ledger.score_weights,
             carried=ledger.carried,
             gauges=np.zeros((2, a.GAUGE_COUNT, count)),
             scale=ledger.scale,
             tenants=tenants,
-            tenant_load=np.zeros((tenants.size, 2, count)),
-            entries=np.array([entry for each in ledger.entries for entry in each], a.ENTRY),
-            channels=np.zeros((len(ledger.channels), 2, count)),
+            entries=entries,
+            channel_start=_starts(entries["channel"], ledger.channels),
+            channel_entries=np.argsort(entries["channel"], kind="stable").astype(np.int32),
             occupants=np.zeros(count, np.int32),
             talkers=talkers,
             links=links,
@@ -126,14 +133,8 @@ class Model:
                 count,
                 np.int32,
             ),
-            veto=np.zeros(count, np.uint16),
-            costs=np.zeros((4, count)),
-            counts=np.zeros((4, count), np.int32),
-            sums=np.zeros((3, count)),
-            columns=np.zeros((a.CRITERIA_COUNT, count), np.float32),
-            scores=np.zeros((4, count), np.float32),
-            mask=np.zeros((2, count), bool),
-            replicas=np.zeros((2, len(census.pods)), np.int32),
+            every=np.arange(count, dtype=np.uint32),
+            **a.scratch(count, ledger.channels, most_replicas),
         )
 
     def _arriving(self, shape: Shape, mounts: Mounted) -> bool:
@@ -141,7 +142,7 @@ class Model:
         newcomers = self.census.newcomers
         if not newcomers or shape.spec.unjudged or mounts.unjudged:
             return False
-        new = any(pod.key in newcomers for pod, _, _ in shape.seats)
+        new = any(pod.key in newcomers for pod in shape.pods)
         return new and self.protections.in_scope(shape)
 
     def _settings(self) -> Array:
@@ -158,30 +159,24 @@ class Model:
         settings["open_nodes"] = self.census.nodes.open.sum()
         return settings
 
-    def _pods(self) -> Array:
-        at, holds = self.census.nodes.index, iter(self.room.holds)
-        rows = [
-            (s, node, shadow, at.get(pod.node, NOWHERE), next(holds), pod.terminating)
-            for s, shape in enumerate(self.census.shapes)
-            for pod, node, shadow in shape.seats
-        ]
-        return np.array(rows, a.POD)
-
-    def _shapes(self, site_of: list[int]) -> Array:
-        listed = self.census.shapes
+    def _shapes(self, sites: Sites) -> Array:
+        listed, first_pod = self.census.shapes, self.census.first_pod
         shapes = np.zeros(len(listed), a.SHAPE)
-        shapes["first_pod"], shapes["end_pod"] = _ranges([shape.seats for shape in listed])
+        shapes["first_pod"], shapes["end_pod"] = first_pod[:-1], first_pod[1:]
         shapes["needs"] = self.room.needs
-        shapes["site"] = site_of
+        shapes["site"] = [
+            NOWHERE if fixed and not self._arriving(shape, mounts) else sites.of(shape, mounts)
+            for shape, mounts, fixed in zip(
+                listed, self.mounts, self.protections.fixed, strict=True
+            )
+        ]
         shapes["tenant"] = self.tenancy.of_shape
         shapes["talker"] = self.graph.talker_of
         shapes["overlap"] = [
             a.GONE if shape.workload.kind == "StatefulSet" else a.TERMINATING if why else a.RUNNING
             for shape, why in zip(listed, self.protections.no_surge, strict=True)
         ]
-        shapes["occupies"] = [
-            shape.workload.kind != "DaemonSet" and not shape.seats[0][0].static for shape in listed
-        ]
+        shapes["occupies"] = [shape.occupies for shape in listed]
         return shapes
 
     def _tenants(self, sites: Sites, ledger: Ledger) -> Array:
@@ -196,7 +191,7 @@ class Model:
     def _left(self) -> Array:
         left = np.full((len(self.census.shapes), 3), NOWHERE, np.int32)
         for key, names in self.history.left(self.now).items():
-            if workload := self.census.workloads.by_key.get(key):
+            if workload := self.census.workload(key):
                 nodes = [self.census.nodes.index.get(name, NOWHERE) for name in names]
-                left[workload.shapes, : len(nodes)] = nodes
+                left[self.census.shapes_of(workload), : len(nodes)] = nodes
         return left

@@ -8,16 +8,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from rescheduler.cluster.controllers import Controller, WireDeployment
-from rescheduler.cluster.selectors import Requirement, Selector
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy, ScopeSelector
 from rescheduler.placement.board import Board
-from rescheduler.placement.census import expected_pod
 from rescheduler.placement.history import History
-from rescheduler.placement.kernels.arrays import NODE_LEVEL, NOWHERE, ZONE_LEVEL, Array
-from rescheduler.placement.kernels.moves import SCORE
+from rescheduler.placement.kernels.arrays import NODE_LEVEL, NOWHERE, SCORE, ZONE_LEVEL, Array
 from rescheduler.placement.kernels.state import place
+from rescheduler.placement.memo import Memo
 from rescheduler.placement.model import Model
+from rescheduler.placement.protections import selector_of
+from rescheduler.placement.seating import expected_pod
 from rescheduler.placement.tenancy import claimants
 from rescheduler.placement.workloads import Workload
 
@@ -36,28 +36,24 @@ _STRANGERS_REQUESTS = {"cpu": "100m", "memory": "128Mi"}
 
 
 def in_scope(selector: ScopeSelector, labels: Iterable[tuple[str, str]]) -> bool:
-    equal = Selector(frozenset((selector.match_labels or {}).items()))
-    expressions = (Requirement(e.key, e.operator, e.values) for e in selector.match_expressions)
-    return equal.narrowed(expressions).matches(frozenset(labels))
+    return selector_of(selector).matches(frozenset(labels))
 
 
 def opted_in(snapshot: Snapshot, policy: Policy, name: str) -> bool:
     namespace, scope = snapshot.namespaces.get(name), policy.scope
     if namespace is None or policy.mode == "observe" or name in scope.exclude_namespaces:
         return False
+    tenants = snapshot.tenants.values()
+    if not namespace.steer_new_pods and not any(each.spec.steer_new_pods for each in tenants):
+        return False
     if scope.namespaces and name not in scope.namespaces:
         return False
     if not in_scope(scope.namespace_selector, namespace.labels):
         return False
-    claims = claimants(list(snapshot.tenants.values()), name, namespace.labels)
+    claims = claimants(tenants, name, namespace.labels)
     if len(claims) > 1 or any(tenant.spec.mode == "observe" for tenant in claims):
         return False
     return namespace.steer_new_pods or any(tenant.spec.steer_new_pods for tenant in claims)
-
-
-def _rows(board: Board, shapes: Iterable[int]) -> list[int]:
-    spans = board.arrays.shapes[list(shapes)]
-    return [p for span in spans for p in range(span["first_pod"], span["end_pod"])]
 
 
 def _apart(board: Board, workload: Workload) -> Array:
@@ -65,7 +61,7 @@ def _apart(board: Board, workload: Workload) -> Array:
 
     A zone counts only if the workload's running pods span several.
     """
-    pods = board.arrays.pods[_rows(board, workload.shapes)]
+    pods = board.arrays.pods[board.model.census.rows_of(workload)]
     placed, homes = (nodes[nodes != NOWHERE] for nodes in (pods["node"], pods["home"]))
     among = np.ones(len(board.model.nodes), bool)
     for level in () if board.model.policy.allow.gathering else (NODE_LEVEL, ZONE_LEVEL):
@@ -99,23 +95,24 @@ def _choose(board: Board, p: int) -> Choice:
 
 
 def place_new(
-    snapshot: Snapshot, policy: Policy, now: float, pods: Collection[str]
+    snapshot: Snapshot, policy: Policy, now: float, pods: Collection[str], memo: Memo | None = None
 ) -> dict[str, Choice]:
     """For unbound pods, by key. Each sees those before it, so a burst does not pile up."""
     # The last batch may not be bound yet, and this one must not be sent to the same nodes.
-    sent = {
-        key: replace(pod, node=pod.nominated)
+    sent = [
+        replace(pod, node=pod.nominated)
         for key, pod in snapshot.pods.items()
         if pod.nominated and not (pod.node or pod.gated or pod.move or key in pods)
-    }
-    if sent:
-        snapshot = replace(snapshot, pods={**snapshot.pods, **sent})
-    board = Board(Model(snapshot, policy, History(), now, pods))
-    rows = board.model.census.row_of
-    return {key: _choose(board, rows[key]) if key in rows else () for key in sorted(pods)}
+    ]
+    snapshot = snapshot.with_pods(sent) if sent else snapshot
+    board = Board(Model(snapshot, policy, History(), now, pods, memo))
+    rows = {key: board.model.census.row(key) for key in sorted(pods)}
+    return {key: () if p is None else _choose(board, p) for key, p in rows.items()}
 
 
-def foresee(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, list[Choice]]:
+def foresee(
+    snapshot: Snapshot, policy: Policy, now: float, memo: Memo | None = None
+) -> dict[str, list[Choice]]:
     """Choices for the next pods of each opted-in workload, by "namespace/name".
 
     The webhook answers from these. They suit a rollout, in which the present pods will go.
@@ -139,10 +136,8 @@ def foresee(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, list[Ch
     if not expected:
         return {}
     new = {pod.key: pod for pods in expected.values() for pod in pods}
-    board = Board(
-        Model(replace(snapshot, pods={**snapshot.pods, **new}), policy, History(), now, new)
-    )
-    pods, rows = board.arrays.pods, board.model.census.row_of
+    board = Board(Model(snapshot.with_pods(new.values()), policy, History(), now, new, memo))
+    pods, census = board.arrays.pods, board.model.census
     # The census takes all of these workloads to be rolling at once. Each must see the rest stay.
     for p in np.flatnonzero(pods["shadow"] == pods["home"]).tolist():
         if pods["home"][p] != NOWHERE and _stays(board, p):
@@ -151,7 +146,7 @@ def foresee(snapshot: Snapshot, policy: Policy, now: float) -> dict[str, list[Ch
         _recount(board, talker, 0)
     foreseen = {}
     for key, each in sorted(expected.items()):
-        choices = _roll(board, [rows[pod.key] for pod in each])
+        choices = _roll(board, [row for pod in each if (row := census.row(pod.key)) is not None])
         foreseen[key] = list(islice(cycle(choices), max(len(choices), replicas[key])))
     return foreseen
 
@@ -166,14 +161,17 @@ def _stranger(namespace: str) -> Controller:
 
 
 def _stays(board: Board, p: int) -> bool:
-    pod = board.model.census.pods[p]
+    pod = board.model.census.pod(p)
     return pod.alive and pod.uid not in board.model.protections.moving
 
 
 def _recount(board: Board, talker: int, fewest: int) -> None:
     """Shares a talker's traffic among its placed pods, or among `fewest` if that is more."""
     if talker != NOWHERE:
-        nodes = board.arrays.pods["node"][_rows(board, board.model.graph.shapes_of[talker])]
+        first, shapes = board.model.census.first_pod, board.model.graph.shapes_of(talker)
+        nodes = board.arrays.pods["node"][
+            [p for s in shapes for p in range(first[s], first[s + 1])]
+        ]
         board.arrays.talkers["replicas"][talker] = max((nodes != NOWHERE).sum(), fewest, 1)
 
 
@@ -186,7 +184,7 @@ def _roll(board: Board, new: list[int]) -> list[Choice]:
     )
     old = [
         (p, node, int(pods["shadow"][p]))
-        for p in _rows(board, workload.shapes)
+        for p in model.census.rows_of(workload)
         if (node := model.node(p)) != NOWHERE
     ]
     for p, node, _ in old:

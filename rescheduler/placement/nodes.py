@@ -1,7 +1,7 @@
 """The nodes in a fixed order, with their labels as arrays."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -11,15 +11,16 @@ from rescheduler.cluster.selectors import NodeTerm, Requirement, Taint
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
 
 
-def _numbered(values: Iterable[str | None]) -> tuple[Array, list[str]]:
+def _numbered(values: Iterable[str | None]) -> tuple[Array, dict[str, int]]:
     seen: dict[str, int] = {}
     ids = [NOWHERE if value is None else seen.setdefault(value, len(seen)) for value in values]
-    return np.array(ids, np.int32), list(seen)
+    return np.array(ids, np.int32), seen
 
 
 class Nodes:
-    def __init__(self, nodes: Iterable[Node]) -> None:
-        self.records = sorted(nodes, key=lambda node: node.name)
+    def __init__(self, table: Mapping[str, Node]) -> None:
+        self.table = table
+        self.records = [table[name] for name in sorted(table)]
         self.names = [node.name for node in self.records]
         self.index = {name: n for n, name in enumerate(self.names)}
         self.open = np.array([not node.closed for node in self.records], bool)
@@ -28,31 +29,30 @@ class Nodes:
             for taint in node.taints:
                 self.tainted[taint].append(n)
         self._labels = [dict(node.labels) for node in self.records]
-        self._values: dict[str, tuple[Array, list[str]]] = {}
-        # Zones of two regions may share a name.
-        regions = [node.topology(marks.REGION) for node in self.records]
-        zones = [node.topology(marks.ZONE) for node in self.records]
-        self.domains = [
+        self._columns: dict[str, tuple[Array, dict[str, int]]] = {}
+        regions, self.zones = self._topology(marks.REGION), self._topology(marks.ZONE)
+        # Each node's domain at the three levels. Zones of two regions may share a name.
+        self.levels = [
             np.arange(len(self), dtype=np.int32),
-            _numbered(map("/".join, zip(regions, zones, strict=True)))[0],
+            _numbered(map("/".join, zip(regions, self.zones, strict=True)))[0],
             _numbered(regions)[0],
         ]
-        self._keys: dict[str, int] = {}
 
     def __len__(self) -> int:
         return len(self.records)
 
-    def key(self, label: str) -> int:
-        """The row of `domains` for a topology key."""
-        if label not in self._keys:
-            self._keys[label] = len(self.domains)
-            self.domains.append(self._column(label)[0])
-        return self._keys[label]
+    def _topology(self, key: str) -> list[str]:
+        legacy = marks.LEGACY_TOPOLOGY[key]
+        return [labels.get(key) or labels.get(legacy) or "" for labels in self._labels]
 
-    def _column(self, label: str) -> tuple[Array, list[str]]:
-        if label not in self._values:
-            self._values[label] = _numbered(labels.get(label) for labels in self._labels)
-        return self._values[label]
+    def domains(self, label: str) -> Array:
+        """[N]: a number for each value of the label, and NOWHERE for none."""
+        return self._column(label)[0]
+
+    def _column(self, label: str) -> tuple[Array, dict[str, int]]:
+        if label not in self._columns:
+            self._columns[label] = _numbered(labels.get(label) for labels in self._labels)
+        return self._columns[label]
 
     def meeting(self, requirements: Iterable[Requirement]) -> Array:
         """[N] bool."""
@@ -60,7 +60,12 @@ class Nodes:
         for each in requirements:
             ids, values = self._column(each.key)
             # NOWHERE indexes the last answer, which is for a node without the label.
-            result &= np.array([each.accepts(value) for value in (*values, None)])[ids]
+            if each.operator == "In":
+                answers = np.zeros(len(values) + 1, bool)
+                answers[[values[value] for value in each.values or () if value in values]] = True
+            else:
+                answers = np.array([each.accepts(value) for value in (*values, None)])
+            result &= answers[ids]
         return result
 
     def having_any(self, keys: Iterable[str]) -> Array:

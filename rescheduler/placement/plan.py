@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
+from msgspec.structs import replace
 
 from rescheduler.cluster.snapshot import SOURCES, Snapshot
 from rescheduler.config.policy import Policy
@@ -14,16 +14,18 @@ from rescheduler.placement.history import Agenda, History
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
 from rescheduler.placement.model import Model
 from rescheduler.placement.protections import Refusal
-from rescheduler.placement.result import Plan, Refused
+from rescheduler.placement.result import Plan
 from rescheduler.placement.search import search
 from rescheduler.placement.singles import Singles
+from rescheduler.placement.stays import Stays
 
 
 class Cycle(NamedTuple):
+    # It lists no refused pod, since there may be very many. `stays` has them.
     plan: Plan
     # What is left of a long plan, for the next cycle's history.
     agenda: Agenda
-    model: Model
+    stays: Stays
 
 
 def plan(
@@ -39,9 +41,15 @@ def plan(
 
     With `until_stable` or `max_moves` it is a sequence, free of budgets but not of protections.
     """
-    if not until_stable and max_moves is None:
-        return cycle(snapshot, policy, history, now).plan
-    board = Board(Model(snapshot, policy, history, now))
+    model = Model(snapshot, policy, history, now)
+    if until_stable or max_moves is not None:
+        made, stays = _sequence(Board(model), max_moves)
+    else:
+        made, _, stays = cycle(model)
+    return replace(made, refused=stays.listed())
+
+
+def _sequence(board: Board, max_moves: int | None) -> tuple[Plan, Stays]:
     found = board.survey(board.model.judged, scored=True)
     search(board, max_moves, found)
     groups = board.grouped(board.undo())
@@ -50,10 +58,11 @@ def plan(
     return _report(board, found, steps, {}, waiting, resurvey=True)
 
 
-def cycle(snapshot: Snapshot, policy: Policy, history: History, now: float) -> Cycle:
-    board = Board(Model(snapshot, policy, history, now))
-    found = board.survey(board.model.judged, scored=True)
-    allowance = Allowance(board.model)
+def cycle(model: Model) -> Cycle:
+    """It leaves the model with the moves made."""
+    board = Board(model)
+    found = board.survey(model.judged, scored=True)
+    allowance = Allowance(model)
     singles = Singles(board, allowance)
     groups, rest = _advance(board, found, allowance, singles)
     group_of = {
@@ -73,7 +82,8 @@ def cycle(snapshot: Snapshot, policy: Policy, history: History, now: float) -> C
     waiting = allowance.halted() or Refusal("waiting", "it waits for other moves to end")
     remaining = agenda.written(board, rest)
     board.undo()
-    return Cycle(_report(board, found, steps, singles.refused, waiting), remaining, board.model)
+    made, stays = _report(board, found, steps, singles.refused, waiting)
+    return Cycle(made, remaining, stays)
 
 
 def _advance(
@@ -81,8 +91,8 @@ def _advance(
 ) -> tuple[list[Group], list[Group]]:
     """Makes the cycle's moves. Returns the long plan's groups, and what is left of them.
 
-    A cycle makes single moves or steps of a long plan, never both, and no single move while a
-    group is half done: it could take the room that the group has made, or undo a step of it.
+    Single moves could take the room that a half-done group has made, or undo a step of it. So only
+    tenants that are owed a turn make any meanwhile, and not to the nodes that the group needs.
     """
     model = board.model
     groups = agenda.carried(board, model.history.agenda)
@@ -97,7 +107,10 @@ def _advance(
         groups = agenda.drafted(board, found)
     only = half_done if first and half_done else len(groups)
     rest = agenda.start(board, allowance, groups, singles.refused, only)
-    if not (board.steps or half_done or (rest and running)):
+    if first and half_done:
+        singles.reserved[[step.target for group in groups[:only] for step in group.steps]] = True
+        singles.run(None, found, first)
+    elif not (board.steps or half_done or (rest and running)):
         singles.run(None, found)
     return groups, rest
 
@@ -110,23 +123,29 @@ def _report(
     waiting: Refusal,
     *,
     resurvey: bool = False,
-) -> Plan:
+) -> tuple[Plan, Stays]:
     model = board.model
     misplaced = found["gain"] > board.price
     tenants, jain_index = totals.tenant_reports(model, misplaced)
-    before = totals.totals(model)
+    shares = totals.edge_shares(model)
+    before = after = totals.totals(model, shares)
     moves = [reasons.play(board, *step) for step in steps]
-    after = totals.totals(model) if steps else before
-    moved = {step.pod for step in board.steps}
+    if steps:
+        moved = {model.shape(step.pod).workload for step in board.steps}
+        edges = model.graph.edges_of(*moved)
+        shares[edges] = totals.edge_shares(model, edges)
+        after = totals.totals(model, shares)
     scores = found["score"][model.judged]
     if steps:
         unmoved = model.judged & (board.arrays.pods["shadow"] == NOWHERE)
         # Of a cycle's many candidates, most only wait for the budget. That needs no second look.
         if resurvey or waiting.code == "waiting":
-            found = board.survey(unmoved if resurvey else unmoved & misplaced)
-    return Plan(
+            found = board.survey(
+                unmoved if resurvey else unmoved & (misplaced | (found["blocked"] > board.price))
+            )
+    made = Plan(
         moves=moves,
-        refused=_refusals(board, found, moved, refused, waiting),
+        refused=[],
         misplaced=int(misplaced.sum()),
         scored=int(scores.size),
         mean_score=round(float(scores.mean()), 4) if scores.size else 1.0,
@@ -136,28 +155,10 @@ def _report(
         tenants=tenants,
         jain_index=round(jain_index, 4),
         unknown_flows=len(model.graph.unknown),
-        advice=totals.routing_advice(model),
+        advice=totals.routing_advice(model, shares),
         warnings=_warnings(model),
     )
-
-
-def _refusals(
-    board: Board, found: Array, moved: set[int], refused: dict[int, Refusal], waiting: Refusal
-) -> list[Refused]:
-    """Every protected pod, and every other that stays although a move would pay."""
-    model = board.model
-    gains = np.maximum(found["gain"], found["blocked"])
-    listed = []
-    for p in np.flatnonzero(~model.movable | (gains > board.price)).tolist():
-        pod, finding = model.census.pods[p], found[p]
-        if p in moved or not pod.node or not pod.alive:
-            continue
-        refusal = model.refusals[p] or refused.get(p) or waiting
-        if model.movable[p] and p not in refused and finding["gain"] <= board.price:
-            refusal = reasons.blocked(model, finding["blocked_node"], finding["veto"])
-        gain = round(float(gains[p]), 3) if gains[p] > board.price else None
-        listed.append(Refused(pod.key, refusal.code, refusal.reason, gain))
-    return listed
+    return made, Stays(board, found, refused, waiting)
 
 
 def _warnings(model: Model) -> list[str]:

@@ -28,12 +28,11 @@ def powerful_shapes(census: Census) -> Array:
             users.update(binding.users)
             groups.update(binding.groups)
     everyone = not groups.isdisjoint(("system:serviceaccounts", "system:authenticated"))
-    return np.array(
-        [
-            everyone
-            or f"system:serviceaccounts:{shape.namespace}" in groups
-            or user_name(shape.namespace, shape.spec.service_account) in users
-            for shape in census.shapes
-        ],
-        float,
-    )
+    accounts = [(shape.namespace, shape.spec.service_account) for shape in census.shapes]
+    verdicts = {
+        (namespace, name): everyone
+        or f"system:serviceaccounts:{namespace}" in groups
+        or user_name(namespace, name) in users
+        for namespace, name in set(accounts)
+    }
+    return np.array([verdicts[account] for account in accounts], float)

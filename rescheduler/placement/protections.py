@@ -1,21 +1,22 @@
 """Which pods must stay, and how the others may move. Each protection is one line of a table."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import NamedTuple
 
 from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.moves import Method
-from rescheduler.cluster.namespaces import DisruptionBudget
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.selectors import Requirement, Selector
 from rescheduler.cluster.wire import label
 from rescheduler.config.policy import Policy, ScopeSelector
-from rescheduler.placement.census import Census, Shape
+from rescheduler.placement.census import Census
 from rescheduler.placement.graph import Graph
 from rescheduler.placement.kernels.arrays import NOWHERE
+from rescheduler.placement.memo import Memo
 from rescheduler.placement.quotas import Quotas
+from rescheduler.placement.shapes import Shape
 from rescheduler.placement.tenancy import Tenancy
 from rescheduler.placement.volumes import Mounted
 from rescheduler.placement.workloads import Workload
@@ -29,9 +30,27 @@ class Refusal(NamedTuple):
     reason: str
 
 
-def _selector(wire: ScopeSelector) -> Selector:
+class _Verdict(NamedTuple):
+    # All that it rests on besides the shape, and the times between which it holds.
+    grounds: tuple[object, ...]
+    since: float
+    until: float
+    fixed: Refusal | None
+    no_surge: str
+    held: Refusal | None
+    pods: tuple[Refusal | None, ...]
+
+
+_YOUNG = Refusal("young", "it is younger than minPodAge")
+
+
+def selector_of(wire: ScopeSelector) -> Selector:
     expressions = (Requirement(e.key, e.operator, e.values) for e in wire.match_expressions)
     return Selector(frozenset((wire.match_labels or {}).items())).narrowed(expressions)
+
+
+def _min_ready(workload: Workload) -> int:
+    return workload.controller.min_ready if workload.controller else 0
 
 
 class Protections:
@@ -43,63 +62,110 @@ class Protections:
         mounts: list[Mounted],
         policy: Policy,
         now: float,
+        memo: Memo,
     ) -> None:
         self.census, self.tenancy, self.graph = census, tenancy, graph
         self.mounts, self.policy, self.now = mounts, policy, now
         snapshot = census.snapshot
-        self._namespaces = _selector(policy.scope.namespace_selector)
-        self._pods = _selector(policy.scope.pod_selector)
-        self.budgets: list[list[DisruptionBudget]] = [[] for _ in census.shapes]
-        for _, budget in sorted(snapshot.budgets.items()):
-            for s in census.index.select([budget.namespace], budget.selector):
-                self.budgets[s].append(budget)
+        self._namespaces = selector_of(policy.scope.namespace_selector)
+        self._pods = selector_of(policy.scope.pod_selector)
+        self.budgets = census.index.selecting(snapshot.budgets)
         self.quotas = Quotas(snapshot.quotas)
-        self._hash_selectors = [
+        self._hash_selectors = {
             selector
             for each in snapshot.network_policies.values()
             for selector in each.selectors()
             if selector.reads(marks.TEMPLATE_HASH)
-        ]
+        }
         self.moving = {m.spec.pod_uid for m in snapshot.moves.values() if m.open}
         self.moving |= {m.status.replacement_uid for m in snapshot.moves.values() if m.open}
         self.away: dict[str, int] = defaultdict(int)
         for move in snapshot.moves.values():
             self.away[move.workload] += move.running
-        self.local_clients = {
-            int(client): service.name
-            for client, server, _ in graph.edges
-            for service in graph.serving(server)
-            if service.node_local
-        }
-        self.serving = cache(self._serving)
-        self.unsettled = cache(self._why_unsettled)
-        # Why a shape is beyond our reach, why it cannot surge, and why it stays for now.
-        self.fixed = [self._first(_FIXED, s) for s in range(len(census.shapes))]
-        self.no_surge = [
-            "" if fixed else self._why_no_surge(s) for s, fixed in enumerate(self.fixed)
-        ]
-        self.held = [fixed or self._first(_HELD, s) for s, fixed in enumerate(self.fixed)]
+        self.local_clients = graph.local_clients()
+        self._serving: dict[Workload, int] = {}
+        self._unsettled: dict[Workload, str] = {}
+        # The quotas that refuse a shape's replacement beside the old pod, and in its place.
+        self.over_quota = [self.quotas.refusing(shape) for shape in census.shapes]
+        # Why a shape cannot surge, why it is beyond our reach, and why it stays for now.
+        self.no_surge = [""] * len(census.shapes)
+        verdicts = self._verdicts(memo)
+        self.fixed = [verdict.fixed for verdict in verdicts]
+        self.held = [verdict.held for verdict in verdicts]
+        # For each pod, in the census's order.
+        self.refusals = [refusal for verdict in verdicts for refusal in verdict.pods]
+        # When time alone will next change one of these.
+        self.until = min((verdict.until for verdict in verdicts), default=math.inf)
 
     def method(self, s: int) -> Method:
         return "evict" if self.no_surge[s] else "surge"
 
-    def refusals(self) -> Iterator[Refusal | None]:
-        """For each pod, in the census's order."""
-        young = Refusal("young", "it is younger than minPodAge")
-        for s, shape in enumerate(self.census.shapes):
-            for pod, node, _ in shape.seats:
-                refusal = self.fixed[s] or self._of_pod(pod, node) or self.held[s]
-                is_young = self.now - pod.created < self.policy.min_pod_age > 0
-                yield refusal or (young if is_young else None)
+    def _verdicts(self, memo: Memo) -> list[_Verdict]:
+        """Whatever a protection reads must be in the shape, or else in `common` or `_grounds`."""
+        snapshot, now = self.census.snapshot, self.now
+        common = (self.policy, self._hash_selectors, snapshot.unreadable, snapshot.traffic.state)
+        before, known = memo.verdicts
+        earlier = (known if before == common else {}).get
+        verdicts: dict[Shape, _Verdict] = {}
+        for s, (shape, grounds) in enumerate(zip(self.census.shapes, self._grounds(), strict=True)):
+            verdict = earlier(shape)
+            if (
+                not verdict
+                or verdict.grounds != grounds
+                or not verdict.since <= now < verdict.until
+            ):
+                verdict = self._judge(s, shape, grounds)
+            verdicts[shape], self.no_surge[s] = verdict, verdict.no_surge
+        memo.verdicts = common, verdicts
+        return list(verdicts.values())
 
-    def _of_pod(self, pod: Pod, node: int) -> Refusal | None:
+    def _grounds(self) -> Iterator[tuple[object, ...]]:
+        census, tenancy, graph = self.census, self.tenancy, self.graph
+        spaces: list[object] = []
+        for name, shapes in census.index.spans.items():
+            party = tenancy.parties[tenancy.of_namespace.get(name, 0)]
+            facts = (census.namespace(name), tenancy.contested.get(name), party.name, party.mode)
+            spaces += [facts] * len(shapes)
+        talkers = graph.talker_of.tolist()
+        return zip(
+            spaces,
+            graph.services,
+            self.budgets,
+            self.mounts,
+            self.over_quota,
+            (talker != NOWHERE for talker in talkers),
+            map(self.local_clients.get, talkers),
+            strict=True,
+        )
+
+    def _judge(self, s: int, shape: Shape, grounds: tuple[object, ...]) -> _Verdict:
+        if fixed := self._first(_FIXED, s):
+            pods = (fixed,) * len(shape.pods)
+            return _Verdict(grounds, -math.inf, math.inf, fixed, "", fixed, pods)
+        self.no_surge[s] = self._why_no_surge(s)
+        held, age, now = self._first(_HELD, s), self.policy.min_pod_age, self.now
+        nodes = list(shape.homes)
+        for i, seat in shape.unsettled:
+            nodes[i] = seat.node
+        refusals = tuple(
+            self._of_pod(pod, node) or held or (_YOUNG if age and now < pod.created + age else None)
+            for pod, node in zip(shape.pods, nodes, strict=True)
+        )
+        turns = [pod.created + age for pod in shape.pods if age]
+        if wait := _min_ready(shape.workload):
+            turns += [(pod.ready_since or 0) + wait for pod in shape.workload.pods]
+        since = max((turn for turn in turns if turn <= now), default=-math.inf)
+        until = min((turn for turn in turns if turn > now), default=math.inf)
+        return _Verdict(grounds, since, until, None, self.no_surge[s], held, refusals)
+
+    def _of_pod(self, pod: Pod, node: str) -> Refusal | None:
         if pod.uid in self.moving:
             return Refusal("moving", "it is part of an open Move")
         if pod.pin:
             return Refusal("pinned", f"it is pinned by {pod.pin}")
-        if node == NOWHERE or not pod.serving:
+        if not node or not pod.serving:
             return Refusal("not-ready", "it is not running and Ready")
-        if leaving := self.census.nodes.records[node].leaving:
+        if leaving := self.census.snapshot.nodes[node].leaving:
             return Refusal("node-leaving", f"its node {pod.node} {leaving}")
         return None
 
@@ -110,16 +176,23 @@ class Protections:
                 return Refusal(code, reason)
         return None
 
-    def _serving(self, workload: Workload) -> int:
+    def serving(self, workload: Workload) -> int:
         """Its pods that are Available, and that no running Move is about to take away."""
-        wait = workload.controller.min_ready if workload.controller else 0
-        return sum(
-            pod.serving and (not wait or (pod.ready_since or 0) + wait <= self.now)
-            for pod in workload.pods
-            # A pod still reads as Ready for a while after its node has been deleted.
-            if pod.node in self.census.nodes.index
-            if pod.uid not in self.moving or not self.away[workload.key]
-        )
+        if workload not in self._serving:
+            wait = _min_ready(workload)
+            self._serving[workload] = sum(
+                pod.serving and (not wait or (pod.ready_since or 0) + wait <= self.now)
+                for pod in workload.pods
+                # A pod still reads as Ready for a while after its node has been deleted.
+                if pod.node in self.census.nodes.index
+                if pod.uid not in self.moving or not self.away[workload.key]
+            )
+        return self._serving[workload]
+
+    def unsettled(self, workload: Workload) -> str:
+        if workload not in self._unsettled:
+            self._unsettled[workload] = self._why_unsettled(workload)
+        return self._unsettled[workload]
 
     def _why_unsettled(self, workload: Workload) -> str:
         controller = workload.controller
@@ -142,7 +215,7 @@ class Protections:
         shape = self.census.shapes[s]
         controller = shape.workload.controller
         selectors = [service.selector for service in self.graph.services[s]]
-        selectors += [budget.selector for budget in self.budgets[s]] + self._hash_selectors
+        selectors += [*(budget.selector for budget in self.budgets[s]), *self._hash_selectors]
         if not self.policy.surge:
             return "surge is off in the config"
         if not controller or not controller.may_surge:
@@ -156,7 +229,7 @@ class Protections:
         detached = frozenset(pair for pair in shape.labels if pair[0] != marks.TEMPLATE_HASH)
         if any(each.matches(shape.labels) != each.matches(detached) for each in selectors):
             return f"a Service, budget or NetworkPolicy selects on {marks.TEMPLATE_HASH}"
-        if full := self.quotas.refusing(shape, beside=True):
+        if full := self.over_quota[s][0]:
             return f"ResourceQuota {full} has no room for a second copy"
         return ""
 
@@ -219,7 +292,7 @@ def _local_storage(p: Protections, s: int, _: Shape) -> str:
 
 def _local_service(p: Protections, s: int, _: Shape) -> str:
     served = (service.name for service in p.graph.services[s] if service.node_local)
-    name = next(served, "") or p.local_clients.get(p.graph.talker_of[s], "")
+    name = next(served, "") or p.local_clients.get(int(p.graph.talker_of[s]), "")
     return name and f"it is at one end of Service {name}, which has internalTrafficPolicy: Local"
 
 
@@ -269,14 +342,14 @@ def _only_replica(p: Protections, s: int, shape: Shape) -> str:
     return ""
 
 
-def _quota(p: Protections, _: int, shape: Shape) -> str:
-    name = p.quotas.refusing(shape, beside=False)
+def _quota(p: Protections, s: int, _: Shape) -> str:
+    name = p.over_quota[s][1]
     return name and f"ResourceQuota {name} would refuse its replacement"
 
 
 # Pods that we never judge.
 _FIXED: _Table = (
-    ("static", _when(lambda shape: shape.seats[0][0].static, "it is a static pod")),
+    ("static", _when(lambda shape: shape.pods[0].static, "it is a static pod")),
     ("daemonset", _when(lambda s: s.workload.kind == "DaemonSet", "it belongs to a DaemonSet")),
     ("kube-system", _when(lambda s: s.namespace == "kube-system", "it runs in kube-system")),
     ("job", _when(lambda shape: shape.workload.kind == "Job", "it belongs to a Job")),

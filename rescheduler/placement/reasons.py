@@ -6,8 +6,8 @@ from rescheduler.cluster.moves import OwnerName
 from rescheduler.placement.board import Board, Step
 from rescheduler.placement.criteria import CRITERIA, TERMS
 from rescheduler.placement.kernels import arrays as a
-from rescheduler.placement.kernels.arrays import Array
-from rescheduler.placement.kernels.moves import CLOSENESS, SCORE, TRAFFIC_SCORE, terms
+from rescheduler.placement.kernels.arrays import CLOSENESS, SCORE, TRAFFIC_SCORE, Array
+from rescheduler.placement.kernels.moves import terms
 from rescheduler.placement.model import Model
 from rescheduler.placement.protections import Refusal
 from rescheduler.placement.result import Alternative, PlannedMove
@@ -84,7 +84,7 @@ def gain_by_term(board: Board, p: int, target: int) -> dict[str, float]:
 def play(board: Board, step: Step, group: int, grouped: bool) -> PlannedMove:
     """Makes the step on the board, and tells of it."""
     model, p = board.model, step.pod
-    pod, shape = model.census.pods[p], model.shape(p)
+    pod, shape = model.census.pod(p), model.shape(p)
     assert pod.owner is not None
     gains = board.gains(p, step.target, scored=True)
     matrix = alternatives(board, gains, [step.origin, step.target], _OTHER_ALTERNATIVES)

@@ -10,6 +10,7 @@ from rescheduler.config.policy import Policy
 from rescheduler.placement.allowance import Allowance
 from rescheduler.placement.board import Board
 from rescheduler.placement.history import History
+from rescheduler.placement.memo import Memo
 from rescheduler.placement.model import Model
 from rescheduler.placement.protections import Refusal
 from rescheduler.placement.reasons import veto_reason
@@ -19,19 +20,20 @@ WAITS = {"budget", "tenant-budget", "window", "breaker", "cooldown"}
 
 
 def recheck(
-    snapshot: Snapshot, policy: Policy, now: float, moves: Sequence[Move]
+    snapshot: Snapshot, policy: Policy, now: float, moves: Sequence[Move], memo: Memo | None = None
 ) -> list[Refusal | None]:
     """For each Move, why it cannot start beside the running ones and those before it."""
     running = {key: move for key, move in snapshot.moves.items() if not move.waiting}
-    model = Model(replace(snapshot, moves=running), policy, History(running.values()), now)
+    history = History(running.values())
+    model = Model(replace(snapshot, moves=running), policy, history, now, memo=memo)
     board, allowance = Board(model), Allowance(model, starting=True)
     return [_check(board, allowance, move) for move in moves]
 
 
 def _check(board: Board, allowance: Allowance, move: Move) -> Refusal | None:
     model, spec = board.model, move.spec
-    p = model.census.row_of.get(f"{move.namespace}/{spec.pod}")
-    if p is None or (pod := model.census.pods[p]).uid != spec.pod_uid:
+    p = model.census.row(f"{move.namespace}/{spec.pod}")
+    if p is None or (pod := model.census.pod(p)).uid != spec.pod_uid:
         return Refusal("gone", "the pod is gone or was recreated")
     if refusal := model.refusals[p]:
         return refusal

@@ -10,10 +10,8 @@ EVEN        any spread constraint that counts this pod: do not make it worse
 APART       never gather all replicas, and do not stack them needlessly
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,22 +41,7 @@ class Rule(NamedTuple):
     nodes: int = 0
     matches_itself: bool = False
     dependents: int = 0
-
-
-class ShapeSets:
-    def __init__(self) -> None:
-        self._ids: dict[tuple[int, ...], int] = {}
-        self.members: list[tuple[int, ...]] = []
-
-    def of(self, shapes: Iterable[int]) -> int:
-        members = tuple(sorted(set(shapes)))
-        if (found := self._ids.setdefault(members, len(self.members))) == len(self.members):
-            self.members.append(members)
-        return found
-
-    def arrays(self) -> tuple[Array, Array]:
-        starts = np.cumsum([0, *map(len, self.members)], dtype=np.int32)
-        return starts, np.array([s for members in self.members for s in members], np.int32)
+    domains: int = 0
 
 
 def _clash(one: Port, other: Port) -> bool:
@@ -66,40 +49,75 @@ def _clash(one: Port, other: Port) -> bool:
 
 
 class Rules:
-    def __init__(
-        self, census: Census, sites: Sites, site_of: list[int], sets: ShapeSets, policy: Policy
-    ) -> None:
-        self._census, self._sites, self._sets = census, sites, sets
-        self._key = census.nodes.key
-        self._matched = cache(self._match)
-        self.of: list[list[Rule]] = [[] for _ in census.shapes]
+    """`rules` are in the order of their shapes, and `owner` has each one's shape."""
+
+    def __init__(self, census: Census, sites: Sites, site_of: Array, policy: Policy) -> None:
+        self._census, self._sites, self._sets = census, sites, census.sets
+        self._matches: dict[tuple[str, PodTerm], int] = {}
+        self._keys: dict[str, int] = {}
+        # The rows of `Arrays.domain`.
+        self.domains = list(census.nodes.levels)
+        self._spans: dict[tuple[int, int], int] = {}
+        self._listed: list[tuple[object, ...]] = []
+        self._owners: list[int] = []
+        self._ruled = [
+            (s, shape)
+            for s, shape in enumerate(census.shapes)
+            if (spec := shape.spec).spreads
+            or spec.anti_affinity
+            or spec.affinity
+            or spec.host_ports
+        ]
         self._affinity()
         self._anti_affinity()
         self._spread()
         self._host_ports()
-        if not policy.allow.gathering:
-            self._availability(site_of, STACK_COST if policy.objective == "spread" else 0.0)
         if census.snapshot.traffic.state != "fresh":
             self._local_services()
+        parts = [(np.array(self._owners, int), np.array(self._listed, a.RULE))]
+        if not policy.allow.gathering:
+            parts += self._availability(site_of, STACK_COST if policy.objective == "spread" else 0)
+        owner = np.concatenate([owners for owners, _ in parts])
+        order = np.argsort(owner, kind="stable")
+        self.owner = owner[order]
+        self.rules = np.concatenate([rules for _, rules in parts], dtype=a.RULE).take(order)
 
-    def _match(self, namespace: str, term: PodTerm) -> int:
-        namespaces = set(term.namespaces)
-        if term.namespace_selector is not None:
-            namespaces.update(self._census.namespaces(term.namespace_selector))
-        elif not namespaces:
-            namespaces = {namespace}
-        return self._sets.of(self._census.index.select(namespaces, term.selector))
+    def _key(self, label: str) -> int:
+        if label not in self._keys:
+            self._keys[label] = len(self.domains)
+            self.domains.append(self._census.nodes.domains(label))
+        return self._keys[label]
+
+    def _span(self, key: int, nodes: int) -> int:
+        """How many domains of a key have a node of the set."""
+        if (key, nodes) not in self._spans:
+            present = np.bincount(self.domains[key][self._sites.eligible[nodes]] + 1)
+            self._spans[key, nodes] = int(np.count_nonzero(present[1:]))
+        return self._spans[key, nodes]
+
+    def _matched(self, namespace: str, term: PodTerm) -> int:
+        if (found := self._matches.get((namespace, term))) is None:
+            namespaces = set(term.namespaces)
+            if term.namespace_selector is not None:
+                namespaces.update(self._census.namespaces(term.namespace_selector))
+            elif not namespaces:
+                namespaces = {namespace}
+            found = self._sets.of(self._census.index.select(namespaces, term.selector))
+            self._matches[namespace, term] = found
+        return found
 
     def _add(self, shapes: Iterable[int], rule: Rule) -> None:
-        for s in shapes:
-            self.of[s].append(rule)
+        self._owners += shapes
+        self._listed += [tuple(rule)] * (len(self._owners) - len(self._listed))
 
     def _affinity(self) -> None:
         dependents: dict[tuple[int, int], list[int]] = defaultdict(list)
-        for s, shape in enumerate(self._census.shapes):
+        for s, shape in self._ruled:
+            if not shape.spec.affinity:
+                continue
             required = [term for term in shape.spec.affinity if not term.weight]
             # The scheduler counts only pods that match all of the required terms.
-            matches = [set(self._sets.members[self._matched(shape.namespace, t)]) for t in required]
+            matches = [set(self._sets.members(self._matched(shape.namespace, t))) for t in required]
             peers = set.intersection(*matches) if matches else set()
             for term in shape.spec.affinity:
                 key = self._key(term.topology_key)
@@ -114,13 +132,13 @@ class Rules:
                     self._add([s], near._replace(matches_itself=s in peers, nodes=nodes))
                     dependents[near.set, key].append(s)
         for (anchors, key), shapes in dependents.items():
-            members = self._sets.members[anchors]
+            members = self._sets.members(anchors)
             hold = Rule(a.HOLD, anchors, key, a.ANCHOR, dependents=self._sets.of(shapes))
             self._add(members, hold._replace(matches_itself=not set(shapes).isdisjoint(members)))
 
     def _anti_affinity(self) -> None:
         owners: dict[tuple[int, int, int], list[int]] = defaultdict(list)
-        for s, shape in enumerate(self._census.shapes):
+        for s, shape in self._ruled:
             for term in shape.spec.anti_affinity:
                 shunned = self._matched(shape.namespace, term)
                 owners[shunned, self._key(term.topology_key), term.weight].append(s)
@@ -130,16 +148,17 @@ class Rules:
             else:
                 rule = Rule(a.AVOID, shunned, key, a.ANTI_AFFINITY, a.BREACH_COST)
             holders = self._sets.of(shapes)
-            self._add(self._sets.members[holders], rule)
+            self._add(self._sets.members(holders), rule)
             if holders != shunned:
-                self._add(self._sets.members[shunned], rule._replace(set=holders))
+                self._add(self._sets.members(shunned), rule._replace(set=holders))
 
     def _spread(self) -> None:
         constraints: dict[Rule, None] = {}
-        for s, shape in enumerate(self._census.shapes):
+        for s, shape in self._ruled:
             for spread in shape.spec.spreads:
                 key = self._key(spread.topology_key)
                 counted = self._matched(shape.namespace, PodTerm(spread.selector, (), None, "", 0))
+                nodes = self._sites.counted(shape, spread)
                 even = Rule(
                     a.EVEN,
                     counted,
@@ -148,7 +167,8 @@ class Rules:
                     a.BREACH_COST if spread.hard else WISH_COST,
                     spread.max_skew,
                     spread.min_domains,
-                    self._sites.counted(shape, spread),
+                    nodes,
+                    domains=self._span(key, nodes),
                 )
                 itself = spread.selector.matches(shape.labels)
                 if not spread.selector.equal and not spread.selector.expressions:
@@ -157,7 +177,7 @@ class Rules:
                     even = even._replace(set=self._sets.of(()))
                     if spread.hard:
                         nominees = self._sets.of(
-                            filter(self._has_nominee, self._sets.members[counted])
+                            filter(self._has_nominee, self._sets.members(counted))
                         )
                         self._add([s], Rule(a.AVOID, nominees, a.NODE_LEVEL, a.SPREAD))
                 constraints[even] = None
@@ -165,14 +185,14 @@ class Rules:
                     limit = even._replace(kind=a.SKEW_LIMIT, veto=a.SPREAD, matches_itself=itself)
                     self._add([s], limit)
         for even in constraints:
-            self._add(self._sets.members[even.set], even)
+            self._add(self._sets.members(even.set), even)
 
     def _has_nominee(self, s: int) -> bool:
-        return any(pod.nominated and not pod.node for pod, _, _ in self._census.shapes[s].seats)
+        return any(pod.nominated and not pod.node for pod in self._census.shapes[s].pods)
 
     def _host_ports(self) -> None:
         users: dict[tuple[int, str], list[tuple[Port, int]]] = defaultdict(list)
-        for s, shape in enumerate(self._census.shapes):
+        for s, shape in self._ruled:
             for port in shape.spec.host_ports:
                 users[port.host_port, port.protocol].append((port, s))
         for listed in users.values():
@@ -181,26 +201,31 @@ class Rules:
                 rule = Rule(a.AVOID, rivals, a.NODE_LEVEL, a.HOST_PORT)
                 self._add((s for other, s in listed if other == port), rule)
 
-    def _availability(self, site_of: list[int], stack_cost: float) -> None:
-        usable = [max(int((barred == 0).sum()), 1) for barred in self._sites.barred]
-        zoned = self._census.nodes.domains[a.ZONE_LEVEL].any()
-        for workload in self._census.workloads.by_key.values():
-            sites = [site_of[s] for s in workload.shapes if site_of[s] != a.NOWHERE]
-            if sites and (replicas := len(workload.pods)) > 1:
-                even = math.ceil(replicas / max(usable[site] for site in sites))
-                members = self._sets.of(workload.shapes)
-                rule = Rule(a.APART, members, a.NODE_LEVEL, a.GATHERS, stack_cost, even)
-                self._add(workload.shapes, rule)
-                if zoned:
-                    in_zone = rule._replace(key=a.ZONE_LEVEL, cost=0.0, limit=replicas)
-                    self._add(workload.shapes, in_zone)
+    def _availability(self, site_of: Array, stack_cost: float) -> list[tuple[Array, Array]]:
+        census = self._census
+        # NOWHERE indexes the last, which is for a shape that we cannot judge.
+        usable = np.array([*(max(np.count_nonzero(row == 0), 1) for row in self._sites.barred), 0])
+        most = np.zeros(len(census.workloads), int)
+        np.maximum.at(most, census.workload_of, usable[site_of])
+        replicas = np.array([len(workload.pods) for workload in census.workloads], int)
+        shapes = np.flatnonzero(((most > 0) & (replicas > 1))[census.workload_of])
+        workloads = census.workload_of[shapes]
+        on_node = np.zeros(shapes.size, a.RULE)
+        on_node["kind"], on_node["set"], on_node["veto"] = a.APART, workloads, a.GATHERS
+        in_zone = on_node.copy()
+        on_node["cost"], on_node["limit"] = (
+            stack_cost,
+            np.ceil(replicas[workloads] / most[workloads]),
+        )
+        in_zone["key"], in_zone["limit"] = a.ZONE_LEVEL, replicas[workloads]
+        zoned = census.nodes.levels[a.ZONE_LEVEL].any()
+        return [(shapes, on_node), (shapes, in_zone)][: 2 if zoned else 1]
 
     def _local_services(self) -> None:
         """With no traffic to name its clients, any pod of its namespace may be one."""
         census = self._census
-        for _, service in sorted(census.snapshot.services.items()):
-            if service.node_local:
-                servers = self._sets.of(census.index.select([service.namespace], service.selector))
-                rule = Rule(a.STAY_WITH, servers, a.NODE_LEVEL, a.LOCAL_SERVICE)
-                shapes = enumerate(census.shapes)
-                self._add((s for s, shape in shapes if shape.namespace == service.namespace), rule)
+        local = (item for item in census.snapshot.services.items() if item[1].node_local)
+        for _, service in sorted(local):
+            servers = self._sets.of(census.index.select([service.namespace], service.selector))
+            rule = Rule(a.STAY_WITH, servers, a.NODE_LEVEL, a.LOCAL_SERVICE)
+            self._add(census.index.spans.get(service.namespace, ()), rule)

@@ -13,6 +13,10 @@ from rescheduler.placement.protections import Refusal
 _PAIRS_SURVEYED_PER_MOVE = 100_000
 
 
+def _heap(pods: Array, found: Array) -> Array:
+    return pods[np.argsort(-found["gain"][pods], kind="stable")]
+
+
 class Singles:
     """With an `allowance` the moves start together; without one, each follows the last."""
 
@@ -21,10 +25,12 @@ class Singles:
         self._model = board.model
         self._tenant = board.arrays.shapes["tenant"][board.arrays.pods["shape"]]
         self.refused: dict[int, Refusal] = {}
+        # [N]: the nodes that are kept for other moves.
+        self.reserved = np.zeros(len(board.model.nodes), bool)
 
     def tenants_in_need(self, found: Array) -> set[int]:
         worthwhile = self._model.movable & (found["gain"] > self._board.price)
-        return set(np.unique(self._tenant[worthwhile]).tolist())
+        return set(np.flatnonzero(np.bincount(self._tenant[worthwhile])).tolist())
 
     def owed_a_turn(self, found: Array, planned: list[Step]) -> set[int]:
         """The tenants whose single moves come before a long plan, or before drafting one."""
@@ -72,10 +78,11 @@ class Singles:
 
     def _drain(self, pods: Array, found: Array, limit: int | None, pause: int | None) -> None:
         board, parties = self._board, self._model.tenancy.parties
-        pods = pods[np.argsort(-found["gain"][pods], kind="stable")]
         scarce = limit is not None or self._allowance is not None
-        owners = self._tenant[pods] if scarce else np.zeros(pods.size, int)
-        heaps = {int(t): pods[owners == t] for t in np.unique(owners)}
+        owners = self._tenant[pods] if scarce else np.zeros(pods.size, np.int32)
+        order, counts = np.argsort(owners, kind="stable"), np.bincount(owners)
+        groups = np.split(pods[order], np.cumsum(counts)[:-1])
+        heaps = {t: _heap(each, found) for t, each in enumerate(groups) if each.size}
         taken = self.turns(board.steps)
 
         def turn(t: int) -> tuple[float, int, float, int]:
@@ -90,6 +97,25 @@ class Singles:
                     taken[t] += 1
                     heapq.heappush(turns, turn(t))
                     break
+                heaps[t] = self._unbarred(heaps[t], p, found)
+
+    def _unbarred(self, heap: Array, p: int, found: Array) -> Array:
+        """Refuses at once the pods that share a spent budget with p, of which there may be many."""
+        allowance, census = self._allowance, self._model.census
+        if allowance is None:
+            return heap
+        if refusal := allowance.of_tenant(p):
+            barred = np.ones(heap.size, bool)
+        elif refusal := allowance.of_namespace(p):
+            shapes = census.index.spans[census.pod(p).namespace]
+            barred = (census.first_pod[shapes.start] <= heap) & (
+                heap < census.first_pod[shapes.stop]
+            )
+        else:
+            return heap
+        waiting = heap[barred & (found["gain"][heap] > self._board.price)]
+        self.refused.update(dict.fromkeys(waiting.tolist(), refusal))
+        return _heap(heap[~barred], found)
 
     def _move(self, p: int) -> bool:
         board, allowance = self._board, self._allowance
@@ -97,7 +123,7 @@ class Singles:
             self.refused[p] = refusal
             return False
         near, gains = board.near_best(p)
-        near = near[gains[near] > board.price]
+        near = near[(gains[near] > board.price) & ~self.reserved[near]]
         if allowance and near.size:
             # A busy node is worth waiting for: from a lesser one the pod would have to move again.
             idle = near[~allowance.busy_nodes()[near]]

@@ -7,9 +7,10 @@ import numpy as np
 from rescheduler.cluster import marks
 from rescheduler.cluster.podspec import PodSpec, Spread
 from rescheduler.cluster.selectors import Requirement, Taint, Toleration
-from rescheduler.placement.census import Census, Shape
+from rescheduler.placement.census import Census
 from rescheduler.placement.kernels import arrays as a
 from rescheduler.placement.kernels.arrays import Array
+from rescheduler.placement.shapes import Shape
 from rescheduler.placement.volumes import Mounted
 
 # Kubernetes sets and clears these by itself, so a pod is not misplaced for running under one.
@@ -29,6 +30,7 @@ class Sites:
         self._nodes = census.nodes
         self._sites: dict[Hashable, int] = {}
         self._counted: dict[Hashable, int] = {}
+        self._without: dict[str, Array] = {}
         self._rows: dict[bytes, int] = {}
         self.barred: list[Array] = []
         self.liking: list[Array] = []
@@ -43,18 +45,15 @@ class Sites:
         return row
 
     def of(self, shape: Shape, mounted: Mounted) -> int:
-        spec = shape.spec
-        places = tuple((volume.node_affinity, volume.zones) for _, volume in mounted.volumes)
-        key = (
-            (spec.node_selector, spec.node_affinity, spec.preferred_nodes),
-            (spec.tolerations, shape.running.tolerations),
-            (places, mounted.drivers),
-        )
-        if key not in self._sites:
-            self._sites[key] = len(self.barred)
+        key: Hashable = shape.wishes
+        if mounted.volumes or mounted.drivers:
+            places = tuple((volume.node_affinity, volume.zones) for _, volume in mounted.volumes)
+            key = (key, places, mounted.drivers)
+        if (site := self._sites.get(key)) is None:
+            site = self._sites[key] = len(self.barred)
             self.barred.append(self._barred(shape, mounted))
-            self.liking.append(self._liking(spec))
-        return self._sites[key]
+            self.liking.append(self._liking(shape.spec))
+        return site
 
     def counted(self, shape: Shape, spread: Spread) -> int:
         """The node set over which the scheduler counts for a spread constraint."""
@@ -104,12 +103,19 @@ class Sites:
                 mask &= nodes.matching(volume.node_affinity)
             for key, values in volume.zones:
                 mask &= self._in_zones(key, values)
-        if needed := {name for name, _ in mounted.drivers}:
+        for driver, _ in mounted.drivers:
             # The scheduler would place the pod where its driver is missing, and it would not start.
-            for name, drivers in self._census.snapshot.drivers.items():
-                if name in nodes.index and not needed <= dict(drivers.limits).keys():
-                    mask[nodes.index[name]] = False
+            mask[self._lacking(driver)] = False
         return mask
+
+    def _lacking(self, driver: str) -> Array:
+        if driver not in self._without:
+            at, known = self._nodes.index, self._census.snapshot.drivers.items()
+            nodes = [
+                at[name] for name, has in known if name in at and driver not in dict(has.limits)
+            ]
+            self._without[driver] = np.array(nodes, int)
+        return self._without[driver]
 
     def _in_zones(self, key: str, values: tuple[str, ...]) -> Array:
         """A volume's legacy label falls back on a node's present one, but not the other way."""

@@ -1,6 +1,6 @@
 """Which tenant each namespace belongs to, and what each tenant is entitled to."""
 
-from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -8,6 +8,7 @@ import numpy as np
 
 from rescheduler.cluster.selectors import Selector
 from rescheduler.cluster.tenants import Tenant, TenantSpec
+from rescheduler.cluster.wire import Labels
 from rescheduler.config.policy import Policy
 from rescheduler.placement.census import Census
 from rescheduler.placement.kernels.arrays import Array
@@ -32,15 +33,8 @@ class Party:
     problems: list[tuple[str, str]] = field(default_factory=list)
 
 
-def claimants(
-    tenants: list[Tenant], namespace: str, labels: frozenset[tuple[str, str]]
-) -> list[Tenant]:
-    return [
-        tenant
-        for tenant in tenants
-        if namespace in tenant.spec.namespaces
-        or Selector.of(tenant.spec.namespace_selector).matches(labels)
-    ]
+def claimants(tenants: Iterable[Tenant], namespace: str, labels: Labels) -> list[Tenant]:
+    return [t for t in tenants if namespace in t.spec.namespaces or t.selector.matches(labels)]
 
 
 class Tenancy:
@@ -70,18 +64,17 @@ class Tenancy:
             else:
                 continue
             self.parties[self.of_namespace[name]].namespaces.append(name)
-        self.of_shape = [
+        of_shape = [
             PLATFORM if shape.platform else self.of_namespace[shape.namespace]
             for shape in census.shapes
         ]
-        self.shapes_of: dict[int, list[int]] = defaultdict(list)
-        for s, t in enumerate(self.of_shape):
-            if t != PLATFORM:
-                self.shapes_of[t].append(s)
+        self.of_shape = np.array(of_shape, np.int32)
         # A tenant that runs nothing takes no part in the sharing.
-        shares = sum(self.parties[t].spec.share for t in self.shapes_of)
+        running = set(of_shape) - {PLATFORM}
+        self.busy = sorted(running)
+        shares = sum(self.parties[t].spec.share for t in self.busy)
         for t, party in enumerate(self.parties[1:], 1):
-            idle = 0 if t in self.shapes_of else party.spec.share
+            idle = 0 if t in running else party.spec.share
             party.entitlement = party.spec.share / (shares + idle)
 
     def _add(self, name: str, spec: TenantSpec, declared: bool) -> int:

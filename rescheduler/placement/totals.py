@@ -4,18 +4,16 @@ from collections import defaultdict
 
 import numpy as np
 
-from rescheduler.cluster import marks
 from rescheduler.placement.criteria import CRITERIA
 from rescheduler.placement.kernels import arrays as a
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
-from rescheduler.placement.kernels.traffic import local_shares
+from rescheduler.placement.kernels.traffic import EVEN_SHARE, IF_PREFERRED, SHARES, local_shares
 from rescheduler.placement.model import Model
 from rescheduler.placement.result import NodeLoad, TenantReport, Totals
 from rescheduler.placement.workloads import Workload
 
 _SECONDS_A_MONTH = 730 * 3600
-_MOST_ADVICE = 10
-_EVEN_SHARE = 3
+_MOST_ADVICE, _SERVICES_WEIGHED = 10, 200
 
 
 def byte_rate(value: float) -> str:
@@ -25,10 +23,12 @@ def byte_rate(value: float) -> str:
     return f"{value:.0f} B/s"
 
 
-def _shares(model: Model, edges: Array) -> Array:
-    shares = np.zeros((len(edges), 4))
-    if len(edges):
-        local_shares(model.arrays, np.ascontiguousarray(edges), shares)
+def edge_shares(model: Model, edges: Array | slice = slice(None)) -> Array:
+    """[E, SHARES]: see `local_shares`."""
+    chosen = model.graph.edges[edges]
+    shares = np.zeros((len(chosen), SHARES))
+    if len(chosen):
+        local_shares(model.arrays, chosen, shares)
     return shares
 
 
@@ -40,66 +40,64 @@ def monthly_cost(model: Model, cross_zone_bytes: float) -> float | None:
 def cross_node_bytes(model: Model, workload: Workload) -> float:
     """Of the traffic to and from one workload."""
     graph = model.graph
-    mine = graph.edges_of.get(workload, [])
-    return float(graph.rates[mine] @ (1 - _shares(model, graph.edges[mine])[:, a.NODE_LEVEL]))
+    mine = graph.edges_of(workload)
+    return float(graph.rates[mine] @ (1 - edge_shares(model, mine)[:, a.NODE_LEVEL]))
 
 
 def crossing_costs(model: Model) -> Array:
     """[E] what each edge would still save, in moves, if its ends were together."""
     graph = model.graph
-    shares = _shares(model, graph.edges)
-    shares[:, a.NODE_LEVEL] = shares[:, _EVEN_SHARE]
+    shares = edge_shares(model)
+    shares[:, a.NODE_LEVEL] = shares[:, EVEN_SHARE]
     apart = graph.edges[:, 0] != graph.edges[:, 1]
     return np.asarray(
         apart * graph.steady_rates * ((1 - shares[:, :3]) @ model.arrays.settings["toll"][0])
     )
 
 
-def totals(model: Model) -> Totals:
+def totals(model: Model, shares: Array) -> Totals:
     arrays, nodes, rates = model.arrays, model.census.nodes, model.graph.rates
     cpu, memory = np.round(arrays.gauges[0, :2] * arrays.scale[:2], 6) + 0.0
     placed = arrays.pods["node"]
     pods = np.bincount(placed[placed != NOWHERE], minlength=len(nodes))
     peak = cpu.max(where=nodes.open, initial=0.0)
     total = float(rates.sum())
-    kept = rates @ _shares(model, model.graph.edges)
+    kept = (rates[:, None] * shares).sum(axis=0)
     cross_node, cross_zone = (max(round(total - kept[level], 3), 0.0) for level in range(2))
     return Totals(
-        nodes=[
-            NodeLoad(node.name, node.topology(marks.ZONE), *load)
-            for node, *load in zip(
-                nodes.records, cpu.tolist(), memory.tolist(), pods.tolist(), strict=True
-            )
-        ],
+        nodes=list(
+            map(NodeLoad, nodes.names, nodes.zones, cpu.tolist(), memory.tolist(), pods.tolist())
+        ),
         evenness=float(cpu[nodes.open].mean() / peak) if peak else 1.0,
         empty_nodes=int((arrays.occupants == 0).sum()),
         bytes=total,
         cross_node_bytes=float(cross_node),
         cross_zone_bytes=float(cross_zone),
-        local_share=float(kept[_EVEN_SHARE] / total) if total else 0.0,
+        local_share=float(kept[EVEN_SHARE] / total) if total else 0.0,
         monthly_cost=monthly_cost(model, float(cross_zone)),
     )
 
 
-def routing_advice(model: Model) -> list[str]:
+def routing_advice(model: Model, shares: Array) -> list[str]:
     """Where a Service's routing, and not placement, is what keeps traffic on the network."""
     graph = model.graph
-    now = _shares(model, graph.edges)
     advice = []
     for level, name, crossing, farther in (
         (a.ZONE_LEVEL, "PreferSameZone", "zones", ("plain",)),
         (a.NODE_LEVEL, "PreferSameNode", "nodes", ("plain", "zone")),
     ):
-        edges = graph.edges.copy()
-        edges[:, 2] = np.minimum(edges[:, 2], level)
-        saved = graph.rates * (_shares(model, edges) - now)[:, level]
+        more = (shares[:, IF_PREFERRED + level] - shares[:, level]).clip(0)
+        saved = np.bincount(graph.edges[:, 1], graph.rates * more)
         by_service: dict[str, float] = defaultdict(float)
-        for e in np.flatnonzero(saved > 0):
-            services = graph.serving(edges[e, 1])
+        for server in np.argsort(-saved, kind="stable")[: np.count_nonzero(saved)].tolist():
+            # Several servers may add up behind one Service, but the rest are too small to matter.
+            if len(by_service) > _SERVICES_WEIGHED:
+                break
+            services = graph.serving(server)
             # Only a Service that kube-proxy serves, and that is not yet so near, can be mended.
             mendable = (s for s in services if not s.headless and s.routing in farther)
             if names := sorted({f"{each.namespace}/{each.name}" for each in mendable}):
-                by_service[" and ".join(names)] += saved[e]
+                by_service[" and ".join(names)] += saved[server]
         for service, rate in by_service.items():
             toll = model.arrays.settings["toll"][0, : level + 1].sum()
             if rate * toll > model.policy.move_price:
@@ -118,7 +116,11 @@ def tenant_reports(model: Model, misplaced: Array) -> tuple[list[TenantReport], 
     offered = np.divide(
         1, arrays.scale[:2], np.zeros_like(arrays.scale[:2]), where=arrays.scale[:2] > 0
     )
-    shares = (arrays.tenant_load.sum(axis=2) / np.maximum(offered.sum(axis=1), 1e-9)).max(axis=1)
+    placed = arrays.pods["shape"][arrays.pods["node"] != NOWHERE]
+    replicas = np.bincount(placed, minlength=arrays.shapes.size)
+    held = np.zeros((arrays.tenants.size, 2))
+    np.add.at(held, arrays.shapes["tenant"], arrays.carried[:, 0, :2] * replicas[:, None])
+    shares = (held / np.maximum(offered.sum(axis=1), 1e-9)).max(axis=1)
     owners = arrays.shapes["tenant"][arrays.pods["shape"][misplaced]]
     counts = np.bincount(owners, minlength=shares.size)
     reports = [
@@ -135,7 +137,7 @@ def tenant_reports(model: Model, misplaced: Array) -> tuple[list[TenantReport], 
         for t, party in enumerate(model.tenancy.parties)
         if t
     ]
-    busy = list(model.tenancy.shapes_of)
+    busy = model.tenancy.busy
     ratios = shares[busy] / arrays.tenants["entitlement"][busy]
     if not ratios.any():
         return reports, 1.0

@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.podspec import MIGRATED_DRIVERS
+from rescheduler.cluster.podspec import MIGRATED_DRIVERS, Mount
 from rescheduler.cluster.storage import Volume
-from rescheduler.placement.census import Census, Shape
+from rescheduler.placement.census import Census
+from rescheduler.placement.shapes import Shape
 
 _STORAGE_KINDS = {kinds.CLAIM, kinds.VOLUME, kinds.CSI_NODE, kinds.ATTACHMENT}
 
@@ -31,12 +32,21 @@ _NOTHING = Mounted()
 
 def mounted(census: Census) -> list[Mounted]:
     """For each shape."""
+    mounting = [(s, shape) for s, shape in enumerate(census.shapes) if shape.spec.mounts]
     users: Counter[tuple[str, str]] = Counter()
-    for shape in census.shapes:
+    for _, shape in mounting:
         for mount in shape.spec.mounts:
             if mount.type == "persistentVolumeClaim":
-                users[shape.namespace, mount.name] += len(shape.seats)
-    return [_of(census, s, users) if s.spec.mounts else _NOTHING for s in census.shapes]
+                users[shape.namespace, mount.name] += len(shape.pods)
+    found = [_NOTHING] * len(census.shapes)
+    # Volumes that name no claim mean the same for any pod.
+    plain: dict[tuple[Mount, ...], Mounted] = {}
+    for s, shape in mounting:
+        mounts = shape.spec.mounts
+        found[s] = plain.get(mounts) or _of(census, shape, users)
+        if not any(mount.name for mount in mounts):
+            plain[mounts] = found[s]
+    return found
 
 
 def _of(census: Census, shape: Shape, users: Counter[tuple[str, str]]) -> Mounted:
@@ -70,7 +80,7 @@ def _of(census: Census, shape: Shape, users: Counter[tuple[str, str]]) -> Mounte
             if not claim.usable:
                 unjudged = f"its claim {mount.name} is unbound or is being deleted"
             # Only a StatefulSet waits for the old pod to go before it creates the new one.
-            replaced_early = shape.workload.kind != "StatefulSet" and shape.seats[0][0].node
+            replaced_early = shape.workload.kind != "StatefulSet" and shape.pods[0].node
             if claim.exclusive and replaced_early:
                 unjudged = f"its replacement would be Pending on the one-pod claim {mount.name}"
             if not claim.shareable:

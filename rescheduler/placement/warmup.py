@@ -8,18 +8,19 @@ from rescheduler.config.policy import Policy
 from rescheduler.placement.annealing.kernel import anneal, rank_moves
 from rescheduler.placement.annealing.problem import cut_down
 from rescheduler.placement.history import History
-from rescheduler.placement.kernels import moves, state, traffic
+from rescheduler.placement.kernels import moves, state, sweep, traffic
 from rescheduler.placement.model import Model
 
 
 def warm_up() -> None:
     model = Model(Snapshot(), Policy(), History(), 0.0)
     arrays, problem, pods = model.arrays, cut_down(model, 0)[0], np.zeros(0, np.int32)
-    found, flags = np.zeros(0, moves.FINDING), np.zeros(0, bool)
+    found, flags = np.zeros(0, sweep.FINDING), np.zeros(0, bool)
+    rows, champions = np.zeros(0, np.int64), np.zeros(0, sweep.CHAMPION)
     for kernel, *arguments in (
         (state.place, arrays, 0, 0, 0),
-        (moves.sweep, arrays, flags, True, found),
-        (moves.best_of, arrays, np.zeros(0, np.int64), found, 0),
+        (sweep.sweep, arrays, rows, flags, True, found, arrays.every, champions),
+        (moves.best_of, arrays, rows, found, 0),
         (moves.appraise, arrays, 0, 0, True),
         (moves.terms, arrays, 0, 0, np.zeros(0)),
         (traffic.local_shares, arrays, np.zeros((0, 3), np.int32), np.zeros((0, 4))),

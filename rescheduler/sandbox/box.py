@@ -65,15 +65,33 @@ class Sandbox:
                 await stack.enter_async_context(self._prometheus)
             self.api = await stack.enter_async_context(connect(self.kubeconfig, qps=5000))
             self._discovery = Discovery(self.api)
-            self.kubelet = Kubelet(self.api)
-            playing = asyncio.create_task(self.kubelet.run(), name="kubelet")
-            stack.push_async_callback(asyncio.wait, [playing])
-            stack.callback(playing.cancel)
+            self._play()
+            stack.push_async_callback(self._stop_playing)
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
+
+    def _play(self) -> None:
+        self.kubelet = Kubelet(self.api)
+        self._playing = asyncio.create_task(self.kubelet.run(), name="kubelet")
+
+    async def _stop_playing(self) -> None:
+        self._playing.cancel()
+        await asyncio.wait([self._playing])
+
+    async def halt(self) -> str:
+        """Leaves only the API server at work, until `resume`. Returns the address of its etcd."""
+        self._plane.halted = True
+        self._plane.stop_controllers()
+        await self._stop_playing()
+        return self._plane.etcd
+
+    async def resume(self) -> None:
+        self._plane.halted = False
+        await self._plane.start_controllers()
+        self._play()
 
     async def add(self, *objects: Json | Iterable[Any]) -> None:
         """Creates any manifests, and waits until bound pods run and owners have counted them."""
@@ -179,7 +197,8 @@ class Sandbox:
 
     async def _restart(self, forget_history: bool) -> None:
         await self._plane.restart(forget_history)
-        await until(lambda: self.kubelet.watch.synced, what="the kubelet to reconnect")
+        if not self._plane.halted:
+            await until(lambda: self.kubelet.watch.synced, what="the kubelet to reconnect")
 
     async def _restore(self, path: str, manifest: Json) -> None:
         while current := await self.api.find(path):

@@ -25,7 +25,8 @@ class ControlPlane:
     def __init__(self, processes: Processes) -> None:
         self._processes = processes
         self._folder = processes.folder
-        self._etcd = f"http://127.0.0.1:{free_port()}"
+        self.halted = False
+        self.etcd = f"http://127.0.0.1:{free_port()}"
         self._port = free_port()
         token = secrets.token_hex(16)
         (self._folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
@@ -60,14 +61,15 @@ class ControlPlane:
         await self._processes.start(
             "etcd",
             "--data-dir=etcd",
-            f"--listen-client-urls={self._etcd}",
-            f"--advertise-client-urls={self._etcd}",
+            f"--listen-client-urls={self.etcd}",
+            f"--advertise-client-urls={self.etcd}",
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
             "--heartbeat-interval=20",
             "--election-timeout=100",
             "--unsafe-no-fsync",
+            f"--quota-backend-bytes={8 << 30}",
         )
         await self._start_kubernetes()
 
@@ -84,7 +86,7 @@ class ControlPlane:
     async def _start_kubernetes(self) -> None:
         await self._processes.start(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd}",
+            f"--etcd-servers={self.etcd}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
@@ -108,8 +110,8 @@ class ControlPlane:
         self._processes.stop("kube-scheduler", "kube-controller-manager")
 
     async def start_controllers(self) -> None:
-        """Starts the controller manager and the scheduler, unless they are running."""
-        if "kube-controller-manager" in self._processes:
+        """Starts the controller manager and the scheduler, unless they are running or halted."""
+        if self.halted or "kube-controller-manager" in self._processes:
             return
         shared = (
             f"--kubeconfig={self.kubeconfig}",
@@ -140,7 +142,7 @@ class ControlPlane:
             return False
 
     async def _ask_etcd(self, action: str, body: Json) -> Json:
-        url = f"{self._etcd}/v3/kv/{action}"
+        url = f"{self.etcd}/v3/kv/{action}"
         async with aiohttp.request("POST", url, json=body, raise_for_status=True) as response:
             answer: Json = await response.json(content_type=None)
             return answer

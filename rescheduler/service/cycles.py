@@ -4,18 +4,17 @@ import asyncio
 import logging
 import time
 
-from msgspec.structs import replace
-
 from rescheduler.admission.registration import probe
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
 from rescheduler.metrics import Metrics
 from rescheduler.moves.mover import Tools
+from rescheduler.placement.allowance import in_window
 from rescheduler.placement.history import History
-from rescheduler.placement.plan import Cycle, cycle
+from rescheduler.placement.outcome import Outcome, outcome
 from rescheduler.placement.result import PlannedMove
-from rescheduler.placement.totals import cross_node_bytes
+from rescheduler.service import interpreter
 from rescheduler.service.stored_agenda import StoredAgenda
 from rescheduler.service.tenant_status import TenantStatus
 from rescheduler.threads import in_background
@@ -32,14 +31,16 @@ class Cycles:
         self._tools, self._metrics, self._agenda, self._turn = tools, metrics, agenda, turn
         self._tenants = TenantStatus(tools.api)
         self._said: set[str] = set()
+        self._last: tuple[object, Outcome] | None = None
 
     async def once(self, snapshot: Snapshot, policy: Policy, began: float) -> None:
-        now = time.time()
+        """`snapshot` must have been taken since the event loop last ran."""
+        version, now = self._tools.mirror.store.version, time.time()
         history = History(snapshot.moves.values(), await self._agenda.read())
-        result = await in_background(cycle, snapshot, policy, history, now)
+        result = await self._outcome(snapshot, version, policy, history, now)
         plan, metrics = result.plan, self._metrics
         metrics.cycle_seconds.observe(time.monotonic() - began)
-        metrics.show_plan(plan, snapshot.traffic.state)
+        metrics.show_plan(plan, result.refused, snapshot.traffic.state)
         metrics.show("breaker_open", history.tripped_until(policy.budgets.breaker) > now)
         wanted = [move for move in plan.moves if move.mode != "observe"]
         notes = [*plan.warnings, *plan.advice]
@@ -54,7 +55,8 @@ class Cycles:
             await self._open(steerable, policy)
             if len(steerable) == len(plan.moves):
                 await self._agenda.write(result.agenda)
-            await self._measure(result)
+            for move, traffic in result.measured:
+                await self._tools.book.write(move, traffic=traffic)
         # What holds cycle after cycle is said once.
         for note in notes:
             if note not in self._said:
@@ -65,6 +67,21 @@ class Cycles:
         if plan.moves:
             facts = {"moves": len(plan.moves), "misplaced": plan.misplaced, "scored": plan.scored}
             log.info("Planned a cycle", extra={"facts": facts})
+
+    async def _outcome(
+        self, snapshot: Snapshot, version: int, policy: Policy, history: History, now: float
+    ) -> Outcome:
+        """The last one, if all that it rests on is the same."""
+        measured = (snapshot.traffic, snapshot.usage, snapshot.unreadable)
+        grounds = (version, policy, history.agenda, in_window(policy.budgets, now), measured)
+        if self._last and self._last[0] == grounds and now < self._last[1].until:
+            return self._last[1]
+        first = self._last is None
+        result = await in_background(outcome, snapshot, policy, history, now, self._tools.memo)
+        self._last = grounds, result
+        if first:
+            interpreter.settle()
+        return result
 
     async def _steerable(self, moves: list[PlannedMove]) -> tuple[list[PlannedMove], list[str]]:
         """With no move to make, the probe still runs, so that the metric warns ahead of need."""
@@ -83,21 +100,3 @@ class Cycles:
                     await self._tools.book.open(move, policy.steering)
                 except UserError as error:
                     log.warning("Cannot write a Move for %s: %s", move.pod, error)
-
-    async def _measure(self, result: Cycle) -> None:
-        """Once the window holds only traffic from after a move, records what the move gave."""
-        model = result.model
-        if model.census.snapshot.traffic.state != "fresh":
-            return
-        for move in model.history.verdicts:
-            traffic, workload = (
-                move.status.traffic,
-                model.census.workloads.by_key.get(move.workload),
-            )
-            due = (
-                move.phase == "Succeeded"
-                and model.now > move.finished + model.policy.traffic.window
-            )
-            if due and workload and traffic and traffic.measured_gain is None:
-                gain = round(traffic.before - cross_node_bytes(model, workload), 1)
-                await self._tools.book.write(move, traffic=replace(traffic, measured_gain=gain))

@@ -1,5 +1,6 @@
 """The latest traffic and use, read once a cycle."""
 
+import asyncio
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
 from rescheduler.kube.mirror import Mirror
 from rescheduler.placement.steady import Steady
+from rescheduler.threads import in_background
 from rescheduler.traffic.source import TrafficSource
 from rescheduler.traffic.usage import UsageSource
 
@@ -20,16 +22,19 @@ class Measurements:
         self._traffic_source = TrafficSource(traffic_file)
         self._usage_source = UsageSource()
         self._steady = Steady()
+        self._reading = asyncio.Lock()
         self.traffic = Traffic()
         self.usage: Usage = {}
 
     async def refresh(self, policy: Policy) -> None:
-        traffic = await self._traffic_source.read(policy.prometheus, policy.traffic)
-        usage, warnings = await self._usage_source.read(
-            policy.prometheus, policy.traffic.window, self._api
-        )
-        self.traffic = replace(self._steady.traffic(traffic), warnings=traffic.warnings + warnings)
-        self.usage = self._steady.usage(usage)
+        async with self._reading:
+            traffic = await self._traffic_source.read(policy.prometheus, policy.traffic)
+            traffic = await in_background(self._steady.traffic, traffic)
+            usage, warnings = await self._usage_source.read(
+                policy.prometheus, policy.traffic.window, self._api
+            )
+            self.usage = await in_background(self._steady.usage, usage)
+            self.traffic = replace(traffic, warnings=traffic.warnings + warnings)
 
     def snapshot(self) -> Snapshot:
         return self._mirror.snapshot(traffic=self.traffic, usage=self.usage)

@@ -17,6 +17,7 @@ from rescheduler.admission.registration import Registration
 from rescheduler.cluster import kinds
 from rescheduler.cluster.snapshot import SOURCES
 from rescheduler.errors import UserError
+from rescheduler.kube.access import SERVICE_ACCOUNT
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.lease import Lease
 from rescheduler.kube.mirror import Mirror
@@ -29,9 +30,10 @@ from rescheduler.moves.dispatcher import Dispatcher
 from rescheduler.moves.mover import Tools
 from rescheduler.moves.roster import Roster
 from rescheduler.moves.sweeper import Sweeper, release_all
+from rescheduler.placement.memo import Memo
 from rescheduler.placement.newcomers import foresee, opted_in
 from rescheduler.placement.warmup import warm_up
-from rescheduler.service import endpoints, stored_agenda
+from rescheduler.service import endpoints, interpreter, stored_agenda
 from rescheduler.service.cycles import Cycles
 from rescheduler.service.measurements import Measurements
 from rescheduler.service.pace import Pace
@@ -44,7 +46,7 @@ LEASE = "rescheduler"
 # Within terminationGracePeriodSeconds of k8s/deployment.yaml.
 _LONGEST_STOP = 30.0
 _AFTER_A_BUG = 10.0
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_OWN_NAMESPACE = SERVICE_ACCOUNT / "namespace"
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def needed_rights(namespace: str) -> list[Right]:
 
 async def run(options: Options, stop: asyncio.Event) -> None:
     """Until `stop` is set."""
+    interpreter.tune()
     async with connect(options.kubeconfig, options.context, qps=100) as api:
         try:
             await Replica(api, options).run(stop)
@@ -115,7 +118,9 @@ class Replica:
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._lease = Lease(api, namespace, LEASE, identity, duration=options.lease_duration)
         book = Book(api, mirror, self._metrics.finished)
-        self._tools = Tools(api, mirror, Roster(mirror.store), book, lambda: settings.policy)
+        self._tools = Tools(
+            api, mirror, Roster(mirror.store), book, lambda: settings.policy, Memo()
+        )
         self._hints = Hints(mirror.store, self._tools.policy, lambda: self._lease.held)
         self._certificates = certificates.Certificates(
             Shelf(api, kinds.SECRET, namespace, certificates.SECRET),
@@ -168,8 +173,8 @@ class Replica:
         log.info("Stopped")
 
     async def _serve(self) -> None:
-        await self._mirror.first_sync()
-        await in_background(warm_up)
+        await asyncio.gather(self._mirror.first_sync(), in_background(warm_up))
+        interpreter.settle()
         self._hints.active = not self._stopping
         log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})
         async with asyncio.TaskGroup() as tasks:
@@ -215,19 +220,22 @@ class Replica:
 
     async def _foresee(self) -> None:
         """Every replica answers the webhook, so each works out where new pods should go."""
-        worked_out, basis = 0.0, None
+        # Its own, since it sorts the steered workloads as if each were in mid-rollout.
+        worked_out, basis, memo = 0.0, None, Memo()
         while True:
             policy, view = self._settings.policy, self._mirror.store.view()
             steered = [name for name in view.namespaces if opted_in(view, policy, name)]
             due = time.monotonic() - worked_out > policy.interval or (steered, policy) != basis
             if due and self._mirror.synced:
-                worked_out, basis = time.monotonic(), (steered, policy)
-                if steered and not self._lease.leading:
-                    await self._measurements.refresh(policy)
-                taken = self._measurements.snapshot() if steered else None
-                self._hints.foresee(
-                    await in_background(foresee, taken, policy, time.time()) if taken else {}
-                )
+                worked_out, basis, choices = time.monotonic(), (steered, policy), {}
+                if not steered:
+                    memo = Memo()
+                else:
+                    if not self._lease.leading:
+                        await self._measurements.refresh(policy)
+                    snapshot = self._measurements.snapshot
+                    choices = await in_background(foresee, snapshot(), policy, time.time(), memo)
+                self._hints.foresee(choices)
             await asyncio.sleep(min(policy.interval, 2.0))
 
     async def _wind_down(self) -> None:

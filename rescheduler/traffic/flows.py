@@ -1,7 +1,6 @@
 """What every source does with its rows."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 
 from rescheduler.cluster.telemetry import End, Flow
@@ -12,10 +11,18 @@ MAX_RATE = 1e18
 
 def merge(rows: Iterable[Flow]) -> tuple[Flow, ...]:
     """One flow for each pair that carries bytes, the same in whatever order the rows came."""
-    rates: defaultdict[tuple[End, End], list[float]] = defaultdict(list)
+    rates: dict[tuple[End, End], float] = {}
+    repeated: dict[tuple[End, End], list[float]] = {}
+    # One copy of each end, however many flows it has.
+    ends: dict[End, End] = {}
     for source, destination, rate in rows:
         if rate > 0:
-            rates[source, destination].append(rate)
-    # A sort holds the GIL throughout, and strings compare several times as fast as nested tuples.
-    pairs = sorted(rates, key=lambda pair: "\0".join(pair[0] + pair[1]))
-    return tuple(Flow(*pair, math.fsum(rates[pair])) for pair in pairs)
+            pair = ends.setdefault(source, source), ends.setdefault(destination, destination)
+            if pair in rates:
+                repeated.setdefault(pair, [rates[pair]]).append(rate)
+            rates[pair] = rate
+    rates.update((pair, math.fsum(each)) for pair, each in repeated.items())
+    # A sort holds the GIL throughout, and numbers compare many times as fast as nested tuples.
+    rank = {end: i for i, end in enumerate(sorted(ends, key="\0".join))}
+    pairs = sorted(rates, key=lambda pair: rank[pair[0]] * len(rank) + rank[pair[1]])
+    return tuple(Flow(*pair, rates[pair]) for pair in pairs)

@@ -5,7 +5,7 @@ import json
 import msgspec
 import yaml
 
-from rescheduler.cluster.snapshot import Store
+from rescheduler.cluster.store import Store
 from rescheduler.cluster.telemetry import End, Flow, Traffic
 from rescheduler.config.parse import parse_policy
 from rescheduler.placement.history import History

@@ -2,12 +2,17 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import msgspec
+import pytest
 
-from rescheduler.cluster.kinds import CONFIG_MAP
+from rescheduler.cluster import limits
+from rescheduler.cluster.kinds import CONFIG_MAP, NODE
+from rescheduler.errors import UserError
+from rescheduler.kube import mirror
 from rescheduler.kube import watch as watching
 from rescheduler.kube.client import connect
 from rescheduler.kube.watch import Watch, list_pages
 from rescheduler.sandbox import until
+from rescheduler.sandbox.objects import node
 
 
 class Mirror:
@@ -140,3 +145,16 @@ async def test_a_missing_permission_shows_until_it_is_granted(box):
         await grant("watch")
         await until(lambda: watch.synced)
         assert watch.error is None
+
+
+async def test_a_cluster_past_the_limit_is_refused_before_it_is_read(box, monkeypatch):
+    await box.add(node("a"), node("b"), node("c"))
+    monkeypatch.setitem(limits.MOST, NODE, 2)
+    read = []
+    for start in (
+        mirror.Mirror(box.api).check(),
+        mirror.read_once(box.api, lambda *what: read.append(what)),
+    ):
+        with pytest.raises(UserError, match="more than 2 nodes"):
+            await start
+    assert not read

@@ -62,7 +62,7 @@ def matrix(objects, unreadable=frozenset(), **config):
     """The rows of nodes a and b in the decision matrix of mine/web."""
     taken = snapshot(objects, unreadable=unreadable)
     board = Board(Model(taken, policy(**config), History(), NOW))
-    p = next(p for key, p in board.model.census.row_of.items() if key.startswith("mine/web"))
+    p = board.model.census.row(next(key for key in taken.pods if key.startswith("mine/web")))
     return alternatives(board, board.gains(p, scored=True), [0, 1], 0)
 
 

@@ -1,5 +1,7 @@
 import json
+import re
 import tracemalloc
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -38,6 +40,11 @@ FORMS = {
     "json nested lists": pretty(listed(listed(POD), listed(listed(SET)))),
     "json array": pretty([POD, SET]),
     "json after a warning": "Warning: v1 Endpoints is deprecated\n" + pretty(listed(POD, SET)),
+    "json after a title": "Production, 3 May\n\n" + pretty(listed(POD, SET)),
+    "json after a command": "$ kubectl get all -o json\n// all\n" + pretty(listed(POD, SET)),
+    "json whose first items are inside": pretty({"status": {"items": [1]}} | listed(POD, SET)),
+    "yaml after a title": "Production, 3 May\n" + yaml.dump(listed(POD, SET)),
+    "yaml after a log line": "W0503 10:00:00.1 7 gcp.go:120] old\n" + yaml.dump(listed(POD, SET)),
     "yaml list": yaml.dump(listed(POD, SET)),
     "yaml documents": "# saved\n---\n" + yaml.dump_all([POD, listed(), SET]) + "---\n",
     "yaml appended with no separator": yaml.dump(listed(POD)) + yaml.dump(listed(SET)),
@@ -130,3 +137,14 @@ def test_a_big_list_is_never_held_decoded(tmp_path, as_yaml, count, share):
     finally:
         tracemalloc.stop()
     assert peak < share * path.stat().st_size + 2**20
+
+
+def test_little_of_a_big_file_is_in_memory_at_a_time(tmp_path):
+    pod, path = json.dumps(POD | {"status": {"message": "x" * 100_000}}), tmp_path / "big"
+    path.write_text(f'{{"items": [{",".join([pod] * 1000)}], "kind": "List"}}')
+
+    def mapped():
+        return int(re.search(r"RssFile:\s+(\d+)", Path("/proc/self/status").read_text())[1]) << 10
+
+    before = mapped()
+    assert max(mapped() for _ in read_dump(path)) - before < path.stat().st_size / 2

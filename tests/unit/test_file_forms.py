@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from rescheduler.cluster.quantity import amount
-from rescheduler.cluster.snapshot import Store
+from rescheduler.cluster.store import Store
 from rescheduler.config.parse import parse_policy
 from rescheduler.dumps import read_dump
 from rescheduler.sandbox.objects import deployment, flatten, node

@@ -1,5 +1,6 @@
 """Kubeconfig files and exec plugins, by kubectl's rules."""
 
+import base64
 import json
 import os
 import re
@@ -113,3 +114,12 @@ async def test_a_plugin_that_hangs_is_given_up(tmp_path, monkeypatch):
     monkeypatch.setattr(plugin, "TIMEOUT", 0.05)
     with pytest.raises(UserError, match="did not finish"):
         await access(with_plugin(tmp_path, "exec sleep 600"))
+
+
+async def test_a_password_and_an_auth_providers_token_are_sent(tmp_path):
+    claims = base64.urlsafe_b64encode(b'{"exp": 9999999999}').decode().rstrip("=")
+    provider = {"name": "oidc", "config": {"id-token": f"e30.{claims}.c2ln"}}
+    users = {"a": {"username": "me", "password": "pw"}, "b": {"auth-provider": provider}}
+    path = write(tmp_path / "config", **users)
+    assert (await access(path, "a"))[1] == "Basic bWU6cHc="
+    assert (await access(path, "b"))[1] == f"Bearer e30.{claims}.c2ln"

@@ -5,7 +5,7 @@ import pytest
 
 from rescheduler.admission.foresight import Foresight
 from rescheduler.cluster import kinds
-from rescheduler.cluster.snapshot import Store
+from rescheduler.cluster.store import Store
 from rescheduler.placement.newcomers import foresee, opted_in, place_new
 from rescheduler.sandbox.objects import deployment, namespace, node, stateful_set
 from tests.kit import cases as c

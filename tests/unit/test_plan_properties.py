@@ -42,7 +42,7 @@ def cycles(seed):
     while not history or history[-1][1].moves:
         assert len(history) < 150, "it does not come to rest"
         taken = snapshot(case.objects, flows=case.flows, usage=case.usage)
-        result = cycle(taken, case.policy, History(agenda=agenda), NOW)
+        result = cycle(Model(taken, case.policy, History(agenda=agenda), NOW))
         history.append((case, result.plan))
         case, agenda = case.after(result.plan.moves), result.agenda
     return history
@@ -63,7 +63,7 @@ def test_the_kernels_and_the_twin_agree_on_each_term_of_any_move(seed):
     before, twins = twin.terms(), {key(each.json): each for each in twin.pods}
     for p in rng.choices(model.judged.nonzero()[0].tolist(), k=10):
         target = rng.choice([n for n in range(len(model.nodes)) if n != model.node(p)])
-        gains, moved = gain_by_term(board, p, target), twins[model.census.pods[p].key]
+        gains, moved = gain_by_term(board, p, target), twins[model.census.pod(p).key]
         origin, moved.node = moved.node, model.nodes[target]
         after, moved.node = twin.terms(), origin
         for term in {*before, *after, *gains}:

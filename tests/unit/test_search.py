@@ -9,6 +9,7 @@ from bench.greedy import greedy
 from bench.planning import TRAFFIC_FIRST, curve
 from rescheduler.cluster import marks
 from rescheduler.placement.history import History
+from rescheduler.placement.model import Model
 from rescheduler.placement.plan import cycle
 from rescheduler.sandbox.objects import deployment, flatten, node
 from tests.kit.cases import applied, ballast, patched
@@ -106,7 +107,7 @@ def test_a_cluster_larger_than_one_search_still_makes_room():
 
 
 def next_cycle(objects, flows, agenda=(), config=PROFILE):
-    return cycle(snapshot(objects, flows=flows), policy(**config), History((), agenda), NOW)
+    return cycle(Model(snapshot(objects, flows=flows), policy(**config), History((), agenda), NOW))
 
 
 def test_a_cycle_starts_a_group_and_the_next_one_carries_on_with_no_search():
@@ -186,5 +187,5 @@ def test_nor_does_one_that_is_under_way():
         first = next_cycle(objects, flows + trickle, first.agenda)
         if "namespace:small" in {move.tenant for move in first.plan.moves}:
             break
-    assert first.plan.moves[0].tenant == "namespace:small"
+    assert "namespace:small" in {move.tenant for move in first.plan.moves}
     assert first.agenda

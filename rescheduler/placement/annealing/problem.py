@@ -35,13 +35,10 @@ def _groups(model: Model) -> tuple[Array, Array, Array]:
     A talker is a group, and so is each workload that does not talk.
     """
     arrays = model.arrays
-    group_of = arrays.shapes["talker"].copy()
-    quiet = [w for w in model.census.workloads.by_key.values() if w.shapes]
-    groups = np.zeros(arrays.talkers.size + len(quiet), GROUP)
-    for g, workload in enumerate(quiet, arrays.talkers.size):
-        for s in workload.shapes:
-            if group_of[s] == NOWHERE:
-                group_of[s] = g
+    talker, census = arrays.shapes["talker"], model.census
+    group_of = np.where(talker == NOWHERE, arrays.talkers.size + census.workload_of, talker)
+    group_of = np.unique(group_of, return_inverse=True)[1]
+    groups = np.zeros(group_of.max(initial=-1) + 1, GROUP)
     pods = arrays.pods
     counted = (pods["node"] != NOWHERE) | (pods["shadow"] == NOWHERE)
     groups["replicas"] = np.bincount(group_of[pods["shape"][counted]], minlength=groups.size)

@@ -4,7 +4,8 @@ A shape is a set of pods that placement cannot tell apart. Pods are sorted by sh
 units of one move at the default price.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ Array = NDArray[Any]
 
 NOWHERE = -1
 NO_GAIN = -1e30
+# There can be thousands of channels, so only the ones in use are summed over the nodes.
+_CHANNEL_BYTES, _FEWEST_SLOTS = 4 << 20, 32
 
 # The criteria, in the order of `criteria.CRITERIA`, and then the other terms of the cost.
 CPU, MEMORY, QOS, PRIORITY, FAIRNESS, STORAGE, QUOTA, RBAC, NETWORK_POLICY, ISOLATION = range(10)
@@ -85,6 +88,8 @@ SHAPE = np.dtype(
         ("tenant", "i4"),
         ("talker", "i4"),
         ("overlap", "i4"),
+        # Its row of `classes`.
+        ("partition", "i4"),
         # Whether it keeps an autoscaler from removing its node.
         ("occupies", "?"),
     ],
@@ -95,14 +100,18 @@ TENANT = np.dtype(
 )
 # A channel is a hazard and an exposure to it, each summed per node; it costs their product.
 # An entry is one shape's part in one channel, and `view` is the hazard's factor in its column.
+# The first T channels are the tenants', and hold their CPU and memory in place of those two.
 ENTRY = np.dtype(
     [
+        ("shape", "i4"),
         ("channel", "i4"),
         ("criterion", "i4"),
         ("exposure", "f8"),
         ("hazard", "f8"),
         ("view", "f8"),
         ("per_size", "?"),
+        # False where the product is known to be 0.
+        ("priced", "?"),
     ],
     align=True,
 )
@@ -119,6 +128,8 @@ RULE = np.dtype(
         ("nodes", "i4"),
         ("matches_itself", "?"),
         ("dependents", "i4"),
+        # How many domains have a node that counts.
+        ("domains", "i4"),
     ],
     align=True,
 )
@@ -141,9 +152,18 @@ SETTINGS = np.dtype(
     align=True,
 )
 
-# Rows of the scratch arrays.
+# A slot holds one channel's sums, and says whether they have been read lately.
+SLOT = np.dtype([("channel", "i4"), ("used", "?")], align=True)
+
+# Rows of `costs` and of `scores`, and columns of `tally`.
 LOCAL, CREDIT, MENDING, TOTAL = range(4)
-LIVE, SURE, MAYBE, PRESENT = range(4)
+CLOSENESS, TRAFFIC_SCORE, SCORE, SPARE = range(4)
+LIVE, SURE, MAYBE = range(3)
+
+# Numba compiles a kernel anew for each literal and each width of integer that it is passed.
+whole = cast(Callable[[Any], int], np.int64)
+ZERO, ONE = whole(0), whole(1)
+NO, YES = cast(tuple[bool, bool], (np.bool_(False), np.bool_(True)))
 
 
 class Arrays(NamedTuple):
@@ -158,30 +178,67 @@ class Arrays(NamedTuple):
     left: Array  # [S, 3] int32: the nodes that its workload last moved away from
     domain: Array  # [keys, N] int32, NOWHERE where the node lacks the label
     domain_count: Array  # [keys] int32
+    fine: Array  # [keys] bool: no two nodes share a domain
     eligible: Array  # [rows, N] bool
     rules: Array  # RULE
     set_start: Array  # [sets + 1] int32 into set_shapes
     set_shapes: Array  # int32
+    classes: Array  # [partitions, N] int32: nodes that a shape's rules and flows see as alike
+    class_count: Array  # [partitions] int32
     # Criteria. Loads are in mean nodes, and `scale` turns them into shares of this node.
     weights: Array  # [S, 10] float32
     carried: Array  # [S, 2, gauges] float64: load, and exposure to it
     gauges: Array  # [2, gauges, N] float64: their sums
     scale: Array  # [gauges + 1, N] float64; the last row is for the mean of CPU and memory
     tenants: Array  # [T] TENANT
-    tenant_load: Array  # [T, 2, N] float64
-    entries: Array  # ENTRY
-    channels: Array  # [channels, 2, N] float64: hazard, exposure
+    entries: Array  # ENTRY, by shape
+    channel_start: Array  # [channels + 1] int32 into channel_entries
+    channel_entries: Array  # int32
     occupants: Array  # [N] int32: the pods that keep a node from being removed
     # Traffic
     talkers: Array  # TALKER
     links: Array  # LINK
     domain_size: Array  # [3, N] int32: the nodes in each node, zone and region
-    # Scratch, which the last kernel that ran has filled
+    every: Array  # [N] uint32: all nodes
+    # Each thread has the rest to itself. First, the channels that are summed at present.
+    sums_of: Array  # [slots, 2, N] float64: hazard, exposure
+    slots: Array  # [slots + 1] SLOT; the last one's `channel` is the slot to empty next
+    slot_of: Array  # [channels] int32
+    # Scratch that is all zero between kernels
+    tally: Array  # [N, 4] int32
+    counts: Array  # [4, N] int32
+    sums: Array  # [2, N] float64
+    # Scratch that the last kernel has filled
+    standing: Array  # [N] uint16: the vetoes that hold for any pod of a shape
     veto: Array  # [N] uint16
     costs: Array  # [4, N] float64
-    counts: Array  # [4, N] int32
-    sums: Array  # [3, N] float64
+    savings: Array  # [2, 3, N] float64: of traffic in each domain, to a stranger and to a resident
     columns: Array  # [10, N] float32
     scores: Array  # [4, N] float32
-    mask: Array  # [2, N] bool
-    replicas: Array  # [2, P] int32
+    among: Array  # [N] bool
+    touched: Array  # [N] uint32
+    replicas: Array  # [2, most replicas] uint32
+
+
+def scratch(nodes: int, channels: int, replicas: int) -> dict[str, Array]:
+    """The fields of `Arrays` that belong to one thread."""
+    slots = min(channels, max(_CHANNEL_BYTES // (16 * max(nodes, 1)), _FEWEST_SLOTS))
+    held = np.zeros(slots + 1, SLOT)
+    held["channel"][:slots] = NOWHERE
+    return {
+        "sums_of": np.empty((slots, 2, nodes)),
+        "slots": held,
+        "slot_of": np.full(channels, NOWHERE, np.int32),
+        "tally": np.zeros((nodes, 4), np.int32),
+        "counts": np.zeros((4, nodes), np.int32),
+        "sums": np.zeros((2, nodes)),
+        "standing": np.zeros(nodes, np.uint16),
+        "veto": np.zeros(nodes, np.uint16),
+        "costs": np.zeros((4, nodes)),
+        "savings": np.zeros((2, 3, nodes)),
+        "columns": np.zeros((CRITERIA_COUNT, nodes), np.float32),
+        "scores": np.zeros((4, nodes), np.float32),
+        "among": np.zeros(nodes, bool),
+        "touched": np.zeros(nodes, np.uint32),
+        "replicas": np.zeros((2, replicas), np.uint32),
+    }

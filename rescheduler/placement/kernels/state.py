@@ -1,10 +1,10 @@
 """Putting a pod on a node, with every sum that follows from it."""
 
-from rescheduler.jit import inner, kernel
+from rescheduler.jit import inline, inner, kernel
 from rescheduler.placement.kernels.arrays import GAUGE_COUNT, NOWHERE, Arrays
 
 
-@inner
+@inline
 def _count(m: Arrays, p: int, sign: int) -> None:
     pod = m.pods[p]
     shape = m.shapes[pod["shape"]]
@@ -19,27 +19,57 @@ def _count(m: Arrays, p: int, sign: int) -> None:
     for g in range(GAUGE_COUNT):
         m.gauges[0, g, n] += sign * m.carried[pod["shape"], 0, g]
         m.gauges[1, g, n] += sign * m.carried[pod["shape"], 1, g]
-    for g in range(2):
-        m.tenant_load[shape["tenant"], g, n] += sign * m.carried[pod["shape"], 0, g]
     for e in range(shape["first_entry"], shape["end_entry"]):
         entry = m.entries[e]
-        m.channels[entry["channel"], 0, n] += sign * entry["hazard"]
-        m.channels[entry["channel"], 1, n] += sign * entry["exposure"]
+        slot = m.slot_of[entry["channel"]]
+        if slot != NOWHERE:
+            m.sums_of[slot, 0, n] += sign * entry["hazard"]
+            m.sums_of[slot, 1, n] += sign * entry["exposure"]
     if shape["occupies"]:
         m.occupants[n] += sign
 
 
 @inner
-def put(m: Arrays, p: int, node: int, shadow: int) -> None:
-    _count(m, p, -1)
-    m.pods[p]["node"] = node
-    m.pods[p]["shadow"] = shadow
-    _count(m, p, 1)
+def _load(m: Arrays, channel: int) -> None:
+    """Sums a channel in the next slot that has not been read since the last time round."""
+    hand, count = m.slots[-1], m.slots.size - 1
+    while m.slots[hand["channel"]]["used"]:
+        m.slots[hand["channel"]]["used"] = False
+        hand["channel"] = (hand["channel"] + 1) % count
+    slot = hand["channel"]
+    hand["channel"] = (slot + 1) % count
+    if m.slots[slot]["channel"] != NOWHERE:
+        m.slot_of[m.slots[slot]["channel"]] = NOWHERE
+    m.slots[slot]["channel"], m.slot_of[channel] = channel, slot
+    sums = m.sums_of[slot]
+    for side in range(2):
+        sums[side, :] = 0.0
+    for i in range(m.channel_start[channel], m.channel_start[channel + 1]):
+        entry = m.entries[m.channel_entries[i]]
+        shape = m.shapes[entry["shape"]]
+        for p in range(shape["first_pod"], shape["end_pod"]):
+            n = m.pods[p]["node"]
+            if n != NOWHERE:
+                sums[0, n] += entry["hazard"]
+                sums[1, n] += entry["exposure"]
+
+
+@inline
+def summed(m: Arrays, channel: int) -> int:
+    """The channel's row of `sums_of`, good until the next call. No pod may be lifted."""
+    if m.slot_of[channel] == NOWHERE:
+        _load(m, channel)
+    slot: int = m.slot_of[channel]
+    m.slots[slot]["used"] = True
+    return slot
 
 
 @kernel
 def place(m: Arrays, p: int, node: int, shadow: int) -> None:
-    put(m, p, node, shadow)
+    _count(m, p, -1)
+    m.pods[p]["node"] = node
+    m.pods[p]["shadow"] = shadow
+    _count(m, p, 1)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rescheduler.jit import inner, kernel
+from rescheduler.jit import inline, inner, kernel
 from rescheduler.placement.kernels.arrays import Array
 
 _TOP = np.int32(2**31 - 1)
@@ -31,6 +31,29 @@ def _extent(column: Array, among: Array) -> tuple[np.float32, np.float32, np.flo
     return square, lowest.view(np.float32), highest.view(np.float32)
 
 
+@inner
+def _bearings(
+    column: Array, weight: float, benefit: bool, among: Array
+) -> tuple[np.float32, np.float32, np.float32]:
+    """A column's factor, its ideal and its worst. The factor is 0 if it decides nothing."""
+    zero = np.float32(0)
+    if weight == 0:
+        return zero, zero, zero
+    square, low, high = _extent(column, among)
+    if high <= low:
+        return zero, zero, zero
+    factor = np.float32(weight / np.sqrt(square))
+    return (factor, high, low) if benefit else (factor, low, high)
+
+
+@inline
+def _ratio(ahead: np.float32, short: np.float32) -> np.float32:
+    """From the squared distances to the worst and to the ideal."""
+    root = np.sqrt(ahead)
+    both = root + np.sqrt(short)
+    return np.float32(root / both) if both > np.float32(0) else np.float32(1)
+
+
 @kernel
 def closeness(
     columns: Array, weights: Array, benefit: Array, among: Array, out: Array, spare: Array
@@ -40,23 +63,39 @@ def closeness(
     Only nodes that are `among` are alternatives; the others get 0. A column that is the same on
     all of them decides nothing. If no column decides, each is the ideal and gets 1.
     """
-    zero, one = np.float32(0), np.float32(1)
+    zero = np.float32(0)
     out[:] = zero
     spare[:] = zero
     for k in range(columns.shape[0]):
-        if weights[k] == 0:
-            continue
         column = columns[k]
-        square, low, high = _extent(column, among)
-        if high <= low:
-            continue
-        factor = np.float32(weights[k] / np.sqrt(square))
-        ideal, worst = (high, low) if benefit[k] else (low, high)
-        for n in range(column.size):
+        factor, ideal, worst = _bearings(column, weights[k], benefit[k], among)
+        for n in range(column.size if factor else 0):
             short, ahead = (column[n] - ideal) * factor, (column[n] - worst) * factor
             spare[n] += short * short
             out[n] += ahead * ahead
     for n in range(out.size):
-        ahead = np.sqrt(out[n])
-        both = ahead + np.sqrt(spare[n])
-        out[n] = (ahead / both if both > zero else one) if among[n] else zero
+        out[n] = _ratio(out[n], spare[n]) if among[n] else zero
+
+
+@inner
+def closeness_at(
+    columns: Array,
+    weights: Array,
+    benefit: Array,
+    among: Array,
+    nodes: Array,
+    out: Array,
+    spare: Array,
+) -> None:
+    """The same, for a few distinct `nodes` of those that are `among`."""
+    for n in nodes:
+        out[n] = spare[n] = 0
+    for k in range(columns.shape[0]):
+        column = columns[k]
+        factor, ideal, worst = _bearings(column, weights[k], benefit[k], among)
+        for n in nodes:
+            short, ahead = (column[n] - ideal) * factor, (column[n] - worst) * factor
+            spare[n] += short * short
+            out[n] += ahead * ahead
+    for n in nodes:
+        out[n] = _ratio(out[n], spare[n])

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from rescheduler.cluster import kinds, marks
-from rescheduler.cluster.snapshot import Store
+from rescheduler.cluster.store import Store
 from rescheduler.kube.watch import list_pages
 from rescheduler.sandbox import until
 from tests.kit.differential.disks import csi_node

@@ -79,7 +79,7 @@ def _objections(snapshot, pod):
     key = "{namespace}/{name}".format(**pod["metadata"])
     newcomers = () if pod["spec"].get("nodeName") else {key}
     model = Model(snapshot, _POLICY, History(), NOW, newcomers)
-    row = model.census.row_of[key]
+    row = model.census.row(key)
     s = model.shape_index(row)
     if fixed := model.protections.fixed[s]:
         return dict.fromkeys(model.nodes, fixed.code), "evict"

@@ -1,0 +1,163 @@
+"""The records as they are now, kept up by events, from which snapshots are taken."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from rescheduler.cluster.limits import require_within_limit
+from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.snapshot import SOURCES, Snapshot, Source
+from rescheduler.cluster.wire import Wire
+from rescheduler.errors import UserError
+
+
+class _Name(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+
+
+class _Identity(Wire, frozen=True):
+    metadata: _Name = _Name()
+
+
+class Table:
+    """The records of one kind. A watch feeds it, and it tells `changed(old, new)`."""
+
+    def __init__(self, source: Source, changed: Callable[[Any, Any], None]) -> None:
+        self.source = source
+        self.records: dict[str, Any] = {}
+        self._listing: dict[str, Any] = {}
+        self._copy: dict[str, Any] | None = None
+        self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(source.wire, strict=False)
+        self._tell = changed
+
+    def begin(self) -> None:
+        self._listing = {}
+
+    def listed(self, item: Raw | bytes) -> None:
+        key, record = self.decode(item)
+        # Keeping the old record where it is equal means that a new list needs no second copy.
+        old = self.records.get(key)
+        self._listing[key] = old if old == record else record
+
+    def commit(self) -> None:
+        listing, self._listing, records = self._listing, {}, self.records
+        for key in [key for key in records if key not in listing]:
+            self._changed(records.pop(key), None)
+        for key, record in listing.items():
+            if (old := records.get(key)) is not record:
+                records[key] = record
+                self._changed(old, record)
+
+    def put(self, item: Raw | bytes) -> None:
+        key, record = self.decode(item)
+        if (old := self.records.get(key)) != record:
+            self.records[key] = record
+            self._changed(old, record)
+
+    def drop(self, item: Raw | bytes) -> None:
+        key = self._key(msgspec.json.decode(item, type=_Identity).metadata)
+        if (old := self.records.pop(key, None)) is not None:
+            self._changed(old, None)
+
+    def copy(self) -> Mapping[str, Any]:
+        """The same object until something changes, so that its readers need not compare."""
+        if self._copy is None:
+            self._copy = self.records.copy()
+        return self._copy
+
+    def decode(self, item: Raw | bytes) -> tuple[str, Any]:
+        try:
+            wire = self._decoder.decode(item)
+            if not wire.metadata.name:
+                raise ValueError("it has no metadata.name")
+            return self._key(wire.metadata), wire.record()
+        except ValueError as error:
+            try:
+                name = self._key(msgspec.json.decode(item, type=_Identity).metadata)
+            except ValueError:
+                name = "with no readable name"
+            raise UserError(f"{self.source.kind.name} {name} is malformed: {error}") from None
+
+    def _changed(self, old: Any, new: Any) -> None:
+        self._copy = None
+        self._tell(old, new)
+
+    def _key(self, metadata: _Name) -> str:
+        if self.source.kind.namespaced:
+            return f"{metadata.namespace or 'default'}/{metadata.name}"
+        return metadata.name
+
+
+class Families:
+    """The pods by `Pod.family`. Each family stays the same tuple until one of its pods changes."""
+
+    def __init__(self) -> None:
+        self._settled: dict[str, tuple[Pod, ...]] = {}
+        # By name, so that an event costs the same in a family of any size.
+        self._changing: dict[str, dict[str, Pod]] = {}
+
+    def note(self, old: Pod | None, new: Pod | None) -> None:
+        if old:
+            members = self._members(family := old.family)
+            del members[old.name]
+            if not members:
+                del self._changing[family]
+        if new:
+            self._members(new.family)[new.name] = new
+
+    def _members(self, family: str) -> dict[str, Pod]:
+        if (members := self._changing.get(family)) is None:
+            members = {pod.name: pod for pod in self._settled.pop(family, ())}
+            self._changing[family] = members
+        return members
+
+    def of(self, family: str) -> Iterable[Pod]:
+        members = self._changing.get(family)
+        return self._settled.get(family, ()) if members is None else members.values()
+
+    def copy(self) -> Mapping[str, tuple[Pod, ...]]:
+        while self._changing:
+            family, members = self._changing.popitem()
+            self._settled[family] = tuple(members.values())
+        return self._settled.copy()
+
+
+class Store:
+    """One table for each kind. Listeners hear of every change to something that we keep."""
+
+    def __init__(self) -> None:
+        self.listeners: list[Callable[[Any, Any], None]] = []
+        self.tables = {source.kind: Table(source, self._changed) for source in SOURCES}
+        self.families = Families()
+        self.version = 0
+        live: dict[str, Any] = {t.source.table: t.records for t in self.tables.values()}
+        self._view = Snapshot(**live)
+
+    def _changed(self, old: Any, new: Any) -> None:
+        self.version += 1
+        if isinstance(old or new, Pod):
+            self.families.note(old, new)
+        for listener in self.listeners:
+            listener(old, new)
+
+    def load(self, objects: Iterable[tuple[str, str, Raw | bytes]]) -> None:
+        """Takes (apiVersion, kind, JSON). Kinds that planning does not read are passed over."""
+        tables = {(kind.group, kind.name.lower()): table for kind, table in self.tables.items()}
+        by_name = {kind.name.lower(): table for kind, table in self.tables.items()}
+        for api_version, kind, item in objects:
+            group, kind = api_version.rpartition("/")[0], kind.lower()
+            if table := tables.get((group, kind)) if api_version else by_name.get(kind):
+                table.put(item)
+                require_within_limit(table.source.kind, len(table.records))
+
+    def view(self) -> Snapshot:
+        """The live tables, for a look that ends before the event loop runs again. No families."""
+        return self._view
+
+    def snapshot(self, **measured: Any) -> Snapshot:
+        """A copy that later events leave alone. Records are immutable, so it is shallow."""
+        tables: dict[str, Any] = {t.source.table: t.copy() for t in self.tables.values()}
+        return Snapshot(**tables, families=self.families.copy(), **measured)

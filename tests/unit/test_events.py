@@ -1,0 +1,225 @@
+"""A store and a memo that were kept up by events give the plan that fresh ones give."""
+
+import json
+import random
+from collections import Counter
+from copy import deepcopy
+
+import pytest
+
+from rescheduler.cluster import kinds, limits, marks, sharing
+from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.store import Store
+from rescheduler.cluster.telemetry import Use
+from rescheduler.errors import UserError
+from rescheduler.placement.history import History
+from rescheduler.placement.memo import Memo
+from rescheduler.placement.model import Model
+from rescheduler.placement.newcomers import foresee
+from rescheduler.placement.outcome import outcome
+from rescheduler.placement.plan import cycle
+from rescheduler.sandbox import objects as o
+from tests.kit import cases as c
+from tests.kit.planning import NOW, planned, policy, snapshot, traffic
+from tests.kit.random_clusters import SPACES, random_case
+
+
+def _key(made):
+    return made["kind"], made["metadata"].get("namespace"), made["metadata"]["name"]
+
+
+class World:
+    """Objects, and a store that hears of each change to them."""
+
+    def __init__(self, seed):
+        self.case, self.rng, self.store = random_case(seed), random.Random(seed), Store()
+        self.tables = {kind.name: table for kind, table in self.store.tables.items()}
+        self.objects, self.gone, self.now, self.usage = {}, [], NOW, self.case.usage
+        self.flows = self.case.flows
+        for made in self.case.objects:
+            self.put(made)
+
+    def put(self, made):
+        self.objects[_key(made)] = made
+        self.tables[made["kind"]].put(json.dumps(made).encode())
+
+    def drop(self, made):
+        self.gone.append(self.objects.pop(_key(made)))
+        self.tables[made["kind"]].drop(json.dumps(made).encode())
+
+    def any(self, *of):
+        found = [made for made in self.objects.values() if not of or made["kind"] in of]
+        return self.rng.choice(found) if found else None
+
+    def patch(self, kind, patch):
+        if made := self.any(kind):
+            self.put(c.patched(made, kind, patch)[0])
+
+    def measured(self):
+        return {"traffic": traffic(*self.flows), "usage": self.usage}
+
+    def relist(self):
+        table = self.tables["Pod"]
+        if lost := self.any("Pod"):
+            self.gone.append(self.objects.pop(_key(lost)))
+        table.begin()
+        for made in c.pods_of(self.objects.values()):
+            table.listed(json.dumps(made).encode())
+        table.commit()
+
+    def add_pod(self):
+        made, name = deepcopy(self.any("Pod")), f"new-{self.rng.random()}"
+        made["metadata"] |= {"name": name, "uid": name, "creationTimestamp": timestamp(self.now)}
+        made["spec"]["nodeName"] = self.rng.choice(["", "n0", "n1", "extra"])
+        self.put(made)
+
+    def add_move(self):
+        pod = self.any("Pod")
+        if "ownerReferences" in pod["metadata"] and pod["spec"].get("nodeName"):
+            kind = pod["metadata"]["ownerReferences"][0]["kind"].replace("ReplicaSet", "Deployment")
+            head = {"kind": kind, "metadata": {"name": pod["metadata"]["labels"]["app"]}}
+            phase = self.rng.choice(["Pending", "Replacing", "RollingBack", "Succeeded", "Missed"])
+            self.put(c.move([head, pod], "n2", phase, ago=NOW - self.now))
+            if phase == "Replacing" and (
+                revision := pod["metadata"]["labels"].get(marks.TEMPLATE_HASH)
+            ):
+                detached = deepcopy(pod)
+                del detached["metadata"]["ownerReferences"]
+                del detached["metadata"]["labels"][marks.TEMPLATE_HASH]
+                detached["metadata"]["labels"][marks.DETACHED] = revision
+                self.put(detached)
+
+    def use(self):
+        metadata = self.rng.choice(c.pods_of(self.objects.values(), self.gone))["metadata"]
+        reading = Use(self.rng.randint(50, 2000), 1e9)
+        self.usage = self.usage | {(metadata["namespace"], metadata["name"]): reading}
+
+    def change(self):
+        rng, space = self.rng, self.rng.choice(SPACES)
+        unready = {"conditions": [{"type": "Ready", "status": "False"}]}
+        defaults = {"limits": [{"type": "Container", "defaultRequest": {"example.com/gpu": 1}}]}
+        rng.choice(
+            [
+                lambda: self.drop(self.any()),
+                lambda: self.drop(self.any("Node", "ReplicaSet", "Deployment", "Move", "Tenant")),
+                lambda: self.gone and self.put(rng.choice(self.gone)),
+                lambda: self.put(o.node("extra", zone="z0")),
+                lambda: self.patch("Node", {"spec": {"unschedulable": rng.random() < 0.5}}),
+                lambda: self.patch("Node", {"metadata": {"labels": {"disk": "ssd"}}}),
+                lambda: self.patch("Pod", {"status": unready}),
+                lambda: self.patch("Pod", {"status": {"phase": "Succeeded"}}),
+                lambda: self.patch("Pod", {"status": {"nominatedNodeName": "extra"}}),
+                lambda: self.patch("Pod", {"metadata": {"deletionTimestamp": o.CREATED}}),
+                lambda: self.patch("Pod", {"metadata": {"labels": {"app": "app0"}}}),
+                lambda: self.patch("Pod", {"metadata": {"creationTimestamp": timestamp(self.now)}}),
+                lambda: self.patch("Deployment", {"spec": {"replicas": rng.randint(1, 3)}}),
+                lambda: self.patch(
+                    "Deployment", {"spec": {"minReadySeconds": self.now + 99 - 1577836800}}
+                ),
+                lambda: self.patch("ReplicaSet", {"metadata": {"uid": "made anew"}}),
+                lambda: self.patch("Namespace", {"metadata": {"annotations": c.PIN}}),
+                lambda: self.patch("Service", {"spec": {"internalTrafficPolicy": "Local"}}),
+                lambda: self.patch("PodDisruptionBudget", {"metadata": {"generation": 2}}),
+                lambda: self.patch("Tenant", {"spec": {"mode": "observe"}}),
+                lambda: self.patch("Move", {"status": {"phase": "Cancelled"}}),
+                lambda: self.put(c.tenant("greedy", namespaces=[space])),
+                lambda: self.put(c.quota(space, {"pods": 5}, {"pods": rng.randint(4, 6)})),
+                lambda: self.put(c.thing("v1", "LimitRange", "a", space, spec=defaults)),
+                lambda: self.put(
+                    c.network_policy(space, selector={marks.TEMPLATE_HASH: "x"}, ingress=[])
+                ),
+                lambda: setattr(
+                    self, "flows", rng.sample(self.case.flows, len(self.case.flows) // 2)
+                ),
+                lambda: setattr(self, "now", self.now + rng.choice([-100, 100, 400])),
+                *(self.relist, self.add_pod, self.add_move, self.add_move, self.use, self.use),
+            ]
+        )()
+
+
+def decided(taken, rules, now, memo=None):
+    made, agenda, stays = cycle(Model(taken, rules, History(taken.moves.values()), now, memo=memo))
+    listed = stays.listed()
+    assert stays.counts() == Counter(each.code for each in listed)
+    return made, agenda, listed
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_store_kept_up_by_events_gives_the_plan_of_a_fresh_one(seed):
+    world, memo = World(seed), Memo()
+    # The deep search adds only time here: it reads nothing but the model.
+    rules = policy(allow={"statefulSets": True, "localStorage": True}, search={"effort": 0})
+    for _ in range(20):
+        for _ in range(world.rng.randint(1, 2)):
+            world.change()
+        shuffled = world.rng.sample(list(world.objects.values()), len(world.objects))
+        kept, fresh = (
+            world.store.snapshot(**world.measured()),
+            snapshot(shuffled, **world.measured()),
+        )
+        assert decided(kept, rules, world.now, memo) == decided(fresh, rules, world.now)
+
+
+def test_foreseeing_new_pods_leaves_no_trace_in_a_memo():
+    steered = o.namespace("default", {marks.STEER_NEW_PODS: "true"})
+    taken, memo = snapshot(c.lopsided(), c.web("aa"), steered), Memo()
+    before = decided(taken, policy(), NOW, memo)
+    assert foresee(taken, policy(), NOW, memo) == foresee(taken, policy(), NOW) != {}
+    assert decided(taken, policy(), NOW, memo) == before
+
+
+def test_only_the_workloads_that_changed_are_sorted_again():
+    world, memo = World(0), Memo()
+    before = Model(world.store.snapshot(), policy(), History(), NOW, memo=memo).census.workloads
+    world.patch("Pod", {"status": {"phase": "Pending"}})
+    after = Model(world.store.snapshot(), policy(), History(), NOW, memo=memo).census.workloads
+    assert len(set(after) - set(before)) == 1 < len(after)
+
+
+def test_an_event_that_changes_nothing_of_ours_is_dropped():
+    world = World(0)
+    version, pods = world.store.version, world.store.snapshot().pods
+    world.patch("Pod", {"metadata": {"resourceVersion": "9"}, "status": {"podIP": "10.9.9.9"}})
+    assert world.store.version == version
+    assert world.store.snapshot().pods is pods
+
+
+@pytest.mark.parametrize("wait", ["young", "cooldown", "backoff", "hour"])
+def test_an_outcome_holds_until_the_wait_is_over(wait):
+    web, rules = c.web(), policy(budgets={"perHour": 1 if wait == "hour" else 9})
+    objects = {
+        "young": c.patched(web, "Pod", {"metadata": {"creationTimestamp": timestamp(NOW)}}),
+        "cooldown": [web, c.move(web, phase="Succeeded", **{"from": "c"})],
+        "backoff": [web, c.move(web, phase="Missed")],
+        "hour": [web, c.move(c.web(name="other"), phase="Succeeded")],
+    }[wait]
+    taken = snapshot(c.lopsided(), objects)
+
+    def at(now):
+        return outcome(taken, rules, History(taken.moves.values()), now, Memo())
+
+    now = NOW
+    while not (result := at(now)).plan.moves:
+        assert at(result.until - 0.01).plan == result.plan
+        now = result.until
+    assert NOW < now <= NOW + 3600
+
+
+def test_a_shared_value_is_let_go_with_its_last_holder():
+    held = sharing.shared(("held", str(NOW)))
+    for n in range(20_000):
+        sharing.shared_set(frozenset({("passing", n)}))
+    assert sharing.shared(("held", str(NOW))) is held
+    assert ("passing", 0) not in sharing._pool.values
+
+
+@pytest.mark.parametrize("kind", [kinds.NODE, kinds.POD])
+def test_a_cluster_past_the_limit_is_refused(monkeypatch, kind):
+    objects = c.lopsided(), c.web()
+    taken = snapshot(objects)
+    monkeypatch.setitem(limits.MOST, kind, 2)
+    assert planned(objects).moves
+    monkeypatch.setitem(limits.MOST, kind, 1)
+    for load in (lambda: snapshot(objects), lambda: Model(taken, policy(), History(), NOW)):
+        with pytest.raises(UserError, match=f"more than 1 {kind.plural}"):
+            load()

@@ -1,0 +1,118 @@
+"""The sweep tries each pod on a few nodes, and must find what trying all of them finds."""
+
+import json
+
+import numpy as np
+import pytest
+
+from bench.scale.cluster import LargeCluster
+from rescheduler import cores
+from rescheduler.placement import survey
+from rescheduler.placement.board import Board
+from rescheduler.placement.history import History
+from rescheduler.placement.kernels import arrays as a
+from rescheduler.placement.model import Model
+from rescheduler.sandbox.objects import node
+from tests.kit import cases as c
+from tests.kit.planning import NOW, policy, snapshot
+from tests.kit.random_clusters import random_case
+
+RACK = "example.com/rack"
+
+
+def widened(seed):
+    """A random case with many more nodes, most of which hold none of a given shape's peers."""
+    case, rng = random_case(seed), np.random.default_rng(seed)
+    more = []
+    for n in range(40):
+        labels = {"disk": str(rng.choice(["ssd", "hdd"]))} | ({RACK: f"r{n % 7}"} if n % 5 else {})
+        zone = f"z{n % 3}" if n % 11 else None
+        taints = [c.TAINT] if n % 6 == 0 else []
+        more += [node(f"m{n}", zone=zone, region="r0", labels=labels, taints=taints)]
+        more += [c.ballast(f"m{n}", cpu=f"{rng.integers(4000)}m")]
+    liking = {
+        "weight": 50,
+        "preference": {"matchExpressions": [{"key": RACK, "operator": "Exists"}]},
+    }
+    by_rack = json.loads(
+        json.dumps(c.spreading("racked", hard=seed % 2 == 0)).replace(c.ZONE, RACK)
+    )
+    near = {"topologyKey": RACK, "labelSelector": {"matchLabels": {"app": "racked"}}}
+    for name, spec in (
+        ("racked", by_rack),
+        ("picky", {"affinity": {"nodeAffinity": {c.PREFERRED: [liking]}}}),
+        ("clinging", {"affinity": {"podAffinity": {c.REQUIRED: [near]}}}),
+    ):
+        more.append(c.web([f"m{n}" for n in rng.integers(40, size=5)], name, spec=spec))
+    taken = snapshot(case.objects, more, flows=case.flows, usage=case.usage)
+    return Model(taken, case.policy, History(), NOW)
+
+
+@pytest.fixture(scope="module")
+def generated():
+    cluster = LargeCluster(40)
+    return snapshot(list(cluster.objects()), flows=cluster.flows())
+
+
+def assert_agrees(model):
+    board = Board(model)
+    found = board.survey(model.judged, scored=True)
+    assert model.judged.any()
+    for p in np.flatnonzero(model.judged).tolist():
+        gains, veto = board.gains(p, scored=True), board.arrays.veto
+        allowed = (veto == 0) & (np.arange(veto.size) != model.node(p))
+        best = gains.max(where=allowed, initial=a.NO_GAIN)
+        if (veto & a.OVERLOADS).any():
+            # Only nodes that would be worth a move are tested for that, so the rest may differ.
+            assert max(found["gain"][p], board.price) == pytest.approx(max(best, board.price))
+        else:
+            assert found["gain"][p] == pytest.approx(best)
+            gains += board.arrays.costs[a.MENDING]
+            barred = (veto != 0) & (veto & a.CLOSED == 0)
+            assert found["blocked"][p] == pytest.approx(gains.max(where=barred, initial=a.NO_GAIN))
+            if len(model.shape(p).pods) == 1:
+                score = board.arrays.scores[a.SCORE, model.node(p)]
+                assert found["score"][p] == pytest.approx(score, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_it_finds_what_a_look_at_every_node_finds(seed):
+    assert_agrees(widened(seed))
+
+
+def test_and_does_so_in_a_generated_cluster(generated):
+    assert_agrees(Model(generated, policy(), History(), NOW))
+
+
+def test_neither_threads_nor_a_shortage_of_slots_change_a_finding(generated, monkeypatch):
+    def found():
+        model = Model(generated, policy(), History(), NOW)
+        return Board(model).survey(model.judged, scored=True), model.arrays
+
+    plain, _ = found()
+    monkeypatch.setattr(survey, "_PAIRS_IN_A_BATCH", 300)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 3)
+    monkeypatch.setattr(a, "_CHANNEL_BYTES", 0)
+    monkeypatch.setattr(a, "_FEWEST_SLOTS", 2)
+    strained, arrays = found()
+    assert len(arrays.sums_of) == 2 < arrays.slot_of.size
+    assert (plain == strained).all()
+
+
+@pytest.mark.parametrize(
+    ("files", "count"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu.max": "250000 100000\n"}, 2),
+        ({"cpu.max": "50000 100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
+    ],
+)
+def test_threads_keep_within_the_containers_limit(tmp_path, monkeypatch, files, count):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8))
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert cores.usable_cores(tmp_path) == count
