@@ -1,0 +1,1 @@
+"""The largest supported cluster. See docs/scale.md."""

@@ -1,0 +1,47 @@
+"""What is measured with no API server: `plan --snapshot`, and the replay of recorded events."""
+
+import os
+import subprocess
+import sys
+import time
+
+from rescheduler.admission.hints import Hints
+from rescheduler.cluster import kinds
+from rescheduler.cluster.store import Store
+from rescheduler.config.policy import Policy
+from rescheduler.dumps import read_dump
+from rescheduler.kube.watch import Watch
+from rescheduler.moves.roster import Roster
+from rescheduler.service.pace import Pace
+
+_IN_A_CHUNK = 10
+
+
+def plan(dump, traffic):
+    """Seconds and peak MiB."""
+    command = [sys.executable, "-m", "rescheduler", "plan", "-o", "json"]
+    began = time.monotonic()
+    process = subprocess.Popen(
+        [*command, "--snapshot", dump, "--traffic", traffic], stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit("`plan --snapshot` failed.")
+    return time.monotonic() - began, usage.ru_maxrss / 1024
+
+
+def events_a_second(dump, stream):
+    """Into a store that holds the whole cluster and has the service's listeners."""
+    store = Store()
+    Roster(store), Hints(store, Policy, bool), store.listeners.append(Pace().note)
+    store.load(read_dump(dump))
+    store.snapshot()
+    watch, lines = Watch(None, kinds.POD, store.tables[kinds.POD]), stream.splitlines()
+    chunks = [b"\n".join(lines[i : i + _IN_A_CHUNK]) for i in range(0, len(lines), _IN_A_CHUNK)]
+    version, began = store.version, time.process_time()
+    for chunk in chunks:
+        watch.deliver(chunk)
+    spent = time.process_time() - began
+    assert store.version - version > len(lines) / 2
+    return len(lines) / spent
