@@ -11,7 +11,7 @@ from rescheduler.cluster import kinds
 from rescheduler.errors import UserError
 from rescheduler.sandbox.discovery import Discovery
 
-# These are written to etcd, status and all. Through the API they would take ten times as long.
+# These are written to etcd, status and all. The API would need several calls for each.
 _FOLDERS = {
     "Pod": "pods",
     "Node": "minions",

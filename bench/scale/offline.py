@@ -1,10 +1,9 @@
 """What is measured with no API server: `plan --snapshot`, and the replay of recorded events."""
 
-import os
-import subprocess
 import sys
 import time
 
+from bench.measured import measured
 from rescheduler.admission.hints import Hints
 from rescheduler.cluster import kinds
 from rescheduler.cluster.store import Store
@@ -20,15 +19,8 @@ _IN_A_CHUNK = 10
 def plan(dump, traffic):
     """Seconds and peak MiB."""
     command = [sys.executable, "-m", "rescheduler", "plan", "-o", "json"]
-    began = time.monotonic()
-    process = subprocess.Popen(
-        [*command, "--snapshot", dump, "--traffic", traffic], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit("`plan --snapshot` failed.")
-    return time.monotonic() - began, usage.ru_maxrss / 1024
+    cost = measured([*command, "--snapshot", dump, "--traffic", traffic])
+    return cost.seconds, cost.peak_mebibytes
 
 
 def events_a_second(dump, stream):

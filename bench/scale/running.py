@@ -21,7 +21,7 @@ from rescheduler.sandbox.service import Service, configure
 
 _ROUNDS = 5
 _REQUESTS_A_SECOND, _REQUESTS = 100, 2000
-_PATIENCE = 600
+_PATIENCE = 900
 
 
 def memory(service, field="VmRSS"):
@@ -63,7 +63,7 @@ async def measure(box, traffic, sample, pods):
         found["idle"] = await _idle_cycles(service)
         found |= await _webhook(service, sample[0])
         await _every(service, "1s")
-        await box.expire_watches()
+        await box.expire_watches(_PATIENCE)
         await served(box, pods)
         await until(lambda: "The watch of pods has expired" in service.log, _PATIENCE)
         await until(service.ready, _PATIENCE)

@@ -22,7 +22,7 @@ from rescheduler.sandbox.kubelet import Kubelet
 from rescheduler.sandbox.objects import flatten
 from rescheduler.sandbox.polling import until
 from rescheduler.sandbox.population import Population
-from rescheduler.sandbox.processes import Processes
+from rescheduler.sandbox.processes import START_TIMEOUT, Processes
 from rescheduler.sandbox.programs import locate
 from rescheduler.sandbox.prometheus import Prometheus
 from rescheduler.sandbox.sweep import Sweep
@@ -191,8 +191,9 @@ class Sandbox:
         """Kills it and returns when the cluster works again. Every connection breaks."""
         await self._restart(forget_history=False)
 
-    async def expire_watches(self) -> None:
+    async def expire_watches(self, timeout: float = START_TIMEOUT) -> None:
         """A restart after which every earlier resource version and continue token gets a 410."""
+        self._processes.start_timeout = timeout
         await self._restart(forget_history=True)
 
     async def _restart(self, forget_history: bool) -> None:

@@ -1,6 +1,7 @@
 """Child processes and a scratch folder that never outlive us, however we end."""
 
 import errno
+import os
 import random
 import shutil
 import socket
@@ -14,6 +15,8 @@ from rescheduler.sandbox.polling import until
 from rescheduler.sandbox.programs import locate
 
 START_TIMEOUT = 120
+# Go lets a heap double between collections. With a large cluster that would exhaust the machine.
+_SOFT_MEMORY_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 2 // 5
 
 # Each line names the processes then alive. The pipe closes when we die, even of SIGKILL, so this
 # needs no signal handler and nothing peculiar to Linux.
@@ -49,6 +52,7 @@ class Processes:
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="rescheduler-sandbox-"))
+        self.start_timeout: float = START_TIMEOUT
         self._running: dict[str, subprocess.Popen[bytes]] = {}
         self._janitor = subprocess.Popen(
             ["/bin/sh", "-c", _JANITOR, "janitor", self.folder],
@@ -72,7 +76,7 @@ class Processes:
                 stderr=log,
                 cwd=self.folder,
                 # Nothing of the user's: no kubeconfig, no proxy, no ETCD_* settings.
-                env={"HOME": str(self.folder)},
+                env={"HOME": str(self.folder), "GOMEMLIMIT": str(_SOFT_MEMORY_LIMIT)},
                 # Ctrl-C is for us alone: we still need the cluster while we wind down.
                 start_new_session=True,
             )
@@ -88,9 +92,9 @@ class Processes:
             return await ready()
 
         try:
-            await until(up, START_TIMEOUT)
+            await until(up, self.start_timeout)
         except TimeoutError as error:
-            raise self._failure(name, f"was not ready after {START_TIMEOUT} s") from error
+            raise self._failure(name, f"was not ready after {self.start_timeout:g} s") from error
 
     def send_signal(self, name: str, number: int) -> None:
         self._running[name].send_signal(number)

@@ -1,0 +1,31 @@
+"""The time and memory that a command takes."""
+
+import subprocess
+import sys
+from typing import NamedTuple
+
+# A child's peak memory starts at its parent's, so a small process stands between us and it.
+_STARTER = """
+import os, sys, time
+began = time.monotonic()
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(pid, 0)
+print(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mebibytes: float
+
+
+def measured(command, cwd=None):
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _STARTER, *command], cwd=cwd, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise SystemExit(f"{command[0]} failed:\n{done.stderr[-2000:]}")
+    return Cost(*map(float, done.stdout.split()))
