@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/demo.installed
 	$(BIN)/rescheduler demo
 
+# Each worker has a sandbox of its own.
 test: .venv/dev.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 # Slow: it installs the last commit twice, from a wheel and from git, and runs the demo in each.
 test-install: .venv/dev.installed
