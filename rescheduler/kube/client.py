@@ -27,13 +27,19 @@ LONGEST_RETRY_AFTER = 10
 
 @asynccontextmanager
 async def connect(
-    kubeconfig: Path | None = None, context: str | None = None, *, qps: float = 50
+    kubeconfig: Path | None = None,
+    context: str | None = None,
+    *,
+    qps: float = 50,
+    compressed: bool = True,
 ) -> AsyncIterator["Api"]:
     """Without a kubeconfig: $KUBECONFIG, then ~/.kube/config, then the pod's service account."""
     credentials = Credentials(kubeconfig, context)
     await credentials.current()
     # Each watch holds a connection, so a cap on them could starve the lease.
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+    connector = aiohttp.TCPConnector(limit=0)
+    headers = {"Accept-Encoding": "gzip" if compressed else "identity"}
+    async with aiohttp.ClientSession(connector=connector, headers=headers) as session:
         yield Api(session, credentials, _TokenBucket(qps))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rescheduler.cluster.network import Service
-from rescheduler.cluster.telemetry import End
+from rescheduler.cluster.telemetry import End, Flow
 from rescheduler.placement.census import Census
 from rescheduler.placement.kernels import arrays as a
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
@@ -35,6 +35,15 @@ def _spread_out(counts: Array) -> tuple[Array, Array]:
     return owners, np.arange(owners.size) - (np.cumsum(counts) - counts)[owners]
 
 
+def _numbered(flows: Sequence[Flow]) -> tuple[list[End], Array, Array]:
+    """The distinct ends, and each flow's source and destination among them."""
+    ends: dict[End, int] = {}
+    number = ends.setdefault
+    source = np.fromiter((number(flow.source, len(ends)) for flow in flows), int)
+    destination = np.fromiter((number(flow.destination, len(ends)) for flow in flows), int)
+    return list(ends), source, destination
+
+
 class Graph:
     """A talker is a workload, or one pod of a StatefulSet. Its first shape is its `head`."""
 
@@ -42,15 +51,11 @@ class Graph:
         self._census, pods = census, census.seats
         traffic, count = census.snapshot.traffic, len(census.shapes)
         self.services = census.index.selecting(census.snapshot.services)
-        ends: dict[End, int] = {}
-        number = ends.setdefault
-        source = np.array([number(flow.source, len(ends)) for flow in traffic.flows], int)
-        destination = np.array([number(flow.destination, len(ends)) for flow in traffic.flows], int)
-        lineage = Lineage(census.workloads if ends else ())
-        named = [self._resolve(end, lineage) for end in ends]
-        known, listed = np.array([bool(each) for each in named], bool), list(ends)
+        ends, source, destination = _numbered(traffic.flows)
+        named = self._named(ends)
+        known = np.array([bool(each) for each in named], bool)
         lost = np.where(known[source], destination, source)
-        self.unknown = [listed[e] for e in lost[~known[lost]]]
+        self.unknown = [ends[e] for e in lost[~known[lost]]]
 
         self._split = {workload for each in named for workload, pod in each if pod}
         head_of = self._heads()
@@ -61,7 +66,7 @@ class Graph:
 
         # Each flow is shared out among the pairs of talkers behind its ends, by their replicas.
         heads, share, first, size = self._behind(named, replicas)
-        measured = np.array([flow.bytes_per_second for flow in traffic.flows], float)
+        measured = np.fromiter((flow.bytes_per_second for flow in traffic.flows), float)
         held = np.array(traffic.steady, float) if traffic.steady else measured
         flow, place = _spread_out(size[source] * size[destination] * (measured > 0))
         one = first[source[flow]] + place // size[destination[flow]]
@@ -117,6 +122,10 @@ class Graph:
         }
         calls = self.edges[np.isin(self.edges[:, 1], list(local))]
         return {client: local[server] for client, server, _ in calls.tolist()}
+
+    def _named(self, ends: list[End]) -> list[tuple[_Named, ...]]:
+        lineage = Lineage(self._census.workloads if ends else ())
+        return [self._resolve(end, lineage) for end in ends]
 
     def _resolve(self, end: End, lineage: Lineage) -> tuple[_Named, ...]:
         census, (namespace, name, kind) = self._census, end

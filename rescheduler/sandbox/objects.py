@@ -6,9 +6,10 @@ same cluster on a real API server.
 
 import hashlib
 import ipaddress
+import itertools
 import math
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -108,8 +109,8 @@ def deployment(
 
     prefix = f"{name}-{revision}-"
     pods = [
-        _pod(prefix[:58] + _suffix(f"{prefix}{index}", 5), where, namespace, template)
-        for index, where in enumerate(on)
+        _pod(each, where, namespace, template)
+        for each, where in zip(_generated_names(prefix), on, strict=False)
     ]
     for each in pods:
         each["metadata"] |= {"generateName": prefix, "ownerReferences": _owned_by(replicas)}
@@ -314,6 +315,14 @@ def _quantities(amounts: Mapping[str, Any]) -> dict[str, str]:
 
 def _count(amount: int | str, total: int) -> int:
     return amount if isinstance(amount, int) else math.ceil(int(amount.rstrip("%")) * total / 100)
+
+
+def _generated_names(prefix: str) -> Iterator[str]:
+    taken = set()
+    for index in itertools.count():
+        if (name := prefix[:58] + _suffix(f"{prefix}{index}", 5)) not in taken:
+            taken.add(name)
+            yield name
 
 
 def _suffix(seed: str, length: int) -> str:

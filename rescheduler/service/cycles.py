@@ -17,7 +17,6 @@ from rescheduler.placement.result import PlannedMove
 from rescheduler.service import interpreter
 from rescheduler.service.stored_agenda import StoredAgenda
 from rescheduler.service.tenant_status import TenantStatus
-from rescheduler.threads import in_background
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +76,9 @@ class Cycles:
         if self._last and self._last[0] == grounds and now < self._last[1].until:
             return self._last[1]
         first = self._last is None
-        result = await in_background(outcome, snapshot, policy, history, now, self._tools.memo)
+        result = await interpreter.planning(
+            outcome, snapshot, policy, history, now, self._tools.memo
+        )
         self._last = grounds, result
         if first:
             interpreter.settle()

@@ -1,14 +1,28 @@
-"""Keeps the interpreter from holding up the event loop in a large cluster."""
+"""Keeps the interpreter small, and from holding up the event loop, in a large cluster."""
 
+import contextlib
+import ctypes
 import gc
 import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from rescheduler.threads import in_background
+
+_T = TypeVar("_T")
+
+_M_MMAP_THRESHOLD = -3
+_plans_under_way = 0
 
 
 def tune() -> None:
     # The loop gives up the GIL at each read and write, and waits this long for it while we plan.
-    sys.setswitchinterval(0.0002)
+    sys.setswitchinterval(0.00005)
     # We make almost no reference cycles, so collections can be rare.
-    gc.set_threshold(5_000, 10, 100)
+    gc.set_threshold(30_000, 2, 100)
+    # Left to itself, glibc raises this, and then each thread's heap keeps its peak for good.
+    with contextlib.suppress(AttributeError, OSError):
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
 
 
 def settle() -> None:
@@ -17,3 +31,16 @@ def settle() -> None:
     It is still freed once nothing refers to it.
     """
     gc.freeze()
+
+
+async def planning(work: Callable[..., _T], *args: Any) -> _T:
+    """Runs it in a thread with no collections: they would walk a model that soon frees itself."""
+    global _plans_under_way
+    _plans_under_way += 1
+    gc.disable()
+    try:
+        return await in_background(work, *args)
+    finally:
+        _plans_under_way -= 1
+        if not _plans_under_way:
+            gc.enable()

@@ -84,7 +84,8 @@ def needed_rights(namespace: str) -> list[Right]:
 async def run(options: Options, stop: asyncio.Event) -> None:
     """Until `stop` is set."""
     interpreter.tune()
-    async with connect(options.kubeconfig, options.context, qps=100) as api:
+    # Beside the API server, compressing long lists costs it more than sending them.
+    async with connect(options.kubeconfig, options.context, qps=100, compressed=False) as api:
         try:
             await Replica(api, options).run(stop)
         except* UserError as errors:
@@ -234,7 +235,9 @@ class Replica:
                     if not self._lease.leading:
                         await self._measurements.refresh(policy)
                     snapshot = self._measurements.snapshot
-                    choices = await in_background(foresee, snapshot(), policy, time.time(), memo)
+                    choices = await interpreter.planning(
+                        foresee, snapshot(), policy, time.time(), memo
+                    )
                 self._hints.foresee(choices)
             await asyncio.sleep(min(policy.interval, 2.0))
 
