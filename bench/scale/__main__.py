@@ -1,6 +1,6 @@
 """The service at 500 and at 5,000 nodes against a real API server, and its memory under churn.
 
-It takes about 45 minutes, 12 GiB of memory and 5 GB of disk.
+It takes about an hour, 20 GiB of memory and 5 GB of disk.
 
     python -m bench.scale [--descheduler BINARY] [--nodes 500 5000] [--churn-minutes 30]
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 from bench.descheduler import deschedule
 from bench.scale import churn, offline, running
 from bench.scale.cluster import LargeCluster
-from bench.scale.fill import fill, write_traffic
+from bench.scale.fill import alive, fill, write_traffic
 from rescheduler.placement.warmup import warm_up
 from rescheduler.sandbox import Sandbox
 
@@ -50,7 +50,8 @@ async def at_size(nodes, folder, descheduler):
         sample = await fill(box, cluster, dump)
         if descheduler:
             # Thresholds at which it evicts nothing, so this is the least that a cycle costs it.
-            cycles = [await deschedule(descheduler, box, 0.1, 100) for _ in range(2)]
+            async with alive(box):
+                cycles = [await deschedule(descheduler, box, 0.1, 100) for _ in range(2)]
             found["peer"], found["peer_cpu"], found["peer_memory"] = min(cycles)
         figures, events = await running.measure(box, traffic, sample, 30 * nodes)
     found["dump"], found["dump_memory"] = offline.plan(dump, traffic)

@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
+import contextlib
 import itertools
+import time
 
 import aiohttp
 import msgspec
@@ -67,6 +69,29 @@ async def served(box, pods):
         except UserError:
             pass
         await asyncio.sleep(1)
+
+
+@contextlib.asynccontextmanager
+async def alive(box):
+    """Keeps touching one object of each large kind, as something does in any real cluster.
+
+    The sandbox's etcd is too old to tell the API server that a quiet cache is current, so pages
+    would otherwise be read from etcd. The descheduler takes whatever is in the cache.
+    """
+    paths = []
+    for kind in (kinds.POD, kinds.NODE, kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.SERVICE):
+        metadata = (await box.api.get(kind.path(), limit=1))["items"][0]["metadata"]
+        paths.append(kind.path(metadata.get("namespace", ""), metadata["name"]))
+
+    async def touch():
+        for path in itertools.cycle(paths):
+            await box.api.patch(path, {"metadata": {"annotations": {"seen": str(time.time())}}})
+            await asyncio.sleep(0.1)
+
+    async with asyncio.TaskGroup() as tasks:
+        touching = tasks.create_task(touch())
+        yield
+        touching.cancel()
 
 
 def _printed(objects, path):

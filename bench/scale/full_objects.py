@@ -56,6 +56,7 @@ def daemons(name, nodes):
     common = {
         "containers": [_container(name, "100m", "128Mi", {"memory": "128Mi"})],
         "tolerations": [{"operator": "Exists"}],
+        "serviceAccountName": "default",
         "volumes": [{"name": "root", "hostPath": {"path": "/"}}],
     }
     template = {"metadata": {"labels": {"app": name}}, "spec": common}

@@ -13,7 +13,7 @@ from pathlib import Path
 import aiohttp
 import msgspec
 
-from bench.scale.fill import served
+from bench.scale.fill import alive, served
 from rescheduler.cluster import kinds
 from rescheduler.cluster.wire import seconds
 from rescheduler.sandbox import until
@@ -55,7 +55,8 @@ async def measure(box, traffic, sample, pods):
     began = time.monotonic()
     await service.start()
     try:
-        await _cycles(service, 1)
+        async with alive(box):
+            await _cycles(service, 1)
         found["cold"], found["cold_cpu"] = time.monotonic() - began, _cpu(service)
         found["scored"] = await service.metric("scored_pods")
         async with _recording(box, kinds.POD.path()) as events:
@@ -69,6 +70,9 @@ async def measure(box, traffic, sample, pods):
         await until(service.ready, _PATIENCE)
         await _cycles(service, await service.metric("cycles_total") + 3)
         found["memory"] = memory(service, "VmHWM")
+    except Exception as error:
+        error.add_note(f"Measured until then: {found}\n{service.log[-2000:]}")
+        raise
     finally:
         await service.stop()
     return found, b"".join(events)
