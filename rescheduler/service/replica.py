@@ -63,9 +63,12 @@ class Options:
     certificate_lifetime: timedelta
 
 
+def _in_cluster(options: Options) -> bool:
+    return options.kubeconfig is None and _OWN_NAMESPACE.exists()
+
+
 def own_namespace(options: Options) -> str:
-    in_cluster = options.kubeconfig is None and _OWN_NAMESPACE.exists()
-    return _OWN_NAMESPACE.read_text().strip() if in_cluster else "kube-system"
+    return _OWN_NAMESPACE.read_text().strip() if _in_cluster(options) else "kube-system"
 
 
 def needed_rights(namespace: str) -> list[Right]:
@@ -114,7 +117,9 @@ class Replica:
         self._namespace = namespace = own_namespace(options)
         self._metrics = Metrics()
         self._mirror = mirror = Mirror(api, silence=options.watch_silence)
-        self._settings = settings = Settings(api, namespace, options.config, self._metrics)
+        self._settings = settings = Settings(
+            api, namespace, options.config, self._metrics, _in_cluster(options)
+        )
         self._measurements = Measurements(api, mirror, options.traffic)
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._lease = Lease(api, namespace, LEASE, identity, duration=options.lease_duration)

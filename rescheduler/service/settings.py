@@ -27,7 +27,11 @@ _POLL = 0.5
 class Settings:
     """From a file if one is given, and else from the ConfigMap."""
 
-    def __init__(self, api: Api, namespace: str, file: Path | None, metrics: Metrics) -> None:
+    def __init__(
+        self, api: Api, namespace: str, file: Path | None, metrics: Metrics, installed: bool
+    ) -> None:
+        """`installed` says that manifests put us here, and a ConfigMap with us."""
+        self._installed = installed
         self._api, self._namespace, self._file, self._metrics = api, namespace, file, metrics
         self._config_map: Json = {}
         self._problem = ""
@@ -74,7 +78,13 @@ class Settings:
         if isinstance(source, str):
             return parse_policy(source, str(self._file))
         name = f"ConfigMap {self._namespace}/{CONFIG_MAP}"
-        return policy_from_data(source, name) if self._config_map else Policy()
+        if self._config_map:
+            return policy_from_data(source, name)
+        if self._installed:
+            # It was deleted, and may have protected pods that the defaults would move.
+            log.warning("The %s is missing, so no pod is moved until it is there", name)
+            return Policy(mode="observe")
+        return Policy()
 
     def _adopt(self, policy: Policy) -> None:
         self._problem = ""

@@ -4,10 +4,12 @@ import json
 import signal
 
 from rescheduler.cluster import kinds, marks
+from rescheduler.metrics import Metrics
 from rescheduler.sandbox import free_port
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import deployment, node, pod
 from rescheduler.sandbox.service import Service, configure
+from rescheduler.service.settings import Settings
 from tests.kit.service import (
     QUICK,
     STILL,
@@ -99,6 +101,18 @@ async def test_release_frees_every_pod_when_all_of_ours_is_gone(box):
     status, output, _ = await command("release", "--kubeconfig", box.kubeconfig)
     assert (status, len(output.splitlines()), await held_pods(box)) == (0, 2, [])
     await eventually(same(lambda: uids_of(box, "web"), {move.spec.pod_uid}))
+
+
+async def test_a_pod_that_starts_without_its_config_map_only_observes(installed):
+    async def mode(in_cluster):
+        settings = Settings(installed.api, "kube-system", None, Metrics(), in_cluster)
+        await settings.load()
+        return settings.policy.mode
+
+    await configure(installed, {})
+    assert await mode(True) == "auto"
+    await installed.api.delete(kinds.CONFIG_MAP.path("kube-system", "rescheduler"))
+    assert (await mode(True), await mode(False)) == ("observe", "auto")
 
 
 async def test_run_needs_only_the_crds(box, tmp_path):
