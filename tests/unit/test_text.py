@@ -41,7 +41,7 @@ def test_a_pipe_is_read():
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (gzip.compress(b"mode: auto"), "gzip"),
+        (gzip.compress(b"mode: auto", mtime=0), "gzip"),
         (b"PK\x03\x04\x14\x00", "save it as CSV"),
         (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "binary"),
         (bytes(100), "binary"),
