@@ -72,7 +72,7 @@ spec:
               sleep: {seconds: 2}
           # As in chart/values.yaml.
           resources:
-            requests: {cpu: 100m, memory: 384Mi}
+            requests: {cpu: 100m, memory: 640Mi}
             limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false

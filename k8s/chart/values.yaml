@@ -15,7 +15,7 @@ config:
 replicas: 2
 # As in ../deployment.yaml.
 resources:
-  requests: {cpu: 100m, memory: 384Mi}
+  requests: {cpu: 100m, memory: 640Mi}
   limits: {memory: 1Gi}
 priorityClassName: system-cluster-critical
 nodeSelector:
