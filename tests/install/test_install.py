@@ -21,7 +21,8 @@ def run(*command, cwd):
 def test_plan_runs_and_with_its_extra_so_does_the_demo(source, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     pip, command = tmp_path / "venv/bin/pip", tmp_path / "venv/bin/rescheduler"
-    address = f"git+{ROOT.as_uri()}"
+    # Older pips want a host in it.
+    address = "git+" + ROOT.as_uri().replace("file://", "file://localhost")
     if source == "wheel":
         subprocess.run([pip, "wheel", "-q", "--no-deps", "-w", tmp_path, address], check=True)
         address = next(tmp_path.glob("*.whl")).as_uri()

@@ -118,7 +118,7 @@ def test_only_the_kernels_for_avx2_use_its_wide_arithmetic(archive, tmp_path):
     listings = {}
     with tarfile.open(fileobj=ours) as layer:
         for entry in layer:
-            if found := re.search(r"kernels/([^/]+)/.*/moves\.sweep-.*\.nbc$", entry.name):
+            if found := re.search(r"kernels/([^/]+)/.*/sweep\.sweep-.*\.nbc$", entry.name):
                 pickled = layer.extractfile(entry).read()
                 (tmp_path / "code").write_bytes(pickled[pickled.index(b"\x7fELF") :])
                 dump = "objdump", "--disassemble", tmp_path / "code"
