@@ -98,7 +98,9 @@ def moves_in(log):
 
 async def test_each_cpu_gets_its_kernels_and_compiles_none(lab):
     # Nehalem has no AVX, and Haswell is the first with AVX2.
-    old, new = await plan_on(lab, "Nehalem"), await plan_on(lab, "Haswell")
+    old = await plan_on(lab, "Nehalem")
+    # Under QEMU 7.2, numpy's own AVX2 code sorts wrongly. Our kernels still use AVX2.
+    new = await plan_on(lab, "Haswell", NPY_DISABLE_CPU_FEATURES="X86_V3")
     assert "user 65532 target generic compiled []" in old
     assert "user 65532 target x86-64-v3 compiled []" in new
     assert "compiled []" in (here := await plan_on(lab))
