@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter
 
 from rescheduler.cli.options import Config, Context, Kubeconfig, TrafficFile
-from rescheduler.cli.plan import MoreSnapshots, Output, Snapshots, dumps
+from rescheduler.cli.plan import MoreSnapshots, Output, OutputFlag, Snapshots, dumps
 
 
 def explain(
@@ -19,9 +19,7 @@ def explain(
     snapshot: Snapshots = None,
     config: Config = None,
     traffic: TrafficFile = None,
-    output: Annotated[
-        Output, Option("--output", "-o", help="What goes to standard output.")
-    ] = Output.table,
+    output: OutputFlag = Output.table,
 ) -> None:
     """Show why a pod moved, why it moves next, or why it stays. It changes nothing."""
     import msgspec

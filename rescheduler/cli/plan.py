@@ -24,6 +24,9 @@ class Output(StrEnum):
     json = "json"
 
 
+OutputFlag = Annotated[Output, Option("--output", "-o", help="What goes to standard output.")]
+
+
 def dumps(first: list[Path] | None, more: list[Path] | None) -> list[Path]:
     if more and not first:
         raise BadParameter(f"put --snapshot before {more[0]}")
@@ -43,9 +46,7 @@ def plan(
     max_moves: Annotated[
         int | None, Option(metavar="N", min=0, help="The best use of N moves.")
     ] = None,
-    output: Annotated[
-        Output, Option("--output", "-o", help="What goes to standard output.")
-    ] = Output.table,
+    output: OutputFlag = Output.table,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write the plan as one web page.")
     ] = None,

@@ -10,7 +10,6 @@ from rescheduler.kube.installed import NAMESPACE
 from rescheduler.kube.permissions import Account, Right, lacking, own_user, served
 
 _APPLY = "Run `kubectl apply -k k8s`, or install or upgrade the chart."
-_SERVICE_ACCOUNT = Kind("ServiceAccount", "v1", "serviceaccounts")
 _REGISTRATION = kinds.WEBHOOK_REGISTRATION.path(name=NAME)
 # The webhook never sees kube-system, and this is the other namespace that every cluster has.
 _PROBED = "default"
@@ -69,7 +68,7 @@ def service_rights() -> dict[Right, str]:
 async def permissions(api: Api) -> Finding:
     account: Account | None = Account(NAMESPACE, NAME)
     who, rights = f"ServiceAccount {NAMESPACE}/{NAME}", service_rights()
-    if await _peek(api, _SERVICE_ACCOUNT.path(NAMESPACE, NAME)) is None:
+    if await _peek(api, kinds.SERVICE_ACCOUNT.path(NAMESPACE, NAME)) is None:
         if "url" not in _client_config(await _peek(api, _REGISTRATION)):
             return Finding("failed", f"{who} does not exist.", _APPLY)
         account, who = None, "The service runs outside the cluster, and your own account"

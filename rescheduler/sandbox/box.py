@@ -12,11 +12,11 @@ from typing import Any, Self
 import msgspec
 import yaml
 
-from rescheduler.cluster.kinds import POD
+from rescheduler.cluster.kinds import POD, SERVICE_ACCOUNT
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api, ApiError, Json, connect
 from rescheduler.kube.watch import list_pages
-from rescheduler.sandbox.control_plane import SERVICE_ACCOUNT, ControlPlane
+from rescheduler.sandbox.control_plane import ControlPlane
 from rescheduler.sandbox.discovery import Discovery
 from rescheduler.sandbox.kubelet import Kubelet
 from rescheduler.sandbox.objects import flatten

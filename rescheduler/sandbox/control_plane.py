@@ -9,12 +9,10 @@ import aiohttp
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.kinds import SERVICE_ACCOUNT
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Json, connect
 from rescheduler.sandbox.processes import Processes, free_port
-
-SERVICE_ACCOUNT = Kind("ServiceAccount", "v1", "serviceaccounts")
 
 # No kubelet sends heartbeats, so nothing may taint nodes for their absence. The other two would
 # only add a write for every node and namespace.

@@ -9,10 +9,9 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from copy import deepcopy
 
-from rescheduler.cluster.kinds import NAMESPACE, POD
+from rescheduler.cluster.kinds import NAMESPACE, POD, SERVICE_ACCOUNT
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api, ApiError, Json
-from rescheduler.sandbox.control_plane import SERVICE_ACCOUNT
 from rescheduler.sandbox.discovery import Discovery
 from rescheduler.sandbox.polling import until
 

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from rescheduler.cluster.kinds import EVENT, NAMESPACE, POD, Kind
+from rescheduler.cluster.kinds import EVENT, NAMESPACE, POD, SERVICE_ACCOUNT, Kind
 from rescheduler.kube.client import Api, ApiError, Json
 from rescheduler.kube.watch import list_pages
-from rescheduler.sandbox.control_plane import SERVICE_ACCOUNT
 from rescheduler.sandbox.polling import until
 
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")

@@ -6,12 +6,11 @@ import json
 
 import yaml
 
-from rescheduler.cluster.kinds import NAMESPACE, NODE, POD, WEBHOOK_REGISTRATION
+from rescheduler.cluster.kinds import NAMESPACE, NODE, POD, SERVICE_ACCOUNT, WEBHOOK_REGISTRATION
 from rescheduler.errors import UserError
 from rescheduler.kube.client import connect
 from rescheduler.sandbox import Prometheus, Sandbox, until
 from rescheduler.sandbox.box import shipped
-from rescheduler.sandbox.control_plane import SERVICE_ACCOUNT
 from rescheduler.sandbox.processes import Processes
 from rescheduler.sandbox.programs import locate
 from tests.lab import boot, images, network
