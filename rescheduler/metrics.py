@@ -2,6 +2,7 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterable, Mapping
+from typing import get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -12,10 +13,11 @@ from prometheus_client import (
 )
 
 from rescheduler.cluster.moves import Move
+from rescheduler.cluster.telemetry import TrafficState
 from rescheduler.placement.result import Plan
 
 OUTCOMES = ("Succeeded", "Missed", "Failed", "Cancelled", "Interrupted", "Expired")
-TRAFFIC_STATES = ("off", "fresh", "empty", "stale", "unknown")
+TRAFFIC_STATES = get_args(TrafficState)
 _LANDINGS_COUNTED = 100
 
 

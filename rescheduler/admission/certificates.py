@@ -20,7 +20,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from rescheduler.admission.registration import Registration
 from rescheduler.errors import UserError
-from rescheduler.kube.client import ApiError
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.shelf import Shelf
 
 log = logging.getLogger(__name__)

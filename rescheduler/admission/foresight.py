@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict, deque
 
-from rescheduler.admission.steering import Json
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
+from rescheduler.cluster.wire import Json
 from rescheduler.placement.newcomers import Choice
 
 

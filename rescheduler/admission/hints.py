@@ -3,12 +3,14 @@
 from collections.abc import Callable
 
 from rescheduler.admission.foresight import Foresight
-from rescheduler.admission.steering import Hint, Json
+from rescheduler.admission.steering import Hint
 from rescheduler.cluster import marks
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.store import Store
+from rescheduler.cluster.wire import Json
 from rescheduler.config.policy import Policy
-from rescheduler.placement.newcomers import Choice, in_scope, opted_in
+from rescheduler.placement.newcomers import Choice
+from rescheduler.placement.scope import InScope, opted_in
 
 
 class Hints:
@@ -56,7 +58,7 @@ class Hints:
         policy = self._policy()
         if owner.get("kind") == "DaemonSet" or not opted_in(self._store.view(), policy, namespace):
             return None
-        if not in_scope(policy.scope.pod_selector, (metadata.get("labels") or {}).items()):
+        if not InScope(policy.scope).pod(frozenset((metadata.get("labels") or {}).items())):
             return None
         # A pod that waits at another's gate may wait for long, and must not hold a node meanwhile.
         gate = policy.steering == "nominated" and self._led() and not spec.get("schedulingGates")

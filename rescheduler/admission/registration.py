@@ -4,8 +4,10 @@ import base64
 from urllib.parse import urlsplit
 
 from rescheduler.cluster import kinds, marks
+from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 
 NAME = "rescheduler"
 _PATH = kinds.WEBHOOK_REGISTRATION.path(name=NAME)

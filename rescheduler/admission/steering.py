@@ -2,15 +2,11 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rescheduler.cluster import marks
-from rescheduler.cluster.selectors import name_is
-
-Json = dict[str, Any]
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+from rescheduler.cluster.selectors import PREFERRED, REQUIRED, name_is
+from rescheduler.cluster.wire import Json
 
 
 class Hint(NamedTuple):
@@ -27,22 +23,20 @@ def preferring(pod: Json, nodes: Sequence[tuple[str, int]]) -> Json:
     ours = [{"matchFields": [name_is(name)]} for name in earlier]
     affinity: Json = deepcopy(pod["spec"].get("affinity") or {})
     of_nodes = affinity.pop("nodeAffinity", None) or {}
-    terms = [
-        term for term in of_nodes.pop(_PREFERRED, None) or () if term["preference"] not in ours
-    ]
+    terms = [term for term in of_nodes.pop(PREFERRED, None) or () if term["preference"] not in ours]
     terms += [{"weight": w, "preference": {"matchFields": [name_is(name)]}} for name, w in nodes]
     if terms:
-        of_nodes[_PREFERRED] = terms
+        of_nodes[PREFERRED] = terms
     return affinity | ({"nodeAffinity": of_nodes} if of_nodes else {})
 
 
 def _require(affinity: Json, nodes: Sequence[str]) -> None:
     """Terms are ORed and a name takes one value, so each term is copied for each node."""
     of_nodes = affinity.setdefault("nodeAffinity", {})
-    own = (of_nodes.get(_REQUIRED) or {}).get("nodeSelectorTerms")
+    own = (of_nodes.get(REQUIRED) or {}).get("nodeSelectorTerms")
     # An empty term matches no node, and would begin to if we added a name to it.
     terms = [term for term in own if any(term.values())] if own else [{}]
-    of_nodes[_REQUIRED] = {
+    of_nodes[REQUIRED] = {
         "nodeSelectorTerms": [
             term | {"matchFields": [*(term.get("matchFields") or ()), name_is(name)]}
             for term in terms

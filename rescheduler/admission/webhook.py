@@ -9,8 +9,9 @@ from aiohttp import web
 from msgspec import Struct
 
 from rescheduler.admission.hints import Hints
-from rescheduler.admission.steering import Json, json_patch
+from rescheduler.admission.steering import json_patch
 from rescheduler.cluster import marks
+from rescheduler.cluster.wire import Json
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from rich.table import Table
 
 from rescheduler.cli.terminal import console, printable, table
+from rescheduler.cluster.telemetry import byte_rate
 from rescheduler.placement.explanation import (
     HIGHER_IS_BETTER,
     Appraisal,
     Explanation,
     RecordedMove,
 )
-from rescheduler.placement.totals import byte_rate
 
 _MODES = {
     "approve": "The mode is approve, so the Move will wait for `rescheduler approve`.",

@@ -17,7 +17,8 @@ from rescheduler.cluster.telemetry import Traffic
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError, connect
+from rescheduler.kube.client import Api, connect
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.installed import CONFIG_MAP, installed_policy
 from rescheduler.kube.mirror import read_once
 from rescheduler.kube.permissions import Sight, served, sight

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 
 from rescheduler.cli.terminal import console, printable, table
+from rescheduler.cluster.telemetry import byte_rate
 from rescheduler.placement.result import Plan, PlannedMove, Refused, Totals
-from rescheduler.placement.totals import byte_rate
 from rescheduler.report.refusals import grouped
 
 # On a terminal. A pipe or a file gets them all.

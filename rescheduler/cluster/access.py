@@ -81,7 +81,7 @@ class WireBinding(Object, frozen=True):
     subjects: tuple[_Reference, ...] | None = None
 
     def record(self) -> Binding:
-        here = self.metadata.namespace or "default"
+        here = self.metadata.home
         subjects = self.subjects or ()
         return Binding(
             f"{here}/{self.role.name}" if self.role.kind == "Role" else self.role.name,

@@ -1,6 +1,5 @@
 """Deployments, ReplicaSets and StatefulSets."""
 
-import sys
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -78,7 +77,7 @@ class _WireController(Object, frozen=True):
             changing = ""
         return Controller(
             kind=self.KIND,
-            namespace=sys.intern(metadata.namespace or "default"),
+            namespace=metadata.home,
             name=metadata.name,
             uid=metadata.uid,
             owner=metadata.controller,

@@ -58,3 +58,5 @@ WEBHOOK_REGISTRATION = Kind(
 POD_METRICS = Kind("PodMetrics", "metrics.k8s.io/v1beta1", "pods")
 MOVE = Kind("Move", "rescheduler.io/v1alpha1", "moves")
 TENANT = Kind("Tenant", "rescheduler.io/v1alpha1", "tenants", False)
+# Those that our CRDs define.
+OURS = (MOVE, TENANT)

@@ -63,7 +63,7 @@ class WireDisruptionBudget(Object, frozen=True):
         )
         allowed = status.disruptions_allowed if current else 0
         return DisruptionBudget(
-            self.metadata.namespace or "default",
+            self.metadata.home,
             self.metadata.name,
             Selector.of(self.spec.selector),
             allowed,
@@ -117,7 +117,7 @@ class WireQuota(Object, frozen=True):
     def record(self) -> Quota:
         selected = self.spec.scope_selector.match_expressions
         return Quota(
-            self.metadata.namespace or "default",
+            self.metadata.home,
             self.metadata.name,
             frozen(amounts(self.spec.hard)),
             frozen(amounts(self.status.used)),
@@ -152,4 +152,4 @@ class WireLimitRange(Object, frozen=True):
             if each.type == "Container":
                 limits |= amounts(each.default)
                 requests |= amounts(each.default) | amounts(each.default_request)
-        return LimitRange(self.metadata.namespace or "default", frozen(requests), frozen(limits))
+        return LimitRange(self.metadata.home, frozen(requests), frozen(limits))

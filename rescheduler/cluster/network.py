@@ -1,6 +1,5 @@
 """Services and NetworkPolicies."""
 
-import sys
 from typing import Any, Literal
 
 from rescheduler.cluster.selectors import EVERYTHING, NOTHING, LabelSelector, Selector
@@ -41,7 +40,7 @@ class WireService(Object, frozen=True):
         spec = self.spec
         headless = spec.clusterIP == "None"
         return Service(
-            sys.intern(self.metadata.namespace or "default"),
+            self.metadata.home,
             self.metadata.name,
             Selector(label_set(spec.selector)) if spec.selector else NOTHING,
             "plain" if headless else _ROUTING.get(spec.traffic_distribution, "plain"),
@@ -97,7 +96,7 @@ class WireNetworkPolicy(Object, frozen=True):
         spec = self.spec
         types = spec.policy_types or ("Ingress", *(("Egress",) if spec.egress else ()))
         return NetworkPolicy(
-            self.metadata.namespace or "default",
+            self.metadata.home,
             self.metadata.name,
             Selector.of(spec.pod_selector),
             _peers(spec.ingress) if "Ingress" in types else None,

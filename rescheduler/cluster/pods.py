@@ -90,12 +90,8 @@ class WirePod(Object, frozen=True):
     status: _Status = _Status()
 
     def record(self) -> Pod:
-        metadata, wire, status, owner = (
-            self.metadata,
-            self.spec,
-            self.status,
-            self.metadata.controller,
-        )
+        metadata, wire, status = self.metadata, self.spec, self.status
+        owner = metadata.controller
         daemon = owner and owner.kind == "DaemonSet" and wire.node_name
         if daemon and not wire.topology_spread_constraints:
             # Each names its own node, and would be a shape by itself for nothing.
@@ -103,7 +99,7 @@ class WirePod(Object, frozen=True):
         spec = pod_spec(wire, metadata, stored=bool(metadata.creation_timestamp))
         ready = (c for c in status.conditions or () if c.type == "Ready" and c.status == "True")
         return Pod(
-            namespace=sys.intern(metadata.namespace or "default"),
+            namespace=metadata.home,
             name=metadata.name,
             uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
             labels=metadata.label_set,

@@ -11,6 +11,8 @@ from rescheduler.cluster import marks
 from rescheduler.cluster.quantity import Quantity, amounts, frozen
 from rescheduler.cluster.resources import Container, Resources
 from rescheduler.cluster.selectors import (
+    PREFERRED,
+    REQUIRED,
     LabelSelector,
     NodeSelector,
     NodeTerm,
@@ -120,18 +122,14 @@ class _WeightedTerm(Wire, frozen=True):
     pod_affinity_term: _Term
 
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-
-
 class _PodAffinity(Wire, frozen=True):
-    required: tuple[_Term, ...] | None = field(default=None, name=_REQUIRED)
-    preferred: tuple[_WeightedTerm, ...] | None = field(default=None, name=_PREFERRED)
+    required: tuple[_Term, ...] | None = field(default=None, name=REQUIRED)
+    preferred: tuple[_WeightedTerm, ...] | None = field(default=None, name=PREFERRED)
 
 
 class _NodeAffinity(Wire, frozen=True):
-    required: NodeSelector | None = field(default=None, name=_REQUIRED)
-    preferred: tuple[PreferredNodes, ...] | None = field(default=None, name=_PREFERRED)
+    required: NodeSelector | None = field(default=None, name=REQUIRED)
+    preferred: tuple[PreferredNodes, ...] | None = field(default=None, name=PREFERRED)
 
 
 class _Affinity(Wire, frozen=True):

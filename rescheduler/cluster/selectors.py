@@ -7,6 +7,10 @@ from typing import Self
 from rescheduler.cluster.sharing import shared, shared_set
 from rescheduler.cluster.wire import Labels, Record, Wire
 
+# The two parts of each kind of affinity.
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 

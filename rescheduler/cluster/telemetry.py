@@ -5,13 +5,16 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+EndKind = Literal["", "pod", "workload", "service"]
+TrafficState = Literal["off", "fresh", "empty", "stale", "unknown"]
+
 
 class End(NamedTuple):
     """One end of a flow, as its source names it. An empty kind means "a pod or a workload"."""
 
     namespace: str
     name: str
-    kind: Literal["", "pod", "workload", "service"] = ""
+    kind: EndKind = ""
 
 
 class Flow(NamedTuple):
@@ -28,7 +31,7 @@ class Traffic(Struct, frozen=True):
     ones. `unknown`: it fails and has never answered.
     """
 
-    state: Literal["off", "fresh", "empty", "stale", "unknown"] = "off"
+    state: TrafficState = "off"
     flows: tuple[Flow, ...] = ()
     # True where `source` opened the connection and a rate covers both directions. False where a
     # flow is one direction of packets, so that a reply shows the server as its source.
@@ -46,3 +49,10 @@ class Use(NamedTuple):
 
 # By (namespace, pod name). Pods that are gone may appear: their use belongs to their workload.
 Usage = Mapping[tuple[str, str], Use]
+
+
+def byte_rate(value: float) -> str:
+    for unit, size in (("GB/s", 1e9), ("MB/s", 1e6), ("kB/s", 1e3)):
+        if abs(value) >= size:
+            return f"{value / size:.1f} {unit}"
+    return f"{value:.0f} B/s"

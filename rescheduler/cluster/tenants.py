@@ -7,6 +7,9 @@ from msgspec import Meta
 from rescheduler.cluster.selectors import NOTHING, LabelSelector, Selector
 from rescheduler.cluster.wire import Object, Record, Wire
 
+# From the least cautious to the most.
+Mode = Literal["auto", "approve", "observe"]
+
 
 class TenantBudget(Wire, frozen=True):
     concurrent: int | None = None
@@ -21,7 +24,7 @@ class TenantSpec(Wire, frozen=True):
     weights: dict[str, Annotated[float, Meta(ge=0)]] | None = None
     budget: TenantBudget = TenantBudget()
     node_pool: LabelSelector | None = None
-    mode: Literal["auto", "approve", "observe"] = "auto"
+    mode: Mode = "auto"
     steer_new_pods: bool = False
 
 

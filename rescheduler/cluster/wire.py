@@ -1,13 +1,16 @@
 """What every API object's JSON has in common. Fields that no struct names are never decoded."""
 
+import sys
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
 from msgspec import Struct
 
 from rescheduler.cluster import marks
 from rescheduler.cluster.sharing import shared, shared_set
 
+Json = dict[str, Any]
 Labels = frozenset[tuple[str, str]]
 
 
@@ -38,6 +41,11 @@ class Metadata(Wire, frozen=True):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     owner_references: tuple[Owner, ...] | None = None
+
+    @property
+    def home(self) -> str:
+        """Its namespace. A manifest may leave that out."""
+        return sys.intern(self.namespace or "default")
 
     @property
     def controller(self) -> Owner | None:
@@ -76,3 +84,8 @@ def seconds(timestamp: str | None) -> float:
 
 def label(labels: Labels, key: str) -> str | None:
     return next((value for name, value in labels if name == key), None)
+
+
+def at_or_after(version: str, other: str) -> bool:
+    """Of two resource versions, which are decimal numbers of any length."""
+    return (len(version), version) >= (len(other), other)

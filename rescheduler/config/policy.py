@@ -8,6 +8,8 @@ from cronsim import CronSim, CronSimError
 from msgspec import Meta
 from msgspec.structs import astuple
 
+from rescheduler.cluster.moves import Steering
+from rescheduler.cluster.tenants import Mode
 from rescheduler.config.telemetry import Prometheus, TrafficPolicy
 from rescheduler.config.values import Count, Duration, Limit, Number, Section
 
@@ -124,10 +126,10 @@ class Search(Section, frozen=True):
 
 
 class Policy(Section, frozen=True):
-    mode: Literal["auto", "approve", "observe"] = "auto"
+    mode: Mode = "auto"
     interval: Duration = Duration(60)
     objective: Literal["spread", "pack"] = "spread"
-    steering: Literal["nominated", "required", "preferred"] = "nominated"
+    steering: Steering = "nominated"
     surge: bool = True
     min_pod_age: Duration = Duration(300)
     move_price: Annotated[float, Meta(ge=0.01, le=1e9)] = 1.0

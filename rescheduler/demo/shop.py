@@ -1,8 +1,8 @@
 """Three tenants on six nodes in three zones, placed as if the last nodes had only just joined."""
 
 from rescheduler.cluster import kinds, marks
+from rescheduler.cluster.wire import Json
 from rescheduler.sandbox import Series, objects
-from rescheduler.sandbox.objects import Json
 
 NODES = {f"{zone}{n}": f"zone-{zone}" for zone in "abc" for n in (1, 2)}
 

@@ -9,7 +9,8 @@ from rescheduler.config.policy import Policy
 from rescheduler.doctor import installation, measurements
 from rescheduler.doctor.finding import Finding
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.installed import CONFIG_MAP, NAMESPACE, installed_policy
 from rescheduler.kube.mirror import read_once
 from rescheduler.traffic.source import TrafficSource

@@ -4,8 +4,10 @@ from rescheduler.admission.registration import NAME, probe
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.snapshot import SOURCES
+from rescheduler.cluster.wire import Json
 from rescheduler.doctor.finding import Finding
-from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.installed import NAMESPACE
 from rescheduler.kube.permissions import Account, Right, lacking, own_user, served
 
@@ -31,8 +33,7 @@ def _client_config(registration: Json | None) -> Json:
 
 
 async def crds(api: Api) -> Finding:
-    wanted = (kinds.MOVE, kinds.TENANT)
-    if absent := [f"{kind.plural}.{kind.group}" for kind in wanted if not await served(api, kind)]:
+    if absent := [f"{k.plural}.{k.group}" for k in kinds.OURS if not await served(api, k)]:
         fact = f"The cluster does not serve {' or '.join(absent)}."
         return Finding("failed", fact, "Run `kubectl apply -f k8s/crds`.")
     return Finding("ok", f"Moves and Tenants are served as {kinds.MOVE.api_version}.")

@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.telemetry import End, Traffic
+from rescheduler.cluster.telemetry import End, Traffic, byte_rate
 from rescheduler.config.policy import Policy
 from rescheduler.doctor.finding import Finding
-from rescheduler.placement.explanation import unknown_ends
-from rescheduler.placement.totals import byte_rate
+from rescheduler.placement.census import Census
+from rescheduler.placement.graph import Graph
 from rescheduler.traffic.prometheus import QueryError, query
 
 # Some bytes always belong to Jobs that have ended, or to workloads that have been deleted.
@@ -42,7 +42,7 @@ def source(traffic: Traffic) -> Finding | None:
 
 
 def mapping(snapshot: Snapshot) -> Finding:
-    traffic, unknown = snapshot.traffic, unknown_ends(snapshot)
+    traffic, unknown = snapshot.traffic, set(Graph(Census(snapshot)).unknown)
     lost: dict[End, float] = defaultdict(float)
     for flow in traffic.flows:
         if end := next((each for each in (flow.source, flow.destination) if each in unknown), None):

@@ -5,17 +5,14 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
 
 import aiohttp
 import msgspec
 
+from rescheduler.cluster.wire import Json
 from rescheduler.kube.credentials import Credentials
 from rescheduler.kube.failures import ApiError, Unreachable
 
-__all__ = ["Api", "ApiError", "Json", "Unreachable", "connect"]
-
-Json = dict[str, Any]
 Param = str | int
 
 AGENT = "rescheduler"
@@ -103,11 +100,6 @@ class Api:
         media = "json-patch+json" if isinstance(body, list) else "merge-patch+json"
         params = {"dryRun": "All" if dry_run else ""}
         return await self.request("PATCH", path, body, media=media, params=params)
-
-    async def apply(self, path: str, body: Json) -> Json:
-        """Server-side apply, taking over any field that another writer holds."""
-        params = {"fieldManager": AGENT, "force": "true"}
-        return await self.request("PATCH", path, body, media="apply-patch+yaml", params=params)
 
     async def delete(self, path: str, *, uid: str | None = None, grace: int | None = None) -> Json:
         """Returns `{}` if it was gone already. Another object under that name is a 409."""

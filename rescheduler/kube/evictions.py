@@ -3,7 +3,8 @@
 from enum import Enum
 
 from rescheduler.cluster.kinds import POD
-from rescheduler.kube.client import Api, ApiError
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 
 
 class Eviction(Enum):

@@ -10,8 +10,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rescheduler.cluster.kinds import LEASE
+from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 
 log = logging.getLogger(__name__)
 

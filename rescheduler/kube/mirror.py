@@ -13,7 +13,8 @@ from rescheduler.cluster.limits import MOST, require_within_limit
 from rescheduler.cluster.snapshot import SOURCES, Snapshot, Source
 from rescheduler.cluster.store import Store
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import Watch, list_pages
 
 _POLL = 0.05
@@ -98,8 +99,7 @@ async def read_once(
                     table.put(item)
                 progress(kind, len(table.records))
         except ApiError as error:
-            ours = kind in (kinds.MOVE, kinds.TENANT)
-            if not _denied(error) or not (table.source.without or ours):
+            if not _denied(error) or not (table.source.without or kind in kinds.OURS):
                 raise
             if table.source.without:
                 unreadable.add(kind)

@@ -9,8 +9,10 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.access import user_name
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.snapshot import SOURCES
+from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 
 _AUTHORIZATION = "authorization.k8s.io/v1"
 _OWN_REVIEW = Kind("SelfSubjectAccessReview", _AUTHORIZATION, "selfsubjectaccessreviews", False)
@@ -98,8 +100,7 @@ class Sight(NamedTuple):
 
 async def sight(api: Api) -> Sight:
     """Raises one error that names all that is missing, if no plan can be made."""
-    ours = (kinds.MOVE, kinds.TENANT)
-    present = [s for s in SOURCES if s.kind not in ours or await served(api, s.kind)]
+    present = [s for s in SOURCES if s.kind not in kinds.OURS or await served(api, s.kind)]
     # The first alone, so that a server that is down is waited for only once.
     listable = [await _listable(api, present[0].kind)]
     listable += await asyncio.gather(*(_listable(api, source.kind) for source in present[1:]))
@@ -108,7 +109,7 @@ async def sight(api: Api) -> Sight:
     if not denied:
         return Sight(readable, frozenset(), [])
     remedy = await _grant(api, [source.kind for source in denied])
-    if needed := [s.kind.plural for s in denied if not s.without and s.kind not in ours]:
+    if needed := [s.kind.plural for s in denied if not s.without and s.kind not in kinds.OURS]:
         names = ", ".join(f"`{name}`" for name in needed)
         raise UserError(
             f"This account lacks `list` on {names} in the whole cluster, and no plan is safe "
@@ -117,7 +118,7 @@ async def sight(api: Api) -> Sight:
     warnings = [
         f"{source.kind.plural} cannot be read, so the plan assumes there are none"
         for source in denied
-        if source.kind in ours
+        if source.kind in kinds.OURS
     ]
     return Sight(readable, frozenset(s.kind for s in denied if s.without), [*warnings, remedy])
 

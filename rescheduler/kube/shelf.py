@@ -1,7 +1,8 @@
 """A named object of our own, such as a Secret, that replicas read and update in turn."""
 
 from rescheduler.cluster.kinds import Kind
-from rescheduler.kube.client import Api, Json
+from rescheduler.cluster.wire import Json
+from rescheduler.kube.client import Api
 
 
 class Shelf:

@@ -12,8 +12,10 @@ import msgspec
 from msgspec import Raw, Struct
 
 from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.wire import at_or_after
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError, Unreachable
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError, Unreachable
 
 log = logging.getLogger(__name__)
 
@@ -180,8 +182,7 @@ class Watch:
         api = self._api.urgent(self._silence)
         head = await api.get(self._path, limit=1, **self._selectors)
         present = head["metadata"]["resourceVersion"]
-        # Versions are decimal numbers of any length.
-        while (len(self._version), self._version) < (len(present), present):
+        while not at_or_after(self._version, present):
             before = self._version
             if await self._watch(seconds=1) and self._version == before:
                 return

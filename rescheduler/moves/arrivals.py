@@ -10,7 +10,8 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.errors import UserError
 from rescheduler.moves import edits
 from rescheduler.moves.mover import Tools
-from rescheduler.placement.newcomers import Choice, opted_in, place_new
+from rescheduler.placement.newcomers import Choice, place_new
+from rescheduler.placement.scope import opted_in
 from rescheduler.threads import in_background
 
 log = logging.getLogger(__name__)

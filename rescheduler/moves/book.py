@@ -18,7 +18,9 @@ from rescheduler.cluster.moves import (
     Steering,
     timestamp,
 )
-from rescheduler.kube.client import Api, Json
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.wire import Json, at_or_after
+from rescheduler.kube.client import Api
 from rescheduler.kube.events import record
 from rescheduler.kube.mirror import Mirror
 from rescheduler.placement.history import History
@@ -84,10 +86,9 @@ class Book:
         # Budgets are counted from the store, so it must show this before anything else is decided.
         version = written.metadata.resource_version
 
-        def seen(view: Any) -> bool:
+        def seen(view: Snapshot) -> bool:
             stored = view.moves.get(move.key)
-            mine = stored.metadata.resource_version if stored else ""
-            return (len(mine), mine) >= (len(version), version)
+            return stored is not None and at_or_after(stored.metadata.resource_version, version)
 
         await self._mirror.catch_up(seen, timeout=2)
         return written

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from rescheduler.admission.steering import preferring
 from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.pods import Pod
-from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.cluster.wire import Json
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 from rescheduler.moves.lookups import live_pod
 
 _TRIES = 5

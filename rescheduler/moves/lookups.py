@@ -4,7 +4,8 @@ import msgspec
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.pods import Pod, WirePod
-from rescheduler.kube.client import Api, ApiError
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages
 
 

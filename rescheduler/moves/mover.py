@@ -11,8 +11,9 @@ from rescheduler.cluster.moves import MISSES, Move
 from rescheduler.cluster.pods import Pod
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError
+from rescheduler.kube.client import Api
 from rescheduler.kube.evictions import Eviction, evict
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.mirror import Mirror
 from rescheduler.moves import edits, upsets
 from rescheduler.moves.book import Book

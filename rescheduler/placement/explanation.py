@@ -15,14 +15,11 @@ from msgspec.structs import replace
 from rescheduler.cluster.moves import Method, Move, MoveTraffic
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.telemetry import End
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
 from rescheduler.placement import reasons
 from rescheduler.placement.board import Board
-from rescheduler.placement.census import Census
 from rescheduler.placement.criteria import CRITERIA
-from rescheduler.placement.graph import Graph
 from rescheduler.placement.history import Agenda, History
 from rescheduler.placement.kernels.gains import BENEFIT
 from rescheduler.placement.memo import Memo
@@ -32,7 +29,6 @@ from rescheduler.placement.protections import Refusal
 from rescheduler.placement.result import Alternative, PlannedMove, Value
 
 HIGHER_IS_BETTER = {c.key for c, benefit in zip(CRITERIA, BENEFIT, strict=True) if benefit}
-_OTHERS = 2
 _EXAMPLES = 3
 
 
@@ -125,11 +121,6 @@ def explain(snapshot: Snapshot, policy: Policy, now: float, key: str) -> Explana
     return replace(told, code=code, reason=reason, appraisal=appraisal)
 
 
-def unknown_ends(snapshot: Snapshot) -> set[End]:
-    """The ends of flows that name no pod or workload, for which a plan leaves the flow out."""
-    return set(Graph(Census(snapshot)).unknown)
-
-
 def _appraise(board: Board, p: int) -> Appraisal:
     model, arrays, origin = board.model, board.arrays, board.model.node(p)
     gains = board.gains(p, scored=True)
@@ -140,7 +131,7 @@ def _appraise(board: Board, p: int) -> Appraisal:
     best = max(others, key=gains.__getitem__, default=None)
     first = [origin] if best is None else [origin, best]
     # Before the gain's terms, whose kernel writes over the scores.
-    alternatives = reasons.alternatives(board, gains, first, _OTHERS)
+    alternatives = reasons.alternatives(board, gains, first)
     weights = arrays.weights[model.shape_index(p)].tolist()
     return Appraisal(
         best=None if best is None else model.nodes[best],

@@ -9,7 +9,7 @@ from rescheduler.cluster.moves import MISSES, Move
 from rescheduler.config.policy import Breaker, Budgets
 
 HOUR = 3600.0
-_REMEMBERED_MOVES = 3
+REMEMBERED_MOVES = 3
 REMEMBERED_FOR = 6 * HOUR
 
 
@@ -85,4 +85,4 @@ class History:
         for move in self.verdicts:
             if move.phase == "Succeeded" and move.finished > now - REMEMBERED_FOR:
                 origins[move.workload].append(move.spec.origin)
-        return {workload: nodes[-_REMEMBERED_MOVES:] for workload, nodes in origins.items()}
+        return {workload: nodes[-REMEMBERED_MOVES:] for workload, nodes in origins.items()}

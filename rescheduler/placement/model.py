@@ -9,7 +9,7 @@ from rescheduler.config.policy import Policy
 from rescheduler.placement.census import Census
 from rescheduler.placement.criteria import Ledger
 from rescheduler.placement.graph import Graph
-from rescheduler.placement.history import History
+from rescheduler.placement.history import REMEMBERED_MOVES, History
 from rescheduler.placement.kernels import arrays as a
 from rescheduler.placement.kernels.arrays import NOWHERE, Array, Arrays
 from rescheduler.placement.kernels.state import count_all
@@ -189,7 +189,7 @@ class Model:
         return tenants
 
     def _left(self) -> Array:
-        left = np.full((len(self.census.shapes), 3), NOWHERE, np.int32)
+        left = np.full((len(self.census.shapes), REMEMBERED_MOVES), NOWHERE, np.int32)
         for key, names in self.history.left(self.now).items():
             if workload := self.census.workload(key):
                 nodes = [self.census.nodes.index.get(name, NOWHERE) for name in names]

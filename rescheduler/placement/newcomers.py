@@ -1,6 +1,6 @@
 """The best nodes for pods that have none yet."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from itertools import cycle, islice
 
 import msgspec
@@ -16,9 +16,8 @@ from rescheduler.placement.kernels.arrays import NODE_LEVEL, NOWHERE, SCORE, ZON
 from rescheduler.placement.kernels.state import place
 from rescheduler.placement.memo import Memo
 from rescheduler.placement.model import Model
-from rescheduler.placement.protections import selector_of
+from rescheduler.placement.scope import opted_in
 from rescheduler.placement.seating import expected_pod
-from rescheduler.placement.tenancy import claimants
 from rescheduler.placement.workloads import Workload
 
 # Nodes with their weights from 1 to 100, the best first.
@@ -33,27 +32,6 @@ _FEWEST_FORESEEN, _MOST_FORESEEN = 8, 32
 # Stands in for the workloads that a namespace does not have yet. No real one can have its name.
 _STRANGER = "+new"
 _STRANGERS_REQUESTS = {"cpu": "100m", "memory": "128Mi"}
-
-
-def in_scope(selector: ScopeSelector, labels: Iterable[tuple[str, str]]) -> bool:
-    return selector_of(selector).matches(frozenset(labels))
-
-
-def opted_in(snapshot: Snapshot, policy: Policy, name: str) -> bool:
-    namespace, scope = snapshot.namespaces.get(name), policy.scope
-    if namespace is None or policy.mode == "observe" or name in scope.exclude_namespaces:
-        return False
-    tenants = snapshot.tenants.values()
-    if not namespace.steer_new_pods and not any(each.spec.steer_new_pods for each in tenants):
-        return False
-    if scope.namespaces and name not in scope.namespaces:
-        return False
-    if not in_scope(scope.namespace_selector, namespace.labels):
-        return False
-    claims = claimants(tenants, name, namespace.labels)
-    if len(claims) > 1 or any(tenant.spec.mode == "observe" for tenant in claims):
-        return False
-    return namespace.steer_new_pods or any(tenant.spec.steer_new_pods for tenant in claims)
 
 
 def _apart(board: Board, workload: Workload) -> Array:

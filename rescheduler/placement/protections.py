@@ -8,14 +8,14 @@ from typing import NamedTuple
 from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.moves import Method
 from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.selectors import Requirement, Selector
 from rescheduler.cluster.wire import label
-from rescheduler.config.policy import Policy, ScopeSelector
+from rescheduler.config.policy import Policy
 from rescheduler.placement.census import Census
 from rescheduler.placement.graph import Graph
 from rescheduler.placement.kernels.arrays import NOWHERE
 from rescheduler.placement.memo import Memo
 from rescheduler.placement.quotas import Quotas
+from rescheduler.placement.scope import InScope
 from rescheduler.placement.shapes import Shape
 from rescheduler.placement.tenancy import Tenancy
 from rescheduler.placement.volumes import Mounted
@@ -44,11 +44,6 @@ class _Verdict(NamedTuple):
 _YOUNG = Refusal("young", "it is younger than minPodAge")
 
 
-def selector_of(wire: ScopeSelector) -> Selector:
-    expressions = (Requirement(e.key, e.operator, e.values) for e in wire.match_expressions)
-    return Selector(frozenset((wire.match_labels or {}).items())).narrowed(expressions)
-
-
 def _min_ready(workload: Workload) -> int:
     return workload.controller.min_ready if workload.controller else 0
 
@@ -67,8 +62,7 @@ class Protections:
         self.census, self.tenancy, self.graph = census, tenancy, graph
         self.mounts, self.policy, self.now = mounts, policy, now
         snapshot = census.snapshot
-        self._namespaces = selector_of(policy.scope.namespace_selector)
-        self._pods = selector_of(policy.scope.pod_selector)
+        self._scope = InScope(policy.scope)
         self.budgets = census.index.selecting(snapshot.budgets)
         self.quotas = Quotas(snapshot.quotas)
         self._hash_selectors = {
@@ -234,13 +228,8 @@ class Protections:
         return ""
 
     def in_scope(self, shape: Shape) -> bool:
-        scope = self.policy.scope
-        return (
-            shape.namespace not in scope.exclude_namespaces
-            and (not scope.namespaces or shape.namespace in scope.namespaces)
-            and self._namespaces.matches(self.census.namespace(shape.namespace).labels)
-            and self._pods.matches(shape.labels)
-        )
+        namespace = self.census.namespace(shape.namespace)
+        return self._scope.namespace(namespace) and self._scope.pod(shape.labels)
 
 
 _Table = tuple[tuple[str, Callable[[Protections, int, Shape], str]], ...]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rescheduler.cluster.moves import OwnerName
+from rescheduler.cluster.telemetry import byte_rate
 from rescheduler.placement.board import Board, Step
 from rescheduler.placement.criteria import CRITERIA, TERMS
 from rescheduler.placement.kernels import arrays as a
@@ -11,7 +12,7 @@ from rescheduler.placement.kernels.moves import terms
 from rescheduler.placement.model import Model
 from rescheduler.placement.protections import Refusal
 from rescheduler.placement.result import Alternative, PlannedMove
-from rescheduler.placement.totals import byte_rate, cross_node_bytes
+from rescheduler.placement.totals import cross_node_bytes
 
 _VETOES = (
     (a.CLOSED, "node-closed", "takes no pods"),
@@ -41,7 +42,6 @@ _GAINS = {
     "isolation": "improves its tenant's isolation",
     "repair": "mends a broken constraint or unstacks replicas",
 }
-_OTHER_ALTERNATIVES = 2
 
 
 def veto_reason(veto: int) -> Refusal:
@@ -54,7 +54,9 @@ def blocked(model: Model, node: int, veto: int) -> Refusal:
     return Refusal(code, f"the better node {model.nodes[node]} {text}")
 
 
-def alternatives(board: Board, gains: Array, first: list[int], others: int) -> list[Alternative]:
+def alternatives(
+    board: Board, gains: Array, first: list[int], others: int = 2
+) -> list[Alternative]:
     """After a scored appraisal: these nodes, and then the best-scored others."""
     arrays = board.arrays
     rest = np.flatnonzero(arrays.veto == 0)
@@ -87,7 +89,7 @@ def play(board: Board, step: Step, group: int, grouped: bool) -> PlannedMove:
     pod, shape = model.census.pod(p), model.shape(p)
     assert pod.owner is not None
     gains = board.gains(p, step.target, scored=True)
-    matrix = alternatives(board, gains, [step.origin, step.target], _OTHER_ALTERNATIVES)
+    matrix = alternatives(board, gains, [step.origin, step.target])
     parts = gain_by_term(board, p, step.target)
     crossing = cross_node_bytes(model, shape.workload)
     board.redo([step])

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import get_args
 
 import msgspec
 import numpy as np
 
 from rescheduler.cluster.selectors import Selector
-from rescheduler.cluster.tenants import Tenant, TenantSpec
+from rescheduler.cluster.tenants import Mode, Tenant, TenantSpec
 from rescheduler.cluster.wire import Labels
 from rescheduler.config.policy import Policy
 from rescheduler.placement.census import Census
 from rescheduler.placement.kernels.arrays import Array
 
 PLATFORM = 0
-_CAUTION = ("auto", "approve", "observe")
 
 
 @dataclass(slots=True, eq=False)
@@ -80,7 +80,7 @@ class Tenancy:
     def _add(self, name: str, spec: TenantSpec, declared: bool) -> int:
         own = spec.weights or {}
         weights = np.array([own.get(key, value) for key, value in self._weights.items()])
-        mode = max(self._policy.mode, spec.mode, key=_CAUTION.index)
+        mode = max(self._policy.mode, spec.mode, key=get_args(Mode).index)
         party = Party(name, spec, declared, weights, mode)
         if not weights.any():
             party.problems.append(("NoWeights", "all its weights are 0; the cluster's are used"))

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from rescheduler.cluster.telemetry import byte_rate
 from rescheduler.placement.criteria import CRITERIA
 from rescheduler.placement.kernels import arrays as a
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
@@ -14,13 +15,6 @@ from rescheduler.placement.workloads import Workload
 
 _SECONDS_A_MONTH = 730 * 3600
 _MOST_ADVICE, _SERVICES_WEIGHED = 10, 200
-
-
-def byte_rate(value: float) -> str:
-    for unit, size in (("GB/s", 1e9), ("MB/s", 1e6), ("kB/s", 1e3)):
-        if abs(value) >= size:
-            return f"{value / size:.1f} {unit}"
-    return f"{value:.0f} B/s"
 
 
 def edge_shares(model: Model, edges: Array | slice = slice(None)) -> Array:

@@ -2,16 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import msgspec
 
 from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.wire import Json
 from rescheduler.placement.crossings import Crossings, crossings, zone_names
 from rescheduler.placement.result import NodeLoad, Plan, PlannedMove, Totals
 from rescheduler.report.refusals import grouped
-
-Json = dict[str, Any]
 
 # Every node and move is on the page. These two lists could be far longer, and end in trifles.
 MOST_PAIRS = 5000

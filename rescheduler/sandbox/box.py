@@ -13,8 +13,10 @@ import msgspec
 import yaml
 
 from rescheduler.cluster.kinds import POD, SERVICE_ACCOUNT
+from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError, Json, connect
+from rescheduler.kube.client import Api, connect
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages
 from rescheduler.sandbox.control_plane import ControlPlane
 from rescheduler.sandbox.discovery import Discovery

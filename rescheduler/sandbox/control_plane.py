@@ -10,8 +10,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from rescheduler.cluster.kinds import SERVICE_ACCOUNT
+from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Json, connect
+from rescheduler.kube.client import connect
 from rescheduler.sandbox.processes import Processes, free_port
 
 # No kubelet sends heartbeats, so nothing may taint nodes for their absence. The other two would

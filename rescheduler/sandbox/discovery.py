@@ -3,8 +3,9 @@
 import asyncio
 
 from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, Json
+from rescheduler.kube.client import Api
 
 
 class Discovery:

@@ -11,8 +11,10 @@ from datetime import UTC, datetime
 import msgspec
 
 from rescheduler.cluster.kinds import POD
+from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import Watch
 from rescheduler.sandbox.objects import running_status
 

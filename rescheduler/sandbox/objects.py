@@ -15,8 +15,8 @@ from typing import Any
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.wire import Json
 
-Json = dict[str, Any]
 Labels = Mapping[str, str] | None
 Quantity = str | float
 

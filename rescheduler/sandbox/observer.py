@@ -7,7 +7,8 @@ from typing import Self
 import msgspec
 
 from rescheduler.cluster.kinds import POD
-from rescheduler.kube.client import Api, Json
+from rescheduler.cluster.wire import Json
+from rescheduler.kube.client import Api
 from rescheduler.kube.watch import Watch
 from rescheduler.sandbox.polling import until
 

@@ -10,8 +10,10 @@ from collections.abc import Awaitable, Callable
 from copy import deepcopy
 
 from rescheduler.cluster.kinds import NAMESPACE, POD, SERVICE_ACCOUNT
+from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 from rescheduler.sandbox.discovery import Discovery
 from rescheduler.sandbox.polling import until
 

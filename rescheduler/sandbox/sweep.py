@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from rescheduler.cluster.kinds import EVENT, NAMESPACE, POD, SERVICE_ACCOUNT, Kind
-from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.cluster.wire import Json
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages
 from rescheduler.sandbox.polling import until
 

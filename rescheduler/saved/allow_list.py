@@ -6,8 +6,8 @@ from typing import Any
 from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.podspec import MIGRATED_DRIVERS
+from rescheduler.cluster.wire import Json
 
-Json = dict[str, Any]
 # None keeps a value whole, and a function returns what to keep of it. A table names the fields to
 # keep of an object, or of each object in a list.
 Rule = dict[str, "Rule"] | Callable[[Any], Any] | None

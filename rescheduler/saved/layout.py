@@ -16,12 +16,13 @@ from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.moves import timestamp
 from rescheduler.cluster.snapshot import SOURCES
 from rescheduler.cluster.telemetry import End, Flow, Traffic, Usage, Use
+from rescheduler.cluster.wire import Json
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
 from rescheduler.config.values import Duration, Limit
 from rescheduler.dumps import read_dump
 from rescheduler.errors import UserError
-from rescheduler.saved.allow_list import Json, allowed
+from rescheduler.saved.allow_list import allowed
 from rescheduler.traffic.flows import MAX_RATE
 
 VERSION = 1

@@ -31,7 +31,8 @@ from rescheduler.moves.mover import Tools
 from rescheduler.moves.roster import Roster
 from rescheduler.moves.sweeper import Sweeper, release_all
 from rescheduler.placement.memo import Memo
-from rescheduler.placement.newcomers import foresee, opted_in
+from rescheduler.placement.newcomers import foresee
+from rescheduler.placement.scope import opted_in
 from rescheduler.placement.warmup import warm_up
 from rescheduler.service import endpoints, interpreter, stored_agenda
 from rescheduler.service.cycles import Cycles

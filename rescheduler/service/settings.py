@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Raw
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.wire import Json
 from rescheduler.config.parse import parse_policy, policy_from_data
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, Json
+from rescheduler.kube.client import Api
 from rescheduler.kube.events import record
 from rescheduler.kube.watch import Watch
 from rescheduler.metrics import Metrics

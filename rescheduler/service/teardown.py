@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 
 from rescheduler.cluster import kinds
-from rescheduler.kube.client import Api, ApiError
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 
 _DEPLOYMENT = kinds.DEPLOYMENT.path("kube-system", "rescheduler")
 # Beyond terminationGracePeriodSeconds. A pod on a node that is down would never end.

@@ -10,7 +10,9 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.moves import timestamp
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.tenants import Tenant
-from rescheduler.kube.client import Api, ApiError, Json
+from rescheduler.cluster.wire import Json
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 from rescheduler.placement.result import Plan, PlannedMove, TenantReport
 
 log = logging.getLogger(__name__)

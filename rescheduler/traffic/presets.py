@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from rescheduler.cluster.telemetry import End
+from rescheduler.cluster.telemetry import End, EndKind
 from rescheduler.config.telemetry import TrafficLabels
 from rescheduler.traffic.prometheus import span
 
-_Kind = Literal["", "pod", "workload", "service"]
-_KINDS: dict[str, _Kind] = {"": "", "pod": "pod", "service": "service"}
+_KINDS: dict[str, EndKind] = {"": "", "pod": "pod", "service": "service"}
 _WINDOW = re.compile(r"\$window\b|\$\{window\}")
 # One target under two scrape jobs, or as seen by both halves of an HA pair.
 _SCRAPES = ("job", "prometheus_replica")
@@ -24,7 +23,7 @@ class EndLabels(NamedTuple):
     owner_kind: str = ""
     pod: str = ""
     # What an owner is when no label says.
-    kind: _Kind = ""
+    kind: EndKind = ""
 
     def names(self) -> list[str]:
         return [name for name in (self.namespace, self.owner, self.owner_kind, self.pod) if name]

@@ -14,7 +14,8 @@ from rescheduler.cluster import kinds, quantity
 from rescheduler.cluster.telemetry import Usage, Use
 from rescheduler.config.telemetry import Prometheus
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api, ApiError
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages
 from rescheduler.traffic.prometheus import QueryError, Row, query, span
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from rescheduler.placement.totals import byte_rate
+from rescheduler.cluster.telemetry import byte_rate
 from rescheduler.sandbox.objects import node
 from tests.kit import reports
 

@@ -13,7 +13,7 @@ from rescheduler.admission.registration import probe
 from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.moves import Move
 from rescheduler.config.parse import CONFIG_MAP_KEY
-from rescheduler.kube.client import ApiError
+from rescheduler.kube.failures import ApiError
 from rescheduler.sandbox import Series, until
 from rescheduler.sandbox.observer import serving
 from rescheduler.sandbox.service import Service, configure

@@ -14,7 +14,8 @@ from rescheduler.agent.peers import TRUST_BYTES, TRUST_SECONDS, Peers
 from rescheduler.agent.residents import Residents
 from rescheduler.cluster import marks
 from rescheduler.cluster.kinds import POD
-from rescheduler.kube.client import ApiError, connect
+from rescheduler.kube.client import connect
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import Watch
 from rescheduler.sandbox import until
 from rescheduler.sandbox.box import shipped

@@ -12,7 +12,8 @@ from functools import partial
 import pytest
 
 from rescheduler.cluster import kinds
-from rescheduler.kube.client import ApiError, connect
+from rescheduler.kube.client import connect
+from rescheduler.kube.failures import ApiError
 from rescheduler.kube.permissions import own_user
 from rescheduler.sandbox import Series
 from rescheduler.sandbox.objects import deployment, node, service

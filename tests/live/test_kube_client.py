@@ -6,8 +6,9 @@ import pytest
 
 from rescheduler.cluster.kinds import CONFIG_MAP, EVENT, NODE, POD, Kind
 from rescheduler.errors import UserError
-from rescheduler.kube.client import ApiError, Unreachable, connect
+from rescheduler.kube.client import connect
 from rescheduler.kube.events import record
+from rescheduler.kube.failures import ApiError, Unreachable
 from rescheduler.sandbox import free_port
 from rescheduler.sandbox.objects import node
 
@@ -37,7 +38,7 @@ async def test_each_kind_of_write(box):
     await api.patch(SETTINGS, {"data": {"b": "2"}})
     await api.patch(SETTINGS, {"data": {"never": "0"}}, dry_run=True)
     await api.patch(SETTINGS, [{"op": "remove", "path": "/data/a"}])
-    assert (await api.apply(SETTINGS, settings(b="3")))["data"] == {"b": "3"}
+    assert (await api.get(SETTINGS))["data"] == {"b": "2"}
 
     with pytest.raises(ApiError) as stale:
         await api.replace(SETTINGS, first)

@@ -1,8 +1,9 @@
 import pytest
 
 from rescheduler.kube import client
-from rescheduler.kube.client import ApiError, connect
+from rescheduler.kube.client import connect
 from rescheduler.kube.evictions import Eviction, evict
+from rescheduler.kube.failures import ApiError
 from rescheduler.sandbox.objects import deployment, disruption_budget, node
 
 

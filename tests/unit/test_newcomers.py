@@ -6,7 +6,8 @@ import pytest
 from rescheduler.admission.foresight import Foresight
 from rescheduler.cluster import kinds
 from rescheduler.cluster.store import Store
-from rescheduler.placement.newcomers import foresee, opted_in, place_new
+from rescheduler.placement.newcomers import foresee, place_new
+from rescheduler.placement.scope import opted_in
 from rescheduler.sandbox.objects import deployment, namespace, node, stateful_set
 from tests.kit import cases as c
 from tests.kit.planning import MB, NOW, policy, snapshot

@@ -6,11 +6,9 @@ It calls no kernel of another file, so numba's own cache sees every change to it
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rescheduler.jit import inline, inner, kernel
-
-Array = NDArray[Any]
+from rescheduler.placement.kernels.arrays import Array
 
 POD = np.dtype(
     [
@@ -40,7 +38,6 @@ GROUP = np.dtype(
     ],
     align=True,
 )
-LINK = np.dtype([("peer", "i4"), ("routing", "i4"), ("rate", "f8"), ("serves", "?")], align=True)
 
 _FORBIDDEN = 1e4
 _LONGEST_CHAIN = 12
@@ -51,7 +48,7 @@ _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(144269504088
 class Problem(NamedTuple):
     pods: Array  # [Q] POD, sorted by group
     groups: Array  # [G] GROUP
-    links: Array  # LINK
+    links: Array  # arrays.LINK
     pulls: Array  # [any, 2] int32 (group, peer), each pair as often as it deserves a try
     allowed: Array  # [Q, N] bool
     need: Array  # [Q, R] int64

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rescheduler.placement.annealing.kernel import GROUP, LINK, POD, Problem, chain
+from rescheduler.placement.annealing.kernel import GROUP, POD, Problem, chain
 from rescheduler.placement.kernels import arrays as a
 from rescheduler.placement.kernels.arrays import NOWHERE, Array
 from rescheduler.placement.model import Model
@@ -104,9 +104,6 @@ def cut_down(model: Model, seed: int) -> tuple[Problem, Array, Array]:
     pods["load"], pods["exposure"] = arrays.carried[shape[rows], :, :2].transpose(1, 0, 2)
     groups["first_pod"] = np.searchsorted(pods["group"], np.arange(groups.size))
     groups["end_pod"] = np.searchsorted(pods["group"], np.arange(groups.size), "right")
-    links = np.zeros(arrays.links.size, LINK)
-    for name in ("peer", "routing", "rate", "serves"):
-        links[name] = arrays.links[name]
     for name in ("first_link", "end_link"):
         groups[name][: arrays.talkers.size] = arrays.talkers[name]
 
@@ -137,7 +134,7 @@ def cut_down(model: Model, seed: int) -> tuple[Problem, Array, Array]:
     problem = Problem(
         pods=pods,
         groups=groups,
-        links=links,
+        links=arrays.links,
         pulls=np.ascontiguousarray(_pulls(model, groups)),
         allowed=np.ascontiguousarray(_allowed(model, rows, nodes)),
         need=np.ascontiguousarray(need[:, asked]),
