@@ -7,23 +7,21 @@ real UDP flows run between the addresses of the sandbox's pods. Each flow grows 
 import argparse
 import asyncio
 import contextlib
-import re
-import resource
 import socket
 import subprocess
-import sys
 import time
 from collections import Counter
-from pathlib import Path
 
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
+from bench.measured import children_cpu, mebibytes
 from rescheduler.errors import UserError
 from rescheduler.sandbox import Sandbox, until
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import node, pod
 from rescheduler.sandbox.programs import locate
+from tests.kit.command import PROGRAM
 from tests.lab.namespaces import Namespace, require
 
 INTERVAL = 15
@@ -46,16 +44,9 @@ async def scrape():
 
 def baseline():
     """The CPU-seconds in which conntrack's own tool, written in C, prints the same table."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before = children_cpu()
     subprocess.run(["conntrack", "-L"], capture_output=True, check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
-def peak_mib(process):
-    return (
-        int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
-    )
+    return children_cpu() - before
 
 
 def udp(stack, address, port=0):
@@ -97,7 +88,7 @@ async def measure(size, rounds):
         box = await stack.enter_async_context(Sandbox())
         flows = await populate(box, stack, size)
         access = await box.kubeconfig_for("kube-system", "rescheduler-agent")
-        command = [sys.executable, "-m", "rescheduler", "agent", "--node=here"]
+        command = [*PROGRAM, "agent", "--node=here"]
         flags = [f"--kubeconfig={access}", f"--listen={LISTEN}", "--scrape-interval=0"]
         agent = stack.enter_context(subprocess.Popen([*command, *flags]))
         stack.callback(agent.terminate)
@@ -106,7 +97,7 @@ async def measure(size, rounds):
             return (await scrape())["agent_rounds_total"]
 
         await until(started, 120, "the agent's first round")
-        idle, first, began, theirs = peak_mib(agent), await scrape(), time.monotonic(), []
+        idle, first, began, theirs = mebibytes(agent, "VmHWM"), await scrape(), time.monotonic(), []
         # Each burst falls between two readings, and each scrape just after one.
         await asyncio.sleep(1)
         for number in range(1, rounds + 1):
@@ -115,7 +106,7 @@ async def measure(size, rounds):
             theirs.append(baseline())
             await asyncio.sleep(began + number * INTERVAL + 3 - time.monotonic())
             last = await scrape()
-        peak = peak_mib(agent)
+        peak = mebibytes(agent, "VmHWM")
 
     ours = last - first
     each = ours["process_cpu_seconds_total"] / ours["agent_rounds_total"]

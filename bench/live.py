@@ -3,6 +3,8 @@
 import asyncio
 import math
 
+from tests.kit.service import requests_counted
+
 
 async def rests(service, or_after=math.inf):
     """Until no move is planned or open for a while, or there are `or_after` Moves."""
@@ -16,3 +18,7 @@ async def rests(service, or_after=math.inf):
         elif cycles >= busy_at + 3 and (quiet := quiet + 1) > 8:
             return
         await asyncio.sleep(2)
+
+
+async def evictions(box):
+    return await requests_counted(box, subresource="eviction", code=201, dry_run="")

@@ -7,10 +7,10 @@ import argparse
 import json
 import math
 import random
-from collections import Counter
 from pathlib import Path
 
 from rescheduler.sandbox import objects
+from tests.kit.files import write_dump, write_traffic
 
 MILLICORES, MEBIBYTES, BYTES_PER_SECOND = 4e6, 16e6, 1e10
 
@@ -41,45 +41,12 @@ def load(path, shuffle_seed=None):
     return made, [(*pair, rate) for pair, rate in zip(ends, rates, strict=True)]
 
 
-def write(made, flows, folder):
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    dump, traffic = folder / "dump.json", folder / "traffic.csv"
-    dump.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": made}))
-    rows = (f"default/{client},default/{server},{rate:.1f}\n" for client, server, rate in flows)
-    traffic.write_text("source,destination,bytes_per_second\n" + "".join(rows))
-    return dump, traffic
-
-
-class LocalShare:
-    """The data set's own measure, worked out from the objects alone."""
-
-    def __init__(self, made, flows):
-        self.flows = flows
-        self.total = sum(rate for *_, rate in flows)
-        self.app, self.nodes = {}, {}
-        for pod in (each for each in made if each["kind"] == "Pod"):
-            app = pod["metadata"]["labels"]["app"]
-            self.app[f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"] = app
-            self.nodes.setdefault(app, Counter())[pod["spec"]["nodeName"]] += 1
-
-    def move(self, move):
-        nodes = self.nodes[self.app[move["pod"]]]
-        nodes[move["from"]] -= 1
-        nodes[move["to"]] += 1
-
-    def now(self):
-        local = 0.0
-        for client, server, rate in self.flows:
-            a, b = self.nodes[client], self.nodes[server]
-            of_a, of_b = a.total(), b.total()
-            local += rate * sum(min(a[n] / of_a, b[n] / of_b) for n in a.keys() & b.keys())
-        return local / self.total
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("m3", type=Path)
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
-    print(*write(*load(arguments.m3), arguments.folder), sep="\n")
+    made, flows = load(arguments.m3)
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    print(write_dump(arguments.folder / "dump.json", made))
+    print(write_traffic(arguments.folder / "traffic.csv", flows))

@@ -17,10 +17,11 @@ import yaml
 
 from bench import m3_data
 from bench.live import rests
-from bench.planning import TRAFFIC_FIRST, run_plan
+from bench.planning import TRAFFIC_FIRST, LocalShare, run_plan
 from rescheduler.sandbox import Sandbox
 from rescheduler.sandbox.observer import Observer
 from rescheduler.sandbox.service import Service, configure
+from tests.kit.files import write_traffic
 from tests.kit.service import quick
 
 MOVES = 350
@@ -35,7 +36,7 @@ async def main():
     async with Sandbox() as box:
         await box.install()
         await box.add(made)
-        traffic = m3_data.write([], flows, box.kubeconfig.parent)[1]
+        traffic = write_traffic(box.kubeconfig.parent / "traffic.csv", flows)
         profile = yaml.safe_load(TRAFFIC_FIRST.read_text())
         await configure(box, quick(**profile, budgets={"perHour": MOVES}))
         async with Observer(box.api) as observer:
@@ -45,7 +46,7 @@ async def main():
             async with Service(box, "--traffic", traffic) as service:
                 await rests(service)
                 outcomes = Counter(move.phase for move in await service.moves())
-        reached = m3_data.LocalShare([{"kind": "Pod", **p} for p in await box.pods()], flows).now()
+        reached = LocalShare([{"kind": "Pod", **p} for p in await box.pods()], flows).now()
     dark = sum(fewest == 0 for fewest in observer.fewest.values())
     print(f"reached:   {reached:.1%} with Moves {dict(outcomes)}; {dark} workloads went dark")
     sys.exit(0 if abs(reached - predicted) <= 0.02 and not dark else "A target was missed.")

@@ -1,7 +1,10 @@
 """The time and memory that a command takes."""
 
+import re
+import resource
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 # A child's peak memory starts at its parent's, so a small process stands between us and it.
@@ -29,3 +32,15 @@ def measured(command, cwd=None):
     if done.returncode:
         raise SystemExit(f"{command[0]} failed:\n{done.stderr[-2000:]}")
     return Cost(*map(float, done.stdout.split()))
+
+
+def children_cpu():
+    """The CPU-seconds of all commands that have ended so far."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def mebibytes(process, field):
+    """Of a running process: VmRSS is its memory now, and VmHWM its peak."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024

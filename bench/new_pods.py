@@ -6,7 +6,7 @@ import random
 import time
 from collections import Counter
 
-from bench.tenants import evictions
+from bench.live import evictions
 from rescheduler.cluster import kinds, marks
 from rescheduler.sandbox import Sandbox
 from rescheduler.sandbox.objects import deployment, node

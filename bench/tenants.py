@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from statistics import mean, stdev
 
+from bench.live import evictions
 from rescheduler.cluster import kinds, quantity
 from rescheduler.sandbox import Sandbox
 from rescheduler.sandbox.objects import deployment, namespace, node
@@ -100,13 +101,6 @@ def judge(pods):
         spare.setdefault(pod["metadata"]["namespace"], []).append(free)
     cpu, memory = (each.total() / len(WORKERS) / max(each.values()) for each in load.values())
     return cpu, memory, jain([mean(each) for each in spare.values()])
-
-
-async def evictions(box):
-    """As the API server counts them."""
-    marks = ("apiserver_request_total{", 'subresource="eviction"', 'code="201"', 'dry_run=""')
-    lines = (await box.api.get_raw("/metrics")).decode().splitlines()
-    return sum(float(line.split()[-1]) for line in lines if all(mark in line for mark in marks))
 
 
 async def planning(service):

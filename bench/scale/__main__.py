@@ -14,9 +14,10 @@ from pathlib import Path
 from bench.descheduler import deschedule
 from bench.scale import churn, offline, running
 from bench.scale.cluster import LargeCluster
-from bench.scale.fill import alive, fill, write_traffic
+from bench.scale.fill import alive, fill
 from rescheduler.placement.warmup import warm_up
 from rescheduler.sandbox import Sandbox
+from tests.kit.files import write_traffic
 
 _RENEWED_EVERY = 2.0
 ROWS = {
@@ -42,7 +43,7 @@ ROWS = {
 
 async def at_size(nodes, folder, descheduler):
     cluster, dump, traffic = LargeCluster(nodes), folder / "dump.json", folder / "traffic.csv"
-    write_traffic(cluster, traffic)
+    write_traffic(traffic, cluster.flows())
     found = {}
     async with Sandbox() as box:
         await box.install()
@@ -77,7 +78,7 @@ def limits(small, large):
 
 async def under_churn(nodes, folder, minutes):
     cluster, traffic = LargeCluster(nodes), folder / "traffic.csv"
-    write_traffic(cluster, traffic)
+    write_traffic(traffic, cluster.flows())
     async with Sandbox() as box:
         await box.install()
         await fill(box, cluster, folder / "dump.json")

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 
-from bench.scale.running import memory
+from bench.measured import mebibytes
 from rescheduler.cluster import kinds
 from rescheduler.sandbox.service import Service, configure
 
@@ -24,7 +24,8 @@ async def memory_over_time(box, cluster, traffic, minutes):
             template = {"metadata": {"labels": {"version": f"2.{len(readings)}.0"}}}
             change = {"spec": {"template": template, "revisionHistoryLimit": 0}}
             await box.api.patch(kinds.DEPLOYMENT.path(*rng.choice(cluster.workloads)), change)
-            readings.append((int(_PARTS * elapsed / 60 / minutes), memory(service)))
+            part = int(_PARTS * elapsed / 60 / minutes)
+            readings.append((part, mebibytes(service.process, "VmRSS")))
             await asyncio.sleep(_BETWEEN_ROLLOUTS)
         moves = await service.metric("moves_total", outcome="succeeded")
     parts = [[value for part, value in readings if part == i] for i in range(_PARTS)]

@@ -9,8 +9,10 @@ from collections import Counter
 from copy import deepcopy
 
 from bench.scale import full_objects
+from rescheduler.cluster import kinds
 from rescheduler.sandbox import objects as o
 from tests.kit import cases as c
+from tests.kit.phrases import PRIORITY_CLASS, manifest
 
 TENANTS = 50
 ZONES = 3
@@ -79,10 +81,10 @@ class LargeCluster:
         reader = c.role("secret-reader", c.READS_SECRETS)
         yield reader
         for value in (1000, 100_000):
-            yield c.thing("scheduling.k8s.io/v1", "PriorityClass", f"class-{value}", value=value)
+            yield manifest(PRIORITY_CLASS, f"class-{value}", value=value)
         for n, name in enumerate(self.namespaces):
             yield o.namespace(name, {"team": f"t{n % TENANTS}"})
-            yield from (c.thing("v1", "ServiceAccount", a, name) for a in ("default", "operator"))
+            yield from (manifest(kinds.SERVICE_ACCOUNT, a, name) for a in ("default", "operator"))
             if rng.random() < 0.6:
                 hard = {"requests.cpu": "5000", "requests.memory": "20Ti", "pods": "10000"}
                 yield c.quota(name, hard, dict.fromkeys(hard, "1"))

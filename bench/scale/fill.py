@@ -11,6 +11,7 @@ import msgspec
 
 from rescheduler.cluster import kinds
 from rescheduler.errors import UserError
+from rescheduler.sandbox import until
 from rescheduler.sandbox.discovery import Discovery
 
 # These are written to etcd, status and all. The API would need several calls for each.
@@ -24,6 +25,7 @@ _FOLDERS = {
 }
 _IN_A_TRANSACTION = 100
 _SAMPLED = 60
+PATIENCE = 900
 
 
 async def fill(box, cluster, dump):
@@ -60,15 +62,15 @@ async def fill(box, cluster, dump):
 
 async def served(box, pods):
     """Waits until the API server lists them all, and from its cache."""
-    while True:
-        try:
+
+    async def listed():
+        with contextlib.suppress(UserError):
             await box.api.get(kinds.POD.path("kube-public"), resourceVersion="0")
             first = await box.api.get(kinds.POD.path(), limit=1)
-            if 1 + first["metadata"].get("remainingItemCount", 0) >= pods:
-                return
-        except UserError:
-            pass
-        await asyncio.sleep(1)
+            return 1 + first["metadata"].get("remainingItemCount", 0) >= pods
+        return False
+
+    await until(listed, PATIENCE, f"the API server to list {pods} pods")
 
 
 @contextlib.asynccontextmanager
@@ -103,8 +105,3 @@ def _printed(objects, path):
             file.write(((b",\n" if count else b"\n") + text).replace(b"\n", b"\n        "))
             yield made
         file.write(b'\n    ],\n    "kind": "List",\n    "metadata": {}\n}\n')
-
-
-def write_traffic(cluster, path):
-    rows = (",".join(map(str, flow)) for flow in cluster.flows())
-    path.write_text("\n".join(["source,destination,bytes_per_second", *rows]) + "\n")

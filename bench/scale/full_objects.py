@@ -1,8 +1,8 @@
 """Fills out the builders' bare objects with what real ones carry and planning must read past."""
 
-from rescheduler.cluster.selectors import name_is
+from rescheduler.cluster.selectors import REQUIRED, name_is
 from rescheduler.sandbox import objects as o
-from tests.kit import cases as c
+from tests.kit.phrases import DAEMON_SET, manifest
 
 _TOLERATIONS = [
     {"key": f"node.kubernetes.io/{state}", "operator": "Exists", "effect": "NoExecute"}
@@ -61,12 +61,12 @@ def daemons(name, nodes):
     }
     template = {"metadata": {"labels": {"app": name}}, "spec": common}
     plan = {"selector": {"matchLabels": {"app": name}}, "updateStrategy": {"type": "OnDelete"}}
-    made = c.thing("apps/v1", "DaemonSet", name, "kube-system", spec=plan | {"template": template})
+    made = manifest(DAEMON_SET, name, "kube-system", spec=plan | {"template": template})
     made["metadata"]["uid"] = name
     yield made
     for n, where in enumerate(nodes):
         required = {"nodeSelectorTerms": [{"matchFields": [name_is(where)]}]}
-        spec = common | {"affinity": {"nodeAffinity": {c.REQUIRED: required}}}
+        spec = common | {"affinity": {"nodeAffinity": {REQUIRED: required}}}
         pod = o.pod(f"{name}-{n:05}", where, "kube-system", labels={"app": name}, spec=spec)
         pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
         yield stored(pod)

@@ -1,6 +1,5 @@
 """What is measured with no API server: `plan --snapshot`, and the replay of recorded events."""
 
-import sys
 import time
 
 from bench.measured import measured
@@ -12,13 +11,14 @@ from rescheduler.dumps import read_dump
 from rescheduler.kube.watch import Watch
 from rescheduler.moves.roster import Roster
 from rescheduler.service.pace import Pace
+from tests.kit.command import PROGRAM
 
 _IN_A_CHUNK = 10
 
 
 def plan(dump, traffic):
     """Seconds and peak MiB."""
-    command = [sys.executable, "-m", "rescheduler", "plan", "-o", "json"]
+    command = [*PROGRAM, "plan", "-o", "json"]
     cost = measured([*command, "--snapshot", dump, "--traffic", traffic])
     return cost.seconds, cost.peak_mebibytes
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import itertools
 import os
-import re
 import statistics
 import time
 from copy import deepcopy
@@ -13,7 +12,8 @@ from pathlib import Path
 import aiohttp
 import msgspec
 
-from bench.scale.fill import alive, served
+from bench.measured import mebibytes
+from bench.scale.fill import PATIENCE, alive, served
 from rescheduler.cluster import kinds
 from rescheduler.cluster.wire import seconds
 from rescheduler.sandbox import until
@@ -21,13 +21,6 @@ from rescheduler.sandbox.service import Service, configure
 
 _ROUNDS = 5
 _REQUESTS_A_SECOND, _REQUESTS = 100, 2000
-_PATIENCE = 900
-
-
-def memory(service, field="VmRSS"):
-    """MiB."""
-    status = Path(f"/proc/{service.process.pid}/status").read_text()
-    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 
 
 def _cpu(service):
@@ -38,12 +31,12 @@ def _cpu(service):
 async def _every(service, interval):
     changes = service.log.count("The config has changed")
     await configure(service.box, {"mode": "observe", "interval": interval})
-    await until(lambda: service.log.count("The config has changed") > changes, _PATIENCE)
+    await until(lambda: service.log.count("The config has changed") > changes, PATIENCE)
     await _cycles(service, await service.metric("cycles_total") + 1)
 
 
 async def _cycles(service, count):
-    async with asyncio.timeout(_PATIENCE):
+    async with asyncio.timeout(PATIENCE):
         while await service.metric("cycles_total") < count:
             await asyncio.sleep(0.25)
 
@@ -64,12 +57,12 @@ async def measure(box, traffic, sample, pods):
         found["idle"] = await _idle_cycles(service)
         found |= await _webhook(service, sample[0])
         await _every(service, "1s")
-        await box.expire_watches(_PATIENCE)
+        await box.expire_watches(PATIENCE)
         await served(box, pods)
-        await until(lambda: "The watch of pods has expired" in service.log, _PATIENCE)
-        await until(service.ready, _PATIENCE)
+        await until(lambda: "The watch of pods has expired" in service.log, PATIENCE)
+        await until(service.ready, PATIENCE)
         await _cycles(service, await service.metric("cycles_total") + 3)
-        found["memory"] = memory(service, "VmHWM")
+        found["memory"] = mebibytes(service.process, "VmHWM")
     except Exception as error:
         error.add_note(f"Measured until then: {found}\n{service.log[-2000:]}")
         raise
@@ -83,7 +76,7 @@ async def _recording(box, path):
     version, chunks = (await box.api.get(path, limit=1))["metadata"]["resourceVersion"], []
 
     async def record():
-        async with box.api.urgent(_PATIENCE).stream(
+        async with box.api.urgent(PATIENCE).stream(
             path, watch="true", resourceVersion=version
         ) as stream:
             async for chunk in stream:

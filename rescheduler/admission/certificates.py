@@ -25,7 +25,6 @@ from rescheduler.kube.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
-SECRET = "rescheduler-webhook"
 _CLOCK_SKEW = timedelta(hours=1)
 _PEM = serialization.Encoding.PEM
 

@@ -8,9 +8,7 @@ from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
-
-NAME = "rescheduler"
-_PATH = kinds.WEBHOOK_REGISTRATION.path(name=NAME)
+from rescheduler.kube.installed import NAME, REGISTRATION
 
 # As in k8s/webhook.yaml. One entry takes both pods and probes, so what stops one stops the other.
 WEBHOOK: Json = {
@@ -56,7 +54,7 @@ class Registration:
     async def publish(self, authorities: bytes) -> None:
         """Only a start creates it. Deleting it afterwards is a way to stop all evictions."""
         wanted = {"caBundle": base64.b64encode(authorities).decode()}
-        found = await self._api.find(_PATH)
+        found = await self._api.find(REGISTRATION)
         if found is None and self._url and not self._started:
             webhook = WEBHOOK | {"clientConfig": wanted | {"url": self._url}}
             fresh = {"metadata": {"name": NAME}, "webhooks": [webhook]}
@@ -66,7 +64,7 @@ class Registration:
             wanted = wanted | {"url": self._url} if self._url else present | wanted
             if wanted != present:
                 patch = [{"op": "replace", "path": "/webhooks/0/clientConfig", "value": wanted}]
-                await self._api.patch(_PATH, patch)
+                await self._api.patch(REGISTRATION, patch)
         self._started = True
 
 
@@ -79,7 +77,7 @@ async def probe(api: Api, namespace: str, move: str = "") -> str:
         "spec": dict.fromkeys(("pod", "podUID", "workload", "from", "to"), "probe")
         | {"owner": {"kind": "ReplicaSet", "name": "probe", "uid": "probe"}},
     }
-    found = await api.find(_PATH)
+    found = await api.find(REGISTRATION)
     if found is None:
         return (
             f"the MutatingWebhookConfiguration {NAME} is missing; apply k8s/ or give --webhook-url"

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from rescheduler.cli import agent, demo, doctor, explain, operate, plan, run, snapshot
+from rescheduler.cli import agent, approve, demo, doctor, explain, plan, release, run, snapshot
 from rescheduler.errors import UserError
 
 app = typer.Typer(
@@ -25,8 +25,8 @@ for command in (
     doctor.doctor,
     run.run,
     demo.demo,
-    operate.approve,
-    operate.release,
+    approve.approve,
+    release.release,
     agent.agent,
 ):
     app.command()(command)

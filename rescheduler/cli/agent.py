@@ -1,16 +1,13 @@
 """`rescheduler agent`."""
 
-import asyncio
-import signal
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from rescheduler.cli.options import Context, Kubeconfig, address
+from rescheduler.cli.options import Address, Context, Kubeconfig, address
 
 Node = Annotated[str, Option(metavar="NAME", envvar="NODE_NAME", help="The node that it runs on.")]
-Address = Annotated[str, Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz.")]
 Interval = Annotated[
     float, Option(metavar="SECONDS", min=0.1, max=3600, help="Between readings of conntrack.")
 ]
@@ -40,7 +37,7 @@ def agent(
 ) -> None:
     """Count the bytes between pods on this node, for Prometheus."""
     from rescheduler.agent import exporter
-    from rescheduler.service import logs
+    from rescheduler.cli.daemon import run_until_signalled
 
     options = exporter.Options(
         kubeconfig,
@@ -53,12 +50,4 @@ def agent(
         lookups_per_second,
         accounting_switch,
     )
-
-    async def until_told_to_stop() -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await exporter.run(options, stop)
-
-    logs.log_as_json()
-    asyncio.run(until_told_to_stop())
+    run_until_signalled(lambda stop: exporter.run(options, stop))

@@ -19,9 +19,10 @@ def doctor(
     from rich.text import Text
 
     from rescheduler.cli import inputs, terminal
-    from rescheduler.doctor.examination import Progress, examine
+    from rescheduler.doctor.examination import examine
     from rescheduler.doctor.finding import Finding
     from rescheduler.kube.client import connect
+    from rescheduler.kube.mirror import Progress
 
     policy = inputs.Sources(kubeconfig, context, [], config, traffic).policy()
 

@@ -1,14 +1,22 @@
 """`rescheduler explain`."""
 
 import re
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter
 
-from rescheduler.cli.options import Config, Context, Kubeconfig, TrafficFile
-from rescheduler.cli.plan import MoreSnapshots, Output, OutputFlag, Snapshots, dumps
+from rescheduler.cli.options import (
+    Config,
+    Context,
+    Kubeconfig,
+    MoreSnapshots,
+    Output,
+    OutputFlag,
+    Snapshots,
+    TrafficFile,
+    dumps,
+)
 
 
 def explain(
@@ -37,11 +45,9 @@ def explain(
         taken, policy, warnings, now = inputs.gather(sources, say)
         # At once, since one of them may be why the pod or its Moves are not found.
         terminal.warn(warnings)
-        say(f"Planning for {len(taken.pods):,} pods (a first run also compiles, for a minute)")
         told = explanation.explain(taken, policy, now, pod)
     terminal.warn(told.warnings)
     if output is Output.json:
-        told = msgspec.structs.replace(told, warnings=warnings + told.warnings)
-        sys.stdout.buffer.write(msgspec.json.encode(told) + b"\n")
+        terminal.print_json(msgspec.structs.replace(told, warnings=warnings + told.warnings))
     else:
         explain_tables.print_explanation(told)

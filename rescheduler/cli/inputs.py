@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -19,16 +18,14 @@ from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.failures import ApiError
-from rescheduler.kube.installed import CONFIG_MAP, installed_policy
-from rescheduler.kube.mirror import read_once
+from rescheduler.kube.installed import CONFIG_TITLE, installed_policy
+from rescheduler.kube.mirror import Progress, read_once
 from rescheduler.kube.permissions import Sight, served, sight
 from rescheduler.kube.watch import list_pages
 from rescheduler.saved.layout import Context, Reader, Writer
 from rescheduler.text import read_text
 from rescheduler.traffic.source import TrafficSource
 from rescheduler.traffic.usage import UsageSource
-
-Progress = Callable[[str], None]
 
 
 class Sources(NamedTuple):
@@ -52,6 +49,7 @@ class Inputs(NamedTuple):
 
 
 def gather(sources: Sources, progress: Progress) -> Inputs:
+    """For a command that goes on to plan."""
     if sources.dumps and (sources.kubeconfig or sources.context):
         raise UserError("Give --snapshot or --kubeconfig, not both")
     read = _from_files if sources.dumps else _from_cluster
@@ -62,6 +60,7 @@ def gather(sources: Sources, progress: Progress) -> Inputs:
         usage=context.usage,
         unreadable=snapshot.unreadable | context.unreadable,
     )
+    progress(f"Planning for {len(snapshot.pods):,} pods (a first run also compiles, for a minute)")
     return Inputs(snapshot, context.policy, context.warnings, context.now)
 
 
@@ -90,9 +89,7 @@ async def _from_cluster(sources: Sources, progress: Progress) -> tuple[Snapshot,
     policy = sources.policy()
     async with connect(sources.kubeconfig, sources.context) as api:
         context = await _live_context(api, await sight(api), sources, policy, progress)
-        snapshot = await read_once(
-            api, lambda kind, count: progress(f"Reading {kind.plural}: {count:,}")
-        )
+        snapshot = await read_once(api, progress)
     if not snapshot.nodes:
         raise UserError("The cluster has no nodes. Check that --context names the right one.")
     return snapshot, context._replace(now=time.time())
@@ -109,7 +106,7 @@ async def _live_context(
     except ApiError as error:
         if error.status != 403:
             raise
-        warnings.append(f"{CONFIG_MAP} cannot be read; using the defaults")
+        warnings.append(f"{CONFIG_TITLE} cannot be read; using the defaults")
     context = Context(time.time(), policy or Policy(), Traffic(), {}, seen.forgone, warnings)
     # Without metrics-server, an account that lacks the right to its API is missing nothing.
     metrics = api if await served(api, kinds.POD_METRICS) else None

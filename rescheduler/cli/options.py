@@ -1,9 +1,10 @@
 """Flags that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 Kubeconfig = Annotated[
     Path | None, Option(metavar="FILE", help="As kubectl's, or else the pod's service account.")
@@ -15,6 +16,29 @@ Config = Annotated[
 TrafficFile = Annotated[
     Path | None, Option(metavar="FILE", help="A CSV of source,destination,bytes_per_second.")
 ]
+
+
+Address = Annotated[str, Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz.")]
+Snapshots = Annotated[
+    list[Path] | None,
+    Option("--snapshot", metavar="FILE...", help="What `kubectl get ... -A -o json` printed."),
+]
+# An option takes one value, so the second and later files of `--snapshot a b` arrive here.
+MoreSnapshots = Annotated[list[Path] | None, Argument(hidden=True, metavar="")]
+
+
+class Output(StrEnum):
+    table = "table"
+    json = "json"
+
+
+OutputFlag = Annotated[Output, Option("--output", "-o", help="What goes to standard output.")]
+
+
+def dumps(first: list[Path] | None, more: list[Path] | None) -> list[Path]:
+    if more and not first:
+        raise BadParameter(f"put --snapshot before {more[0]}")
+    return [*(first or ()), *(more or ())]
 
 
 def address(text: str, flag: str) -> tuple[str, int]:

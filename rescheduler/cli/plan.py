@@ -2,35 +2,23 @@
 
 import os
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Option
 
-from rescheduler.cli.options import Config, Context, Kubeconfig, TrafficFile
+from rescheduler.cli.options import (
+    Config,
+    Context,
+    Kubeconfig,
+    MoreSnapshots,
+    Output,
+    OutputFlag,
+    Snapshots,
+    TrafficFile,
+    dumps,
+)
 from rescheduler.errors import UserError
-
-Snapshots = Annotated[
-    list[Path] | None,
-    Option("--snapshot", metavar="FILE...", help="What `kubectl get ... -A -o json` printed."),
-]
-# An option takes one value, so the second and later files of `--snapshot a b` arrive here.
-MoreSnapshots = Annotated[list[Path] | None, Argument(hidden=True, metavar="")]
-
-
-class Output(StrEnum):
-    table = "table"
-    json = "json"
-
-
-OutputFlag = Annotated[Output, Option("--output", "-o", help="What goes to standard output.")]
-
-
-def dumps(first: list[Path] | None, more: list[Path] | None) -> list[Path]:
-    if more and not first:
-        raise BadParameter(f"put --snapshot before {more[0]}")
-    return [*(first or ()), *(more or ())]
 
 
 def plan(
@@ -65,7 +53,6 @@ def plan(
         _check_report(report, [*sources.dumps, kubeconfig, config, traffic])
     with terminal.progress() as say:
         taken, policy, warnings, now = inputs.gather(sources, say)
-        say(f"Planning for {len(taken.pods):,} pods (a first run also compiles, for a minute)")
         history = History(taken.moves.values())
         result = planner.plan(
             taken, policy, history, now, until_stable=until_stable, max_moves=max_moves
@@ -80,7 +67,7 @@ def plan(
             _write_report(report, html)
     terminal.warn(result.warnings)
     if output is Output.json:
-        sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+        terminal.print_json(result)
     else:
         tables.print_plan(result, whole=whole)
     if report:

@@ -1,15 +1,12 @@
 """`rescheduler run`."""
 
-import asyncio
-import signal
 from datetime import timedelta
 from typing import Annotated
 
 from typer import Option
 
-from rescheduler.cli.options import Config, Context, Kubeconfig, TrafficFile, address
+from rescheduler.cli.options import Address, Config, Context, Kubeconfig, TrafficFile, address
 
-Address = Annotated[str, Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz.")]
 WebhookAddress = Annotated[str, Option(metavar="HOST:PORT", help="For the webhook.")]
 WebhookUrl = Annotated[
     str | None, Option(metavar="URL", help="Outside a cluster: register the webhook at this URL.")
@@ -31,7 +28,8 @@ def run(
     certificate_lifetime: Hidden = 365 * 86400.0,
 ) -> None:
     """Run the service: watch, plan, and move pods."""
-    from rescheduler.service import logs, replica
+    from rescheduler.cli.daemon import run_until_signalled
+    from rescheduler.service import replica
 
     options = replica.Options(
         kubeconfig,
@@ -45,12 +43,4 @@ def run(
         watch_silence,
         timedelta(seconds=certificate_lifetime),
     )
-
-    async def until_told_to_stop() -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await replica.run(options, stop)
-
-    logs.log_as_json()
-    asyncio.run(until_told_to_stop())
+    run_until_signalled(lambda stop: replica.run(options, stop))

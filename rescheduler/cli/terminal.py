@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+import msgspec
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -23,6 +24,10 @@ def console() -> Console:
         sys.stdout.reconfigure(errors="backslashreplace")
     width = None if sys.stdout.isatty() else shutil.get_terminal_size((160, 0)).columns
     return Console(markup=False, highlight=False, emoji=False, width=width)
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
 
 
 def warn(warnings: Iterable[str]) -> None:

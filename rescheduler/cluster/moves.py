@@ -104,6 +104,10 @@ class Move(Object, frozen=True):
         return self.phase in WAITING
 
     @property
+    def proposed(self) -> bool:
+        return self.waiting and not self.spec.approved
+
+    @property
     def open(self) -> bool:
         return self.running or self.waiting
 

@@ -1,6 +1,6 @@
 """Runs the checks in order. One that cannot be made has failed, and the others go on."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,11 +11,9 @@ from rescheduler.doctor.finding import Finding
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
-from rescheduler.kube.installed import CONFIG_MAP, NAMESPACE, installed_policy
-from rescheduler.kube.mirror import read_once
+from rescheduler.kube.installed import CONFIG_TITLE, NAMESPACE, installed_policy
+from rescheduler.kube.mirror import Progress, read_once
 from rescheduler.traffic.source import TrafficSource
-
-Progress = Callable[[str], None]
 
 
 async def examine(
@@ -34,7 +32,7 @@ async def examine(
 
     async def config() -> Finding:
         nonlocal policy
-        name = "The config file" if policy else CONFIG_MAP
+        name = "The config file" if policy else CONFIG_TITLE
         try:
             policy = policy or await installed_policy(api)
         except ApiError:
@@ -68,7 +66,7 @@ async def _traffic(api: Api, policy: Policy, file: Path | None, progress: Progre
     traffic = await TrafficSource(file).read(policy.prometheus, policy.traffic)
     if finding := measurements.source(traffic):
         return finding
-    snapshot = await read_once(api, lambda kind, n: progress(f"Reading {kind.plural}: {n:,}"))
+    snapshot = await read_once(api, progress)
     return measurements.mapping(replace(snapshot, traffic=traffic))
 
 

@@ -1,18 +1,16 @@
 """Checks of what is installed: the CRDs, the service's rights, and its webhook."""
 
-from rescheduler.admission.registration import NAME, probe
+from rescheduler.admission.registration import probe
 from rescheduler.cluster import kinds
-from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.snapshot import SOURCES
 from rescheduler.cluster.wire import Json
 from rescheduler.doctor.finding import Finding
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
-from rescheduler.kube.installed import NAMESPACE
+from rescheduler.kube.installed import NAME, NAMESPACE, REGISTRATION
 from rescheduler.kube.permissions import Account, Right, lacking, own_user, served
+from rescheduler.service.rights import every_right
 
 _APPLY = "Run `kubectl apply -k k8s`, or install or upgrade the chart."
-_REGISTRATION = kinds.WEBHOOK_REGISTRATION.path(name=NAME)
 # The webhook never sees kube-system, and this is the other namespace that every cluster has.
 _PROBED = "default"
 
@@ -39,38 +37,11 @@ async def crds(api: Api) -> Finding:
     return Finding("ok", f"Moves and Tenants are served as {kinds.MOVE.api_version}.")
 
 
-def service_rights() -> dict[Right, str]:
-    """Each with what is lost without it, or "" if the service cannot do its work."""
-
-    def each(verbs: str, kind: Kind, *where: str, without: str = "") -> dict[Right, str]:
-        return {Right(verb, kind, *where): without for verb in verbs.split()}
-
-    rights: dict[Right, str] = {}
-    for source in SOURCES:
-        rights |= each("list watch", source.kind, without=source.without)
-    return (
-        rights
-        | each("get patch", kinds.POD)
-        | each("patch", kinds.POD, "status")
-        | each("create", kinds.POD, "eviction")
-        | each("get create delete", kinds.MOVE)
-        | each("patch", kinds.MOVE, "status")
-        | each("patch", kinds.TENANT, "status")
-        | each("get patch", kinds.WEBHOOK_REGISTRATION, "", "", NAME)
-        | each("get list watch", kinds.CONFIG_MAP, "", NAMESPACE, NAME)
-        | each("get update", kinds.CONFIG_MAP, "", NAMESPACE, f"{NAME}-plan")
-        | each("get update", kinds.SECRET, "", NAMESPACE, f"{NAME}-webhook")
-        | each("get update", kinds.LEASE, "", NAMESPACE, NAME)
-        | each("create", kinds.EVENT, without="no Event is recorded")
-        | each("list", kinds.POD_METRICS, without="metrics-server gives no measured use")
-    )
-
-
 async def permissions(api: Api) -> Finding:
     account: Account | None = Account(NAMESPACE, NAME)
-    who, rights = f"ServiceAccount {NAMESPACE}/{NAME}", service_rights()
+    who, rights = f"ServiceAccount {NAMESPACE}/{NAME}", every_right(NAMESPACE)
     if await _peek(api, kinds.SERVICE_ACCOUNT.path(NAMESPACE, NAME)) is None:
-        if "url" not in _client_config(await _peek(api, _REGISTRATION)):
+        if "url" not in _client_config(await _peek(api, REGISTRATION)):
             return Finding("failed", f"{who} does not exist.", _APPLY)
         account, who = None, "The service runs outside the cluster, and your own account"
     # Anyone may ask about their own rights.
@@ -91,7 +62,7 @@ def _listed(rights: list[Right], most: int = 8) -> str:
 
 async def webhook(api: Api) -> Finding:
     """By the same dry-run request without which the service evicts nothing."""
-    registration = await api.find(_REGISTRATION)
+    registration = await api.find(REGISTRATION)
     if registration is None:
         fact = f"MutatingWebhookConfiguration {NAME} does not exist, so nothing is evicted."
         return Finding("failed", fact, f"{_APPLY} Outside the cluster, give `run` a --webhook-url.")

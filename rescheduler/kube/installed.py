@@ -1,15 +1,21 @@
-"""The config of the installed service, for the commands that show what it would do."""
+"""Our own objects, as both the manifests and the chart name them."""
 
 from rescheduler.cluster import kinds
 from rescheduler.config.parse import policy_from_data
 from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
 
-# Where both the manifests and the chart put it.
 NAMESPACE = "kube-system"
-CONFIG_MAP = f"ConfigMap {NAMESPACE}/rescheduler"
+# Of the Deployment, its account, Service and config, the Lease and the webhook's registration.
+NAME = "rescheduler"
+PLAN = f"{NAME}-plan"
+SECRET = f"{NAME}-webhook"
+
+REGISTRATION = kinds.WEBHOOK_REGISTRATION.path(name=NAME)
+CONFIG = kinds.CONFIG_MAP.path(NAMESPACE, NAME)
+CONFIG_TITLE = f"ConfigMap {NAMESPACE}/{NAME}"
 
 
 async def installed_policy(api: Api) -> Policy | None:
-    found = await api.find(kinds.CONFIG_MAP.path(NAMESPACE, "rescheduler"))
-    return policy_from_data(found.get("data") or {}, CONFIG_MAP) if found else None
+    found = await api.find(CONFIG)
+    return policy_from_data(found.get("data") or {}, CONFIG_TITLE) if found else None

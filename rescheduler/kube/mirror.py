@@ -17,6 +17,9 @@ from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import Watch, list_pages
 
+# Is told of each step of long work, in words.
+Progress = Callable[[str], None]
+
 _POLL = 0.05
 
 
@@ -85,9 +88,7 @@ class Mirror:
         return False
 
 
-async def read_once(
-    api: Api, progress: Callable[[Kind, int], None] = lambda kind, count: None
-) -> Snapshot:
+async def read_once(api: Api, progress: Progress = lambda step: None) -> Snapshot:
     """By plain lists. It needs nothing of ours in the cluster."""
     store, unreadable = Store(), set()
     for kind in MOST:
@@ -97,7 +98,7 @@ async def read_once(
             async for page in list_pages(api, kind):
                 for item in page:
                     table.put(item)
-                progress(kind, len(table.records))
+                progress(f"Reading {kind.plural}: {len(table.records):,}")
         except ApiError as error:
             if not _denied(error) or not (table.source.without or kind in kinds.OURS):
                 raise

@@ -9,7 +9,7 @@ from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.errors import UserError
 from rescheduler.moves import edits
-from rescheduler.moves.mover import Tools
+from rescheduler.moves.tools import Tools
 from rescheduler.placement.newcomers import Choice, place_new
 from rescheduler.placement.scope import opted_in
 from rescheduler.threads import in_background

@@ -74,10 +74,6 @@ class Book:
             await self.announce(move, "Proposed", f"Awaits approval: it {spec.reason}")
         return move
 
-    async def read(self, move: Move) -> Move | None:
-        found = await self._api.find(path_of(move))
-        return msgspec.convert(found, Move) if found else None
-
     async def write(self, move: Move, **changes: Any) -> Move:
         status: MoveStatus = replace(move.status, **changes)
         whole = dict.fromkeys(MoveStatus.__struct_encode_fields__) | msgspec.to_builtins(status)

@@ -10,8 +10,9 @@ from rescheduler.cluster.moves import Move, timestamp
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.errors import UserError
 from rescheduler.moves.book import path_of
-from rescheduler.moves.mover import Mover, Tools
+from rescheduler.moves.mover import Mover
 from rescheduler.moves.roster import short
+from rescheduler.moves.tools import Tools
 from rescheduler.placement.history import HOUR
 from rescheduler.placement.recheck import WAITS, recheck
 from rescheduler.threads import in_background

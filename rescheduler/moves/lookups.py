@@ -1,8 +1,9 @@
-"""Pods as the API server has them now. Before a step that cannot be undone, no watch will do."""
+"""Pods and Moves as the API server has them now. Before a lasting step, no watch will do."""
 
 import msgspec
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod, WirePod
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
@@ -38,3 +39,8 @@ async def any_serving(api: Api, pods: list[Pod]) -> bool:
         if now and now.serving:
             return True
     return False
+
+
+async def live_move(api: Api, namespace: str, name: str) -> Move | None:
+    found = await api.find(kinds.MOVE.path(namespace, name))
+    return msgspec.convert(found, Move) if found else None

@@ -3,23 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from rescheduler.admission.registration import probe
 from rescheduler.cluster.moves import MISSES, Move
 from rescheduler.cluster.pods import Pod
-from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
-from rescheduler.kube.client import Api
 from rescheduler.kube.evictions import Eviction, evict
 from rescheduler.kube.failures import ApiError
-from rescheduler.kube.mirror import Mirror
 from rescheduler.moves import edits, upsets
-from rescheduler.moves.book import Book
-from rescheduler.moves.lookups import any_serving, live_pod
-from rescheduler.moves.roster import Roster
-from rescheduler.placement.memo import Memo
+from rescheduler.moves.lookups import any_serving, live_move, live_pod
+from rescheduler.moves.tools import Tools
 
 log = logging.getLogger(__name__)
 
@@ -33,15 +27,6 @@ _CHECK_LIFETIME = 10.0
 # An autoscaler may not provide for a steered pod, so one must not stay Pending for long.
 PENDING_PATIENCE = 20.0
 _SCALE_DOWN_PATIENCE = 10.0
-
-
-class Tools(NamedTuple):
-    api: Api
-    mirror: Mirror
-    roster: Roster
-    book: Book
-    policy: Callable[[], Policy]
-    memo: Memo
 
 
 class Mover:
@@ -71,7 +56,8 @@ class Mover:
                 self._view = self._mirror.store.view()
                 if unsure or self.move.key not in self._view.moves:
                     # The sweeper undoes what a deleted Move has left.
-                    if (current := await self._book.read(self.move)) is None:
+                    current = await live_move(self._api, before.namespace, before.metadata.name)
+                    if current is None:
                         return
                     self.move, unsure = current, False
                 if self.move.running and (self._mirror.synced or self.stopping):

@@ -5,17 +5,16 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-import msgspec
-
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import marks
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.evictions import Eviction, evict
 from rescheduler.moves import edits
-from rescheduler.moves.lookups import live_pod, live_pods
-from rescheduler.moves.mover import PENDING_PATIENCE, Tools
+from rescheduler.moves.lookups import live_move, live_pod, live_pods
+from rescheduler.moves.mover import PENDING_PATIENCE
+from rescheduler.moves.tools import Tools
 
 log = logging.getLogger(__name__)
 
@@ -105,8 +104,7 @@ class Sweeper:
 
     async def _running(self, namespace: str, name: str) -> Move | None:
         """From the API server: our watch of Moves may lag behind that of pods."""
-        found = await self._api.find(kinds.MOVE.path(namespace, name)) if name else None
-        move = msgspec.convert(found, Move) if found else None
+        move = await live_move(self._api, namespace, name) if name else None
         return move if move and move.running else None
 
     async def _sweep_gated(self, pod: Pod, waited: float, move: Move | None) -> None:

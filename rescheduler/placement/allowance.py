@@ -52,10 +52,9 @@ class Allowance:
         for move in census.snapshot.moves.values():
             if move.running or (move.waiting and not starting):
                 spec = move.spec
-                proposed = move.waiting and not spec.approved
                 ends = (census.nodes.index.get(name) for name in (spec.origin, spec.target))
                 nodes = [n for n in ends if n is not None]
-                self._count(move.namespace, move.workload, spec.tenant, nodes, proposed)
+                self._count(move.namespace, move.workload, spec.tenant, nodes, move.proposed)
                 row = census.row(f"{move.namespace}/{spec.pod}")
                 if row is not None and census.pod(row).uid == spec.pod_uid:
                     pod = census.snapshot.pods[census.pod(row).key]

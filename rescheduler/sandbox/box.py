@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import os
 import signal
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,16 +17,15 @@ from rescheduler.errors import UserError
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages
+from rescheduler.sandbox.cleanup import Cleanup
 from rescheduler.sandbox.control_plane import ControlPlane
 from rescheduler.sandbox.discovery import Discovery
 from rescheduler.sandbox.kubelet import Kubelet
 from rescheduler.sandbox.objects import flatten
 from rescheduler.sandbox.polling import until
 from rescheduler.sandbox.population import Population
-from rescheduler.sandbox.processes import START_TIMEOUT, Processes
-from rescheduler.sandbox.programs import locate
+from rescheduler.sandbox.processes import START_TIMEOUT, Processes, run_client
 from rescheduler.sandbox.prometheus import Prometheus
-from rescheduler.sandbox.sweep import Sweep
 
 # Beyond this, restarting the controllers is quicker than letting them react to each deletion.
 MANY_PODS = 200
@@ -61,7 +59,7 @@ class Sandbox:
         async with contextlib.AsyncExitStack() as stack:
             self._processes = stack.enter_context(contextlib.closing(Processes()))
             self._plane = ControlPlane(self._processes)
-            self.kubeconfig = self._plane.kubeconfig
+            self.kubeconfig = self._plane.identities.admin
             await self._plane.start()
             if self._prometheus:
                 await stack.enter_async_context(self._prometheus)
@@ -111,32 +109,10 @@ class Sandbox:
         path = SERVICE_ACCOUNT.path(namespace, service_account, "token")
         issued = await self.api.create(path, {"spec": {"expirationSeconds": 24 * 3600}})
         user = f"{namespace}.{service_account}"
-        return self._plane.write_kubeconfig(user, issued["status"]["token"])
+        return self._plane.identities.write_kubeconfig(user, issued["status"]["token"])
 
-    async def kubectl(self, *args: str | Path, input: str | None = None) -> str:
-        process = await asyncio.create_subprocess_exec(
-            await locate("kubectl"),
-            *args,
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            # Its own home keeps it from the user's cache and preferences.
-            env={
-                "HOME": str(self.kubeconfig.parent),
-                "KUBECONFIG": str(self.kubeconfig),
-                "PATH": os.environ.get("PATH", os.defpath),
-            },
-        )
-        try:
-            output, complaint = await process.communicate((input or "").encode())
-        finally:
-            if process.returncode is None:
-                process.kill()
-                await process.wait()
-        if process.returncode:
-            command = " ".join(map(str, args))
-            raise UserError(f"`kubectl {command}` failed: {complaint.decode().strip()}")
-        return output.decode()
+    async def kubectl(self, *args: str | Path, input: str = "") -> str:
+        return await run_client("kubectl", self.kubeconfig, *args, input=input)
 
     async def install(self, kustomization: Path | None = None) -> None:
         """Applies the shipped manifests, and from then on `reset` returns to them.
@@ -171,7 +147,7 @@ class Sandbox:
         if (await self.api.get(POD.path(), limit=MANY_PODS))["metadata"].get("continue"):
             self._plane.stop_controllers()
         try:
-            await Sweep(self.api, kinds, self._installed.values()).run()
+            await Cleanup(self.api, kinds, self._installed.values()).run()
         finally:
             await self._plane.start_controllers()
         for path, manifest in self._installed.items() if restore else ():
@@ -195,11 +171,10 @@ class Sandbox:
 
     async def expire_watches(self, timeout: float = START_TIMEOUT) -> None:
         """A restart after which every earlier resource version and continue token gets a 410."""
-        self._processes.start_timeout = timeout
-        await self._restart(forget_history=True)
+        await self._restart(forget_history=True, timeout=timeout)
 
-    async def _restart(self, forget_history: bool) -> None:
-        await self._plane.restart(forget_history)
+    async def _restart(self, forget_history: bool, timeout: float = START_TIMEOUT) -> None:
+        await self._plane.restart(forget_history, timeout)
         if not self._plane.halted:
             await until(lambda: self.kubelet.watch.synced, what="the kubelet to reconnect")
 

@@ -234,6 +234,11 @@ def running_status(spec: Json, address: str, since: str, ready: bool = True) -> 
     }
 
 
+def has_condition(status: Json, name: str) -> bool:
+    conditions = status.get("conditions") or ()
+    return any(each["type"] == name and each["status"] == "True" for each in conditions)
+
+
 def _object(
     kind: Kind, name: str, namespace: str = "", labels: Labels = None, annotations: Labels = None
 ) -> Json:

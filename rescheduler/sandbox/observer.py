@@ -10,13 +10,12 @@ from rescheduler.cluster.kinds import POD
 from rescheduler.cluster.wire import Json
 from rescheduler.kube.client import Api
 from rescheduler.kube.watch import Watch
+from rescheduler.sandbox.objects import has_condition
 from rescheduler.sandbox.polling import until
 
 
 def serving(pod: Json) -> bool:
-    conditions = pod["status"].get("conditions", ())
-    ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
-    return ready and "deletionTimestamp" not in pod["metadata"]
+    return has_condition(pod["status"], "Ready") and "deletionTimestamp" not in pod["metadata"]
 
 
 class Observer:

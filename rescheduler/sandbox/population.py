@@ -11,10 +11,11 @@ from copy import deepcopy
 
 from rescheduler.cluster.kinds import NAMESPACE, POD, SERVICE_ACCOUNT
 from rescheduler.cluster.wire import Json
-from rescheduler.errors import UserError
+from rescheduler.errors import ungrouped
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.sandbox.discovery import Discovery
+from rescheduler.sandbox.objects import has_condition
 from rescheduler.sandbox.polling import until
 
 PARALLEL = 32
@@ -154,11 +155,6 @@ class Population:
         return await until(status, PATIENCE, f"{path} to settle")
 
 
-def has_condition(status: Json, name: str) -> bool:
-    conditions = status.get("conditions") or ()
-    return any(each["type"] == name and each["status"] == "True" for each in conditions)
-
-
 def _uid(manifest: Json) -> str:
     return str(manifest["metadata"].get("uid", ""))
 
@@ -170,9 +166,7 @@ async def _for_each(objects: list[Json], act: Callable[[Json], Awaitable[None]])
         for each in waiting:
             await act(each)
 
-    try:
+    with ungrouped(TimeoutError):
         async with asyncio.TaskGroup() as workers:
             for _ in range(min(PARALLEL, len(objects))):
                 workers.create_task(work())
-    except* (UserError, TimeoutError) as failures:
-        raise failures.exceptions[0] from None

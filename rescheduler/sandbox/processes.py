@@ -1,5 +1,6 @@
 """Child processes and a scratch folder that never outlive us, however we end."""
 
+import asyncio
 import errno
 import os
 import random
@@ -7,8 +8,9 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from rescheduler.errors import UserError
 from rescheduler.sandbox.polling import until
@@ -47,12 +49,48 @@ def free_port() -> int:
         return port
 
 
+class Ended(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+async def run_to_end(
+    *command: str | Path, input: str = "", env: Mapping[str, str] | None = None
+) -> Ended:
+    """If we are cancelled first, it is killed."""
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=pipe, stdout=pipe, stderr=pipe, env=env
+    )
+    try:
+        out, err = await process.communicate(input.encode())
+    finally:
+        if process.returncode is None:
+            process.kill()
+        status = await process.wait()
+    return Ended(status, out.decode(), err.decode())
+
+
+async def run_client(
+    program: str, kubeconfig: Path, *arguments: str | Path, input: str = ""
+) -> str:
+    """What kubectl or helm prints. A home of its own keeps it from the user's preferences."""
+    with tempfile.TemporaryDirectory() as home:
+        path = os.environ.get("PATH", os.defpath)
+        env = {"HOME": home, "KUBECONFIG": str(kubeconfig), "PATH": path}
+        status, out, err = await run_to_end(await locate(program), *arguments, input=input, env=env)
+    if status:
+        command = " ".join(map(str, (program, *arguments)))
+        raise UserError(f"`{command}` failed: {(err + out).strip()}")
+    return out
+
+
 class Processes:
     """Stopping is synchronous, so that a second Ctrl-C cannot cancel it halfway."""
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="rescheduler-sandbox-"))
-        self.start_timeout: float = START_TIMEOUT
         self._running: dict[str, subprocess.Popen[bytes]] = {}
         self._janitor = subprocess.Popen(
             ["/bin/sh", "-c", _JANITOR, "janitor", self.folder],
@@ -82,7 +120,9 @@ class Processes:
             )
         self._tell_janitor()
 
-    async def wait_for(self, name: str, ready: Callable[[], Awaitable[object]]) -> None:
+    async def wait_for(
+        self, name: str, ready: Callable[[], Awaitable[object]], timeout: float = START_TIMEOUT
+    ) -> None:
         """Fails at once, with its last words, if any of the programs exits meanwhile."""
 
         async def up() -> object:
@@ -92,9 +132,9 @@ class Processes:
             return await ready()
 
         try:
-            await until(up, self.start_timeout)
+            await until(up, timeout)
         except TimeoutError as error:
-            raise self._failure(name, f"was not ready after {self.start_timeout:g} s") from error
+            raise self._failure(name, f"was not ready after {timeout:g} s") from error
 
     def send_signal(self, name: str, number: int) -> None:
         self._running[name].send_signal(number)

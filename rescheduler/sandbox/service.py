@@ -16,6 +16,7 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.moves import Move
 from rescheduler.config.parse import CONFIG_MAP_KEY
 from rescheduler.errors import UserError
+from rescheduler.kube.installed import CONFIG, NAME, NAMESPACE
 from rescheduler.sandbox.box import Sandbox
 from rescheduler.sandbox.polling import until
 from rescheduler.sandbox.processes import free_port
@@ -32,8 +33,7 @@ main()
 async def configure(box: Sandbox, config: Mapping[str, Any] | str) -> None:
     """Edits the ConfigMap of an installed sandbox."""
     text = config if isinstance(config, str) else yaml.safe_dump(dict(config))
-    path = kinds.CONFIG_MAP.path("kube-system", "rescheduler")
-    await box.api.patch(path, {"data": {CONFIG_MAP_KEY: text}})
+    await box.api.patch(CONFIG, {"data": {CONFIG_MAP_KEY: text}})
 
 
 class Service:
@@ -77,7 +77,7 @@ class Service:
 
     async def start(self) -> None:
         if self._kubeconfig is None:
-            self._kubeconfig = await self.box.kubeconfig_for("kube-system", "rescheduler")
+            self._kubeconfig = await self.box.kubeconfig_for(NAMESPACE, NAME)
         with self._log.open("ab") as log:
             self._logged_before = log.tell()
             self.process = await asyncio.create_subprocess_exec(

@@ -9,7 +9,7 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
 from rescheduler.metrics import Metrics
-from rescheduler.moves.mover import Tools
+from rescheduler.moves.tools import Tools
 from rescheduler.placement.allowance import in_window
 from rescheduler.placement.history import History
 from rescheduler.placement.outcome import Outcome, outcome

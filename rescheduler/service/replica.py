@@ -15,35 +15,35 @@ from rescheduler.admission import certificates, webhook
 from rescheduler.admission.hints import Hints
 from rescheduler.admission.registration import Registration
 from rescheduler.cluster import kinds
-from rescheduler.cluster.snapshot import SOURCES
-from rescheduler.errors import UserError
+from rescheduler.errors import UserError, ungrouped
+from rescheduler.kube import installed
 from rescheduler.kube.access import SERVICE_ACCOUNT
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.lease import Lease
 from rescheduler.kube.mirror import Mirror
-from rescheduler.kube.permissions import Right, require
+from rescheduler.kube.permissions import require
 from rescheduler.kube.shelf import Shelf
 from rescheduler.metrics import Metrics
 from rescheduler.moves.arrivals import steer_arrivals
 from rescheduler.moves.book import Book
 from rescheduler.moves.dispatcher import Dispatcher
-from rescheduler.moves.mover import Tools
 from rescheduler.moves.roster import Roster
 from rescheduler.moves.sweeper import Sweeper, release_all
+from rescheduler.moves.tools import Tools
 from rescheduler.placement.memo import Memo
 from rescheduler.placement.newcomers import foresee
 from rescheduler.placement.scope import opted_in
 from rescheduler.placement.warmup import warm_up
-from rescheduler.service import endpoints, interpreter, stored_agenda
+from rescheduler.service import endpoints, interpreter, rights, stored_agenda
 from rescheduler.service.cycles import Cycles
 from rescheduler.service.measurements import Measurements
 from rescheduler.service.pace import Pace
 from rescheduler.service.settings import Settings
+from rescheduler.serving import serve
 from rescheduler.threads import in_background
 
 log = logging.getLogger(__name__)
 
-LEASE = "rescheduler"
 # Within terminationGracePeriodSeconds of k8s/deployment.yaml.
 _LONGEST_STOP = 30.0
 _AFTER_A_BUG = 10.0
@@ -64,42 +64,13 @@ class Options:
     certificate_lifetime: timedelta
 
 
-def _in_cluster(options: Options) -> bool:
-    return options.kubeconfig is None and _OWN_NAMESPACE.exists()
-
-
-def own_namespace(options: Options) -> str:
-    return _OWN_NAMESPACE.read_text().strip() if _in_cluster(options) else "kube-system"
-
-
-def needed_rights(namespace: str) -> list[Right]:
-    """With only some of these we could gate or detach a pod, and then not free it."""
-    return [
-        *(Right("watch", source.kind) for source in SOURCES if not source.without),
-        *(Right(verb, kinds.POD) for verb in ("get", "patch")),
-        Right("patch", kinds.POD, "status"),
-        Right("create", kinds.POD, "eviction"),
-        *(Right(verb, kinds.MOVE) for verb in ("get", "create", "delete")),
-        Right("patch", kinds.MOVE, "status"),
-        *(Right(verb, kinds.LEASE, "", namespace, LEASE) for verb in ("get", "update")),
-    ]
-
-
 async def run(options: Options, stop: asyncio.Event) -> None:
     """Until `stop` is set."""
     interpreter.tune()
     # Beside the API server, compressing long lists costs it more than sending them.
     async with connect(options.kubeconfig, options.context, qps=100, compressed=False) as api:
-        try:
+        with ungrouped():
             await Replica(api, options).run(stop)
-        except* UserError as errors:
-            first: BaseException = errors
-            while isinstance(first, BaseExceptionGroup):
-                first = first.exceptions[0]
-            failure = first
-        else:
-            return
-    raise failure
 
 
 async def _despite_bugs(work: Callable[[], Awaitable[None]]) -> None:
@@ -115,22 +86,26 @@ async def _despite_bugs(work: Callable[[], Awaitable[None]]) -> None:
 class Replica:
     def __init__(self, api: Api, options: Options) -> None:
         self._api, self._options = api, options
-        self._namespace = namespace = own_namespace(options)
+        in_cluster = options.kubeconfig is None and _OWN_NAMESPACE.exists()
+        namespace = _OWN_NAMESPACE.read_text().strip() if in_cluster else installed.NAMESPACE
+        self._namespace = namespace
         self._metrics = Metrics()
         self._mirror = mirror = Mirror(api, silence=options.watch_silence)
         self._settings = settings = Settings(
-            api, namespace, options.config, self._metrics, _in_cluster(options)
+            api, namespace, options.config, self._metrics, in_cluster
         )
         self._measurements = Measurements(api, mirror, options.traffic)
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        self._lease = Lease(api, namespace, LEASE, identity, duration=options.lease_duration)
+        self._lease = Lease(
+            api, namespace, installed.NAME, identity, duration=options.lease_duration
+        )
         book = Book(api, mirror, self._metrics.finished)
         self._tools = Tools(
             api, mirror, Roster(mirror.store), book, lambda: settings.policy, Memo()
         )
         self._hints = Hints(mirror.store, self._tools.policy, lambda: self._lease.held)
         self._certificates = certificates.Certificates(
-            Shelf(api, kinds.SECRET, namespace, certificates.SECRET),
+            Shelf(api, kinds.SECRET, namespace, installed.SECRET),
             Registration(api, namespace, options.webhook_url),
             options.certificate_lifetime,
         )
@@ -144,17 +119,19 @@ class Replica:
         options, tools = self._options, self._tools
         await self._settings.load()
         await self._mirror.check()
-        await require(self._api, needed_rights(self._namespace))
+        await require(self._api, rights.to_move(self._namespace))
         await self._measurements.refresh(self._settings.policy)
         await self._certificates.refresh()
         status = endpoints.application(
             self._metrics, self._mirror, tools.roster, lambda: self._hints.active
         )
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(endpoints.serve(status, options.listen))
+            await stack.enter_async_context(serve(status, options.listen, "--listen"))
             admission = await stack.enter_async_context(AsyncExitStack())
             app, tls = webhook.application(self._hints), self._certificates.context
-            await admission.enter_async_context(endpoints.serve(app, options.webhook_listen, tls))
+            await admission.enter_async_context(
+                serve(app, options.webhook_listen, "--webhook-listen", tls)
+            )
             group = await stack.enter_async_context(asyncio.TaskGroup())
             tasks = [
                 group.create_task(work, name=name)
@@ -194,7 +171,7 @@ class Replica:
         try:
             self._dispatcher = dispatcher = Dispatcher(tools, snapshot)
             dispatcher.stopping = self._stopping
-            shelf = Shelf(self._api, kinds.CONFIG_MAP, self._namespace, stored_agenda.CONFIG_MAP)
+            shelf = Shelf(self._api, kinds.CONFIG_MAP, self._namespace, installed.PLAN)
             cycles = Cycles(
                 tools, self._metrics, stored_agenda.StoredAgenda(shelf), dispatcher.turn
             )

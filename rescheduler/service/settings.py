@@ -15,13 +15,13 @@ from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.events import record
+from rescheduler.kube.installed import NAME
 from rescheduler.kube.watch import Watch
 from rescheduler.metrics import Metrics
 from rescheduler.text import read_text
 
 log = logging.getLogger(__name__)
 
-CONFIG_MAP = "rescheduler"
 _POLL = 0.5
 
 
@@ -41,7 +41,7 @@ class Settings:
 
     async def load(self) -> None:
         if self._file is None:
-            path = kinds.CONFIG_MAP.path(self._namespace, CONFIG_MAP)
+            path = kinds.CONFIG_MAP.path(self._namespace, NAME)
             self._config_map = await self._api.find(path) or {}
         self.policy = self._parse(self._source())
 
@@ -53,7 +53,7 @@ class Settings:
                     kinds.CONFIG_MAP,
                     self,
                     namespace=self._namespace,
-                    field_selector=f"metadata.name={CONFIG_MAP}",
+                    field_selector=f"metadata.name={NAME}",
                 )
                 tasks.create_task(watch.run(), name="watch the config")
             await self._follow()
@@ -78,7 +78,7 @@ class Settings:
     def _parse(self, source: str | Json) -> Policy:
         if isinstance(source, str):
             return parse_policy(source, str(self._file))
-        name = f"ConfigMap {self._namespace}/{CONFIG_MAP}"
+        name = f"ConfigMap {self._namespace}/{NAME}"
         if self._config_map:
             return policy_from_data(source, name)
         if self._installed:
@@ -105,7 +105,7 @@ class Settings:
         message = f"{problem}. The last good config stays in force."
         log.error(message)
         about = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": self._namespace}
-        about |= {"name": CONFIG_MAP, "uid": self._config_map.get("metadata", {}).get("uid", "")}
+        about |= {"name": NAME, "uid": self._config_map.get("metadata", {}).get("uid", "")}
         await record(self._api, about, "InvalidConfig", message, warning=True)
 
     def begin(self) -> None:
@@ -121,4 +121,4 @@ class Settings:
 
     def drop(self, item: Raw) -> None:
         """Falling back to the defaults could turn `observe` into `auto`."""
-        log.warning("The ConfigMap %s was deleted; its last config stays in force", CONFIG_MAP)
+        log.warning("The ConfigMap %s was deleted; its last config stays in force", NAME)

@@ -4,12 +4,12 @@ import logging
 
 import msgspec
 
+from rescheduler.kube.installed import PLAN
 from rescheduler.kube.shelf import Shelf
 from rescheduler.placement.history import Agenda
 
 log = logging.getLogger(__name__)
 
-CONFIG_MAP = "rescheduler-plan"
 _KEY = "agenda.v1.json"
 
 
@@ -24,9 +24,7 @@ class StoredAgenda:
             try:
                 self._agenda = msgspec.json.decode(text, type=Agenda)
             except msgspec.DecodeError as error:
-                log.warning(
-                    "Planning afresh: the ConfigMap %s is unreadable: %s", CONFIG_MAP, error
-                )
+                log.warning("Planning afresh: the ConfigMap %s is unreadable: %s", PLAN, error)
                 self._agenda = ()
         return self._agenda
 

@@ -6,8 +6,9 @@ import contextlib
 from rescheduler.cluster import kinds
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
+from rescheduler.kube.installed import NAME, NAMESPACE
 
-_DEPLOYMENT = kinds.DEPLOYMENT.path("kube-system", "rescheduler")
+_DEPLOYMENT = kinds.DEPLOYMENT.path(NAMESPACE, NAME)
 # Beyond terminationGracePeriodSeconds. A pod on a node that is down would never end.
 _PATIENCE = 60.0
 

@@ -29,11 +29,7 @@ class TenantStatus:
     async def publish(self, snapshot: Snapshot, plan: Plan) -> None:
         present = {tenant.uid for tenant in snapshot.tenants.values()}
         self._written = {uid: each for uid, each in self._written.items() if uid in present}
-        proposed = Counter(
-            move.spec.tenant
-            for move in snapshot.moves.values()
-            if move.waiting and not move.spec.approved
-        )
+        proposed = Counter(move.spec.tenant for move in snapshot.moves.values() if move.proposed)
         for report in (report for report in plan.tenants if report.declared):
             moves = [move for move in plan.moves if move.tenant == report.name]
             tenant = snapshot.tenants[report.name]

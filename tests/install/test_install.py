@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from rescheduler.sandbox.objects import deployment, flatten, node
+from rescheduler.sandbox.objects import deployment, node
+from tests.kit.files import write_dump
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,8 +28,9 @@ def test_plan_runs_and_with_its_extra_so_does_the_demo(source, tmp_path):
         subprocess.run([pip, "wheel", "-q", "--no-deps", "-w", tmp_path, address], check=True)
         address = next(tmp_path.glob("*.whl")).as_uri()
     subprocess.run([pip, "install", "-q", f"kube-rescheduler @ {address}"], check=True)
-    objects = flatten(node("a"), node("b"), [deployment(name, "a", cpu=1) for name in "xy"])
-    (tmp_path / "dump").write_text(json.dumps({"kind": "List", "items": objects}))
+    write_dump(
+        tmp_path / "dump", node("a"), node("b"), [deployment(name, "a", cpu=1) for name in "xy"]
+    )
 
     status, out, err = run(command, "plan", "--snapshot", "dump", "-o", "json", cwd=tmp_path)
     assert status == 0, err

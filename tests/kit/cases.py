@@ -2,41 +2,35 @@
 
 from copy import deepcopy
 
+from rescheduler.cluster import kinds
+from rescheduler.cluster.marks import HOSTNAME, ZONE
 from rescheduler.cluster.moves import timestamp
 from rescheduler.sandbox.objects import deployment, flatten, node, pod
-from tests.kit.checker import REQUIRED, key
+from tests.kit import storage
+from tests.kit.checker import key
+from tests.kit.phrases import apart_from, manifest, spread, term
 from tests.kit.planning import NOW
 
-HOST = "kubernetes.io/hostname"
-ZONE = "topology.kubernetes.io/zone"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 PIN = {"rescheduler.io/evict": "false"}
 RECREATE = {"type": "Recreate"}
 TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
 HOST_PATH = {"volumes": [{"name": "data", "hostPath": {"path": "/data"}}]}
 READS_SECRETS = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}
-_RBAC = "rbac.authorization.k8s.io/v1"
-
-
-def thing(api_version, kind, name, namespace="", labels=None, **parts):
-    metadata = {"name": name, "namespace": namespace, "labels": labels}
-    metadata = {field: value for field, value in metadata.items() if value}
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **parts}
 
 
 def tenant(name, **spec):
     spec = {"namespaces": [name], **spec}
-    return thing("rescheduler.io/v1alpha1", "Tenant", name, spec=spec)
+    return manifest(kinds.TENANT, name, spec=spec)
 
 
 def quota(namespace="default", hard=None, used=None, **spec):
     spec["hard"] = hard or {"requests.cpu": "1000"}
-    return thing("v1", "ResourceQuota", "limit", namespace, spec=spec, status={"used": used})
+    return manifest(kinds.QUOTA, "limit", namespace, spec=spec, status={"used": used})
 
 
 def role(name, *rules, namespace="", labels=None, **parts):
-    kind = "Role" if namespace else "ClusterRole"
-    return thing(_RBAC, kind, name, namespace, labels, rules=list(rules), **parts)
+    kind = kinds.ROLE if namespace else kinds.CLUSTER_ROLE
+    return manifest(kind, name, namespace, labels, rules=list(rules), **parts)
 
 
 def account(namespace, name="default"):
@@ -44,9 +38,9 @@ def account(namespace, name="default"):
 
 
 def binding(granted, *subjects, namespace=""):
-    kind = "RoleBinding" if namespace else "ClusterRoleBinding"
+    kind = kinds.ROLE_BINDING if namespace else kinds.CLUSTER_ROLE_BINDING
     reference = {"kind": granted["kind"], "name": granted["metadata"]["name"]}
-    return thing(_RBAC, kind, reference["name"], namespace, roleRef=reference, subjects=[*subjects])
+    return manifest(kind, reference["name"], namespace, roleRef=reference, subjects=[*subjects])
 
 
 def powerful(*subjects):
@@ -58,7 +52,7 @@ def network_policy(namespace="default", name="fence", selector=None, **rules):
     """`ingress=[]` admits nobody, and a direction that is not given is not governed."""
     spec = {"podSelector": {"matchLabels": selector or {}}, **rules}
     spec["policyTypes"] = [direction.title() for direction in rules]
-    return thing("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=spec)
+    return manifest(kinds.NETWORK_POLICY, name, namespace, spec=spec)
 
 
 def in_namespace(name):
@@ -67,31 +61,21 @@ def in_namespace(name):
 
 def claim(name, mode="ReadWriteOnce", zone=None, **source):
     """A claim, and the volume that it is bound to."""
-    spec = source or {"csi": {"driver": "disk"}}
-    if zone:
-        term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
-        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
-    bound = {"volumeName": name, "accessModes": [mode]}
-    return [
-        thing("v1", "PersistentVolumeClaim", name, "default", spec=bound),
-        thing("v1", "PersistentVolume", name, spec=spec),
-    ]
+    reach = {"nodeAffinity": storage.reachable_from(ZONE, [zone])} if zone else {}
+    volume = storage.volume(name, mode, None if source else "disk", **source, **reach)
+    return [storage.claim(name, mode=mode), volume]
 
 
 def mounting(name):
-    return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}
+    return {"volumes": [storage.mount(name)]}
 
 
-def repelling(app, topology=HOST, soft=False):
-    term = {"topologyKey": topology, "labelSelector": {"matchLabels": {"app": app}}}
-    terms = {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]} if soft else {REQUIRED: [term]}
-    return {"affinity": {"podAntiAffinity": terms}}
+def repelling(app, topology=HOSTNAME, soft=False):
+    return {"affinity": apart_from(term(app, topology), weight=100 if soft else None)}
 
 
 def spreading(app, hard=True):
-    constraint = {"topologyKey": ZONE, "maxSkew": 1, "labelSelector": {"matchLabels": {"app": app}}}
-    constraint["whenUnsatisfiable"] = "DoNotSchedule" if hard else "ScheduleAnyway"
-    return {"topologySpreadConstraints": [constraint]}
+    return spread(app, ZONE, whenUnsatisfiable="DoNotSchedule" if hard else "ScheduleAnyway")
 
 
 def sized(requests, limits=None):
@@ -171,5 +155,4 @@ def move(workload, to="b", phase="Pending", ago=0, index=0, status=None, **spec)
     if phase in ("Succeeded", "Missed", "Failed", "Interrupted"):
         state |= {"finishedAt": timestamp(NOW - ago), "disrupted": True}
     name, state = f"{metadata['name']}-{ago}", state | (status or {})
-    kind = ("rescheduler.io/v1alpha1", "Move")
-    return thing(*kind, name, metadata["namespace"], spec=spec, status=state)
+    return manifest(kinds.MOVE, name, metadata["namespace"], spec=spec, status=state)

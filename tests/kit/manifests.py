@@ -1,18 +1,15 @@
 """The shipped manifests as kustomize and Helm give them, and as a cluster holds them."""
 
-import asyncio
 import contextlib
 import json
 import os
-import tempfile
 
 import yaml
 
-from rescheduler.errors import UserError
 from rescheduler.sandbox import until
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.discovery import Discovery
-from rescheduler.sandbox.programs import locate
+from rescheduler.sandbox.processes import run_client
 
 K8S = shipped("k8s")
 CHART = K8S / "chart"
@@ -20,34 +17,10 @@ CRDS = {f"CustomResourceDefinition/{name}.rescheduler.io" for name in ("moves", 
 RELEASE = ("rescheduler", "--namespace=kube-system")
 
 
-async def _run(program, *arguments, kubeconfig=os.devnull, input=""):
-    with tempfile.TemporaryDirectory() as home:
-        process = await asyncio.create_subprocess_exec(
-            await locate(program),
-            *arguments,
-            **dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE),
-            env={"HOME": home, "KUBECONFIG": str(kubeconfig)},
-        )
-        try:
-            output, complaint = await process.communicate(input.encode())
-        finally:
-            if process.returncode is None:
-                process.kill()
-                await process.wait()
-    if process.returncode:
-        raise UserError(f"{program} failed: {complaint.decode()}{output.decode()}")
-    return output.decode()
-
-
 async def helm(*arguments, on=None, values=None):
     """`on` is a sandbox or a lab."""
-    return await _run(
-        "helm",
-        *arguments,
-        *(["--values=-"] if values else []),
-        kubeconfig=on.kubeconfig if on else os.devnull,
-        input=json.dumps(values),
-    )
+    kubeconfig, more = on.kubeconfig if on else os.devnull, ["--values=-"] if values else []
+    return await run_client("helm", kubeconfig, *arguments, *more, input=json.dumps(values))
 
 
 def _by_name(text):
@@ -56,7 +29,8 @@ def _by_name(text):
 
 
 async def kustomized(*folders):
-    return _by_name("---\n".join([await _run("kubectl", "kustomize", K8S / x) for x in folders]))
+    texts = [await run_client("kubectl", os.devnull, "kustomize", K8S / x) for x in folders]
+    return _by_name("---\n".join(texts))
 
 
 async def charted(*flags, **values):

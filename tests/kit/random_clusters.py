@@ -3,6 +3,7 @@
 import random
 from typing import NamedTuple
 
+from rescheduler.cluster.marks import HOSTNAME, ZONE
 from rescheduler.cluster.telemetry import Use
 from rescheduler.config.policy import Policy
 from rescheduler.sandbox import objects as o
@@ -83,7 +84,7 @@ def _spec(rng, name):
         (0.3, {"tolerations": [c.TAINT]}),
         (0.2, {"serviceAccountName": "operator"}),
         (0.1, c.HOST_PATH),
-        (0.3, c.repelling(name, rng.choice([c.HOST, c.ZONE]), soft=rng.random() < 0.5)),
+        (0.3, c.repelling(name, rng.choice([HOSTNAME, ZONE]), soft=rng.random() < 0.5)),
         (0.15, c.spreading(name, hard=rng.random() < 0.5)),
     ):
         spec |= part if rng.random() < chance else {}

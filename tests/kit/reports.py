@@ -3,7 +3,6 @@
 import json
 import random
 import subprocess
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +11,8 @@ from rescheduler.demo import shop
 from rescheduler.sandbox import objects
 from rescheduler.sandbox.box import shipped
 from tests.kit import cases
+from tests.kit.command import PROGRAM
+from tests.kit.files import write_dump, write_traffic
 
 # What a page, a terminal, a template or rich would act on if it were not kept as text.
 MARKUP = "</script><img src=x><!--[bold]$style&amp;\x1b[2J\u202e"
@@ -20,7 +21,7 @@ DOMAIN = ".eu-west-1.compute.internal"
 
 class Case(NamedTuple):
     objects: list
-    # (client, server, bytes per second), each end as namespace/name.
+    # (client, server, bytes per second), as `write_traffic` takes them.
     flows: list = ()
     config: str = "traffic: {pricePerGB: 0.02}"
     flags: tuple = ("--until-stable",)
@@ -33,20 +34,16 @@ class Report(NamedTuple):
 
 def arguments(folder, case):
     """Writes the case's files, and returns the flags of `plan` for them."""
-    dump, config, traffic = (folder / name for name in ("cluster.json", "config.yaml", "flows.csv"))
-    dump.write_text(json.dumps({"kind": "List", "items": objects.flatten(case.objects)}))
-    config.write_text(case.config)
-    flags = ["--snapshot", dump, "--config", config, *case.flags]
+    (config := folder / "config.yaml").write_text(case.config)
+    flags = ["--snapshot", write_dump(folder / "cluster.json", case.objects), "--config", config]
     if case.flows:
-        rows = [("source", "destination", "bytes_per_second"), *case.flows]
-        traffic.write_text("".join(f"{a},{b},{rate}\n" for a, b, rate in rows))
-        flags += ["--traffic", traffic]
-    return flags
+        flags += ["--traffic", write_traffic(folder / "flows.csv", case.flows)]
+    return [*flags, *case.flags]
 
 
 def write(folder, case):
     path = folder / "report.html"
-    command = [sys.executable, "-m", "rescheduler", "plan", "-o", "json", "--report", path]
+    command = [*PROGRAM, "plan", "-o", "json", "--report", path]
     done = subprocess.run([*command, *arguments(folder, case)], capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()
     return Report(path, json.loads(done.stdout))
@@ -73,7 +70,6 @@ def demo():
 
 def m3(path):
     made, flows = m3_data.load(path)
-    flows = [(f"default/{client}", f"default/{server}", rate) for client, server, rate in flows]
     config = (shipped("config") / "traffic-first.yaml").read_text()
     return Case(made, flows, config, ("--max-moves", "1200"))
 

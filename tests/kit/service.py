@@ -1,10 +1,6 @@
-"""Driving the real service: a quick config, Moves written by hand, a balancer, and waits."""
+"""Driving the real service: a quick config, Moves written by hand, and waits."""
 
-import asyncio
-import contextlib
-import itertools
 import signal
-import sys
 
 import msgspec
 import yaml
@@ -14,9 +10,10 @@ from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.moves import Move
 from rescheduler.config.parse import CONFIG_MAP_KEY
 from rescheduler.kube.failures import ApiError
+from rescheduler.kube.installed import CONFIG
 from rescheduler.sandbox import Series, until
 from rescheduler.sandbox.observer import serving
-from rescheduler.sandbox.service import Service, configure
+from rescheduler.sandbox.service import configure
 
 # Generous, because it is only ever used up by a test that fails.
 PATIENCE = 90
@@ -38,7 +35,7 @@ def quick(**keys):
 
 async def tune(service, **keys):
     """Sets the ConfigMap to `quick(**keys)`, and waits until the service has taken it."""
-    stored = await service.box.api.get(kinds.CONFIG_MAP.path("kube-system", "rescheduler"))
+    stored = await service.box.api.get(CONFIG)
     if stored["data"][CONFIG_MAP_KEY] != yaml.safe_dump(quick(**keys)):
         before = service.log.count("The config has changed")
         await configure(service.box, quick(**keys))
@@ -134,21 +131,6 @@ async def surge_held(box, app="web", to="b"):
     return move
 
 
-async def command(*args):
-    """Runs `rescheduler` to its end, and returns its status, its output and its complaints."""
-    pipes = dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.PIPE)
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "rescheduler", *args, **pipes
-    )
-    try:
-        output, complaints = await asyncio.wait_for(process.communicate(), 2 * PATIENCE)
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
-    return process.returncode, output.decode(), complaints.decode()
-
-
 async def order(box, app, to, method="surge", steering="nominated", namespace="default", **spec):
     """Writes a Move for the app's last pod. It is checked like any other, except for its gain."""
     pod = (await box.pods(namespace, app=app))[-1]
@@ -216,97 +198,15 @@ async def events(box, reason):
     return (await box.api.get(kinds.EVENT.path(), fieldSelector=f"reason={reason}"))["items"]
 
 
+async def requests_counted(box, **labels):
+    """As the API server counts them: a write that changes nothing leaves no other trace."""
+    parts = ["apiserver_request_total{", *(f'{key}="{value}"' for key, value in labels.items())]
+    lines = (await box.api.get_raw("/metrics")).decode().splitlines()
+    return sum(float(line.split()[-1]) for line in lines if all(part in line for part in parts))
+
+
 def flow(client, server, rate, namespace="default"):
     """As the agent would export it."""
     ends = {"source": client, "destination": server}
     ends |= {"source_namespace": namespace, "destination_namespace": namespace}
     return Series("rescheduler_traffic_bytes_total", ends, rate=rate)
-
-
-class Stage:
-    """Takes the one sandbox to the state that a test asks for, by the shortest way."""
-
-    def __init__(self, box):
-        self._box, self._installed, self._service = box, False, None
-
-    async def stop_service(self):
-        if self._service:
-            await self._service.stop(signal.SIGKILL)
-        self._service = None
-
-    async def bare(self):
-        await self.stop_service()
-        await self._box.uninstall()
-        self._installed = False
-        return self._box
-
-    async def installed(self):
-        await self.stop_service()
-        await self._box.reset()
-        if not self._installed:
-            await self._box.install()
-        self._installed = True
-        await configure(self._box, quick(**STILL))
-        return self._box
-
-    async def service(self):
-        running = self._service and self._service.process.returncode is None
-        if running and not await probe(self._box.api, "default"):
-            await tune(self._service, **STILL)
-            # A cycle under the last test's config may still be writing Moves.
-            await cycles(self._service, 1)
-            await self._box.reset(restore=False)
-        else:
-            self._service = await Service(await self.installed()).__aenter__()
-            await steering_works(self._box)
-        return self._service
-
-
-class Balancer:
-    """Stands before replicas as their Service would. `delay` holds back all that they answer."""
-
-    def __init__(self):
-        self.ports, self.delay = [], 0
-        self._turns, self._ends, self._tasks = itertools.count(), [], set()
-
-    async def __aenter__(self):
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
-        self.url = f"https://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
-        return self
-
-    async def __aexit__(self, *_):
-        self._server.close()
-        self.hang_up()
-        await asyncio.gather(*self._tasks)
-
-    def replica(self, box, *flags, **options):
-        service = Service(box, *flags, webhook_url=self.url, **options)
-        self.ports.append(service.webhook_port)
-        return service
-
-    def hang_up(self):
-        """The API server keeps its connections, so only this makes it meet another replica."""
-        while self._ends:
-            self._ends.pop().transport.abort()
-
-    async def _serve(self, reader, writer):
-        self._tasks.add(task := asyncio.current_task())
-        task.add_done_callback(self._tasks.discard)
-        self._ends.append(writer)
-        first = next(self._turns) % len(self.ports)
-        for port in self.ports[first:] + self.ports[:first]:
-            with contextlib.suppress(OSError):
-                far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
-                self._ends.append(far_writer)
-                await asyncio.gather(
-                    self._copy(reader, far_writer, False), self._copy(far_reader, writer, True)
-                )
-                break
-        writer.close()
-
-    async def _copy(self, reader, writer, answers):
-        with contextlib.suppress(OSError):
-            while data := await reader.read(65536):
-                await asyncio.sleep(self.delay if answers else 0)
-                writer.write(data)
-        writer.close()

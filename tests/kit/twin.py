@@ -12,11 +12,12 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 
+from rescheduler.cluster.marks import ZONE
+from rescheduler.cluster.selectors import PREFERRED
 from rescheduler.placement import criteria as c
 from rescheduler.placement.kernels.arrays import BREACH_COST
 from rescheduler.placement.model import RENT
 from rescheduler.placement.rules import STACK_COST, WISH_COST
-from tests.kit.cases import PREFERRED, ZONE
 from tests.kit.checker import (
     amounts,
     demand,

@@ -6,11 +6,13 @@ import json
 
 import yaml
 
-from rescheduler.cluster.kinds import NAMESPACE, NODE, POD, SERVICE_ACCOUNT, WEBHOOK_REGISTRATION
+from rescheduler.cluster.kinds import NAMESPACE, NODE, POD, SERVICE_ACCOUNT
 from rescheduler.errors import UserError
 from rescheduler.kube.client import connect
+from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox import Prometheus, Sandbox, until
 from rescheduler.sandbox.box import shipped
+from rescheduler.sandbox.objects import has_condition
 from rescheduler.sandbox.processes import Processes
 from rescheduler.sandbox.programs import locate
 from tests.lab import boot, images, network
@@ -30,9 +32,9 @@ class Lab(Sandbox):
     Meanwhile this thread lives on the lab's switch, with no way to any other network.
     """
 
-    def __init__(self, nodes=3, link_mbits=100, proxy_mode="iptables"):
+    def __init__(self, nodes=3, link_mbits=100):
         super().__init__()
-        self.link_mbits, self._proxy_mode = link_mbits, proxy_mode
+        self.link_mbits = link_mbits
         self._sites = [network.Site(number + 1) for number in range(nodes)]
 
     async def __aenter__(self):
@@ -53,17 +55,15 @@ class Lab(Sandbox):
             self.folder = processes.folder
             self.nodes = {x.name: Node(x, namespaces[x], self.folder) for x in self._sites}
             self._plane = ControlPlane(processes, self.nodes)
-            self.kubeconfig = self._plane.kubeconfigs["admin"]
+            self.kubeconfig = self._plane.identities.admin
             await self._plane.start()
             self.api = await stack.enter_async_context(connect(self.kubeconfig))
             self._prometheus = await stack.enter_async_context(Prometheus())
             for name, node in self.nodes.items():
                 spec = {"podCIDRs": node.site.pod_ranges}
                 await self.api.create(NODE.path(), {"metadata": {"name": name}, "spec": spec})
-                access = (
-                    self._plane.kubeconfigs[f"system:{x}"] for x in (f"node:{name}", "kube-proxy")
-                )
-                await node.start(*access, self._proxy_mode)
+                access = self._plane.identities.kubeconfigs
+                await node.start(access[f"system:node:{name}"], access["system:kube-proxy"])
                 stack.push_async_callback(node.stop)
             await self.load_image(images.iperf(self.folder))
             try:
@@ -93,7 +93,7 @@ class Lab(Sandbox):
             elif each["kind"] == "Deployment":
                 each["spec"]["replicas"] = 0
         # A service that ran outside has left its URL there, which `apply` cannot replace.
-        await self.api.delete(WEBHOOK_REGISTRATION.path(name="rescheduler"))
+        await self.api.delete(REGISTRATION)
         await self.add(*manifests)
         await self.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
@@ -148,5 +148,4 @@ class Lab(Sandbox):
 
 
 def _is_ready(each):
-    conditions = each["status"].get("conditions", ())
-    return any(x["type"] == "Ready" and x["status"] == "True" for x in conditions)
+    return has_condition(each["status"], "Ready")

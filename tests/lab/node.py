@@ -19,7 +19,7 @@ class Node:
         self.site, self.namespace = site, namespace
         self.folder = folder / site.name
 
-    async def start(self, kubelet_access, proxy_access, proxy_mode):
+    async def start(self, kubelet_access, proxy_access):
         (self.folder / "cni").mkdir(parents=True)
         name = f"--hostname-override={self.site.name}"
         programs = {
@@ -28,7 +28,7 @@ class Node:
                 str(await locate("kube-proxy")),
                 name,
                 f"--kubeconfig={proxy_access}",
-                f"--proxy-mode={proxy_mode}",
+                "--proxy-mode=iptables",
                 f"--cluster-cidr={','.join(network.POD_RANGES)}",
                 # Otherwise it resizes the table of the whole machine.
                 "--conntrack-max-per-core=0",

@@ -8,13 +8,14 @@ import yaml
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.moves import Move
+from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox import until
 from rescheduler.sandbox.service import configure
+from tests.kit.command import command
 from tests.kit.manifests import CHART, CRDS, K8S, RELEASE, assert_left, helm
 from tests.kit.monitoring import MONITORING, firing, load_alerts
 from tests.kit.service import (
     STILL,
-    command,
     ended,
     eventually,
     held_pods,
@@ -96,7 +97,7 @@ async def test_the_kustomization_moves_a_pod_is_scraped_and_uninstalls(lab):
     replicas = await lab.pods("kube-system", **OURS)
     assert {pod["spec"]["nodeName"] for pod in replicas} == lab.nodes.keys()
     await steering_works(lab)
-    registration = await lab.api.get(kinds.WEBHOOK_REGISTRATION.path(name="rescheduler"))
+    registration = await lab.api.get(REGISTRATION)
     assert registration["webhooks"][0]["clientConfig"].keys() == {"service", "caBundle"}
     await scraped(lab, 'sum(up{job="rescheduler"})', 2)
     await scraped(lab, "sum(rescheduler_leader)", 1)

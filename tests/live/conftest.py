@@ -1,16 +1,16 @@
 """One sandbox for the whole run, emptied before each test that asks for it."""
 
 import asyncio
-import contextlib
 import json
 from collections.abc import AsyncIterator
 from pathlib import Path
 
 import pytest
 
-from rescheduler.sandbox import Sandbox
+from rescheduler.sandbox import Prometheus, Sandbox
 from rescheduler.sandbox.service import Service
-from tests.kit.service import Stage
+from tests.kit.proxies import Relay
+from tests.kit.stage import Stage
 
 
 @pytest.fixture(scope="session")
@@ -64,40 +64,6 @@ async def no_leaked_tasks() -> AsyncIterator[None]:
     assert not leaked, f"The test left tasks running: {leaked}"
 
 
-class Relay:
-    """A path to the API server that can die silently, as a forgetful NAT gateway makes it."""
-
-    def __init__(self, port: int, kubeconfig: Path) -> None:
-        self.kubeconfig = kubeconfig
-        self._port = port
-        self._frozen = False
-        self._ends: list[asyncio.StreamWriter] = []
-
-    def freeze(self) -> None:
-        self._frozen = True
-
-    def thaw(self) -> None:
-        """Breaks the old connections, which have lost bytes, and lets new ones through."""
-        self._frozen = False
-        while self._ends:
-            self._ends.pop().transport.abort()
-
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._ends.append(writer)
-        with contextlib.suppress(OSError):
-            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
-            self._ends.append(far_writer)
-            await asyncio.gather(self._copy(reader, far_writer), self._copy(far_reader, writer))
-
-    async def _copy(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.suppress(OSError):
-            while data := await reader.read(65536):
-                if not self._frozen:
-                    writer.write(data)
-        if not self._frozen:
-            writer.close()
-
-
 @pytest.fixture
 async def relay(sandbox: Sandbox, tmp_path: Path) -> AsyncIterator[Relay]:
     config = json.loads(sandbox.kubeconfig.read_text())
@@ -108,3 +74,16 @@ async def relay(sandbox: Sandbox, tmp_path: Path) -> AsyncIterator[Relay]:
         relay.kubeconfig.write_text(json.dumps(config))
         yield relay
         relay.thaw()
+
+
+@pytest.fixture(scope="module")
+async def lone_prometheus():
+    async with Prometheus() as server:
+        yield server
+
+
+@pytest.fixture
+async def server(lone_prometheus):
+    """A Prometheus with no cluster."""
+    await lone_prometheus.start()
+    return lone_prometheus

@@ -5,10 +5,10 @@ import aiohttp
 from rescheduler.admission.webhook import LARGEST_REQUEST
 from rescheduler.cluster import kinds, marks
 from rescheduler.kube.client import connect
+from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox.objects import deployment, node, pod
 from tests.kit.service import eventually, refusal, steering_works
 
-REGISTRATION = kinds.WEBHOOK_REGISTRATION.path(name="rescheduler")
 DENIED = "the rescheduler may"
 
 

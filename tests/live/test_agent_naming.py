@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import ipaddress
-import subprocess
-import sys
 
 import pytest
 
@@ -12,7 +10,6 @@ from rescheduler.agent.directory import Directory
 from rescheduler.agent.ledger import ANSWERED_WITHIN, PUBLISHED_WITHIN, Ledger
 from rescheduler.agent.peers import TRUST_BYTES, TRUST_SECONDS, Peers
 from rescheduler.agent.residents import Residents
-from rescheduler.cluster import marks
 from rescheduler.cluster.kinds import POD
 from rescheduler.kube.client import connect
 from rescheduler.kube.failures import ApiError
@@ -20,6 +17,8 @@ from rescheduler.kube.watch import Watch
 from rescheduler.sandbox import until
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import deployment, node, pod, stateful_set
+from tests.kit.command import command
+from tests.kit.differential.staging import detach
 
 CLIENT, SERVER = "10.200.0.1", "10.200.1.1"
 
@@ -119,11 +118,7 @@ async def test_a_detached_pod_still_belongs_to_its_deployment(box, access):
     await box.add(deployment("my-web", on=["b"]))
     await start(box, "tool", "a", CLIENT)
     (web,) = await box.pods(app="my-web")
-    metadata = web["metadata"]
-    labels = {marks.TEMPLATE_HASH: None, marks.DETACHED: metadata["labels"][marks.TEMPLATE_HASH]}
-    owners = [metadata["ownerReferences"][0] | {"controller": False}]
-    change = {"metadata": {"labels": labels, "ownerReferences": owners}}
-    await box.api.patch(POD.path("default", metadata["name"]), change)
+    await detach(box.api, web)
     async with agent_on(access, "a") as agent:
         assert await agent.round((CLIENT, web["status"]["podIP"], 5)) == {("tool", "my-web"): 5}
 
@@ -236,7 +231,6 @@ async def test_bytes_outlast_a_refusal_by_the_api_server(box, access):
 
 
 async def test_a_misspelt_node_is_an_error(access):
-    command = [sys.executable, "-m", "rescheduler", "agent", "--node=c", f"--kubeconfig={access}"]
-    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
-    assert done.returncode == 1
-    assert done.stderr.startswith("error: The cluster has no node c.")
+    done = await command("agent", "--node=c", f"--kubeconfig={access}")
+    assert done.status == 1
+    assert done.err.startswith("error: The cluster has no node c.")

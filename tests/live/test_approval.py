@@ -3,9 +3,9 @@
 from rescheduler.cluster import kinds
 from rescheduler.sandbox.objects import node
 from tests.kit import cases as c
+from tests.kit.command import command
 from tests.kit.service import (
     STILL,
-    command,
     cycles,
     edit,
     ended,

@@ -9,15 +9,14 @@ from functools import partial
 import pytest
 
 from rescheduler.cluster import kinds
-from rescheduler.doctor.installation import service_rights
+from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox import free_port
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.service import configure
-from tests.kit.command import command
+from rescheduler.service.rights import every_right
 from tests.kit.service import eventually, flow
 
 ROLE = kinds.CLUSTER_ROLE.path(name="rescheduler")
-REGISTRATION = kinds.WEBHOOK_REGISTRATION.path(name="rescheduler")
 TENANTS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/tenants.rescheduler.io"
 
 
@@ -45,8 +44,8 @@ class Doctor:
 
 
 @pytest.fixture
-def doctor(sandbox, capfd, monkeypatch):
-    return Doctor(sandbox, partial(asyncio.to_thread, command, capfd, monkeypatch, "doctor"))
+def doctor(sandbox, cli):
+    return Doctor(sandbox, partial(asyncio.to_thread, cli, "doctor"))
 
 
 @asynccontextmanager
@@ -128,7 +127,7 @@ async def test_a_sound_installation_passes_and_is_left_as_it_was(service, doctor
         for verb in rule["verbs"]
         for resource in rule["resources"]
         if not (verb == "get" and resource.endswith("/status"))
-    } == {(r.verb, f"{r.kind.plural}/{r.subresource}".rstrip("/")) for r in service_rights()}
+    } == {(r.verb, f"{r.kind.plural}/{r.subresource}".rstrip("/")) for r in every_right("")}
 
     async with edited(box, ROLE, "rules", without("pods/eviction")):
         assert "lacks `create` on `pods/eviction`." in await doctor.finds("Permissions", "failed")

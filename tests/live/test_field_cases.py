@@ -9,15 +9,16 @@ import pytest
 
 from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.moves import timestamp
+from rescheduler.kube.installed import REGISTRATION
 from rescheduler.moves.book import path_of
 from rescheduler.sandbox.objects import deployment, disruption_budget, node, stateful_set
 from rescheduler.sandbox.observer import Observer
 from rescheduler.sandbox.service import Service
+from tests.kit.command import command
+from tests.kit.proxies import Balancer
 from tests.kit.service import (
     STILL,
-    Balancer,
     at_rest,
-    command,
     cycles,
     edit,
     ended,
@@ -35,7 +36,6 @@ from tests.kit.service import (
     uids_of,
 )
 
-REGISTRATION = kinds.WEBHOOK_REGISTRATION.path(name="rescheduler")
 # The API server does not show the webhook a pod with this label, so it goes where it likes.
 UNSEEN = {"app.kubernetes.io/name": "rescheduler"}
 

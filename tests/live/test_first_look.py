@@ -1,12 +1,10 @@
 """`plan`, `explain` and `snapshot` on a real API server, under a read-only account."""
 
 import asyncio
-import contextlib
 import json
 import os
 import re
 import shlex
-import sys
 from functools import partial
 
 import pytest
@@ -19,22 +17,33 @@ from rescheduler.sandbox import Series
 from rescheduler.sandbox.objects import deployment, node, service
 from tests.kit import cases as c
 from tests.kit.checker import key
-from tests.kit.command import command
+from tests.kit.command import on_a_terminal
+from tests.kit.phrases import manifest
 from tests.kit.service import eventually, flow
 
 SECRET = "hunter2"
+KINDS = "nodes,namespaces,pods,deployments,replicasets,statefulsets,services,pdb,networkpolicies"
 
 
 @pytest.fixture
-def run(capfd, monkeypatch):
-    return partial(asyncio.to_thread, command, capfd, monkeypatch)
+def run(cli):
+    return partial(asyncio.to_thread, cli)
 
 
 async def viewer(box):
-    account = c.thing("v1", "ServiceAccount", "viewer", "default")
+    account = manifest(kinds.SERVICE_ACCOUNT, "viewer", "default")
     granted = c.binding(c.role("view"), c.account("default", "viewer"))
     await box.add(account, granted)
     return await box.kubeconfig_for("default", "viewer")
+
+
+async def reader(box, *resources):
+    groups = ["", "apps", "policy", "networking.k8s.io"]
+    rule = {"apiGroups": groups, "resources": list(resources), "verbs": ["list"]}
+    granted = c.role("reader", rule)
+    subject = manifest(kinds.SERVICE_ACCOUNT, "reader", "default")
+    await box.add(subject, granted, c.binding(granted, c.account("default", "reader")))
+    return await box.kubeconfig_for("default", "reader")
 
 
 def behind_a_plugin(kubeconfig, folder):
@@ -49,6 +58,34 @@ def behind_a_plugin(kubeconfig, folder):
     (folder / "first").write_text("current-context: elsewhere")
     (folder / "second").write_text(json.dumps(config))
     return f"{folder / 'first'}{os.pathsep}{folder / 'second'}"
+
+
+async def test_a_reader_with_nothing_installed_sees_what_a_dump_shows(box, run, tmp_path):
+    await box.add(node("a"), node("b"), [deployment(f"app{i}", "a", cpu="500m") for i in range(6)])
+    (config := tmp_path / "config.yaml").write_text("minPodAge: 0s")
+    kubeconfig = await reader(box, *KINDS.replace("pdb", "poddisruptionbudgets").split(","))
+    sources = [("--kubeconfig", kubeconfig)]
+    for form in ("json", "yaml"):
+        (tmp_path / form).write_text(await box.kubectl("get", KINDS, "-A", "-o", form))
+        sources.append(("--snapshot", tmp_path / form))
+    before, plans = await box.pods(), []
+    for source in sources:
+        status, out, err = await run(
+            "plan", *source, "--config", config, "--until-stable", "-o", "json"
+        )
+        assert status == 0, err
+        assert ("the rbac criterion drops out" in err) == (source is sources[0])
+        plans.append([(move["pod"], move["to"]) for move in json.loads(out)["moves"]])
+    assert len(plans[0]) == 3
+    assert plans[0] == plans[1] == plans[2]
+    assert await box.pods() == before
+
+
+async def test_a_plan_is_not_made_without_the_budgets(box, run):
+    kubeconfig = await reader(box, *KINDS.split(","))
+    status, out, err = await run("plan", "--kubeconfig", kubeconfig)
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert "`list` on `poddisruptionbudgets`" in err
 
 
 async def test_the_view_role_is_told_what_it_lacks_and_the_remedy_works(
@@ -92,7 +129,7 @@ async def test_a_snapshot_plans_as_the_cluster_does_and_holds_no_secret(box, run
         [nodes, c.binding(nodes, c.account("default", "viewer"))],
         [node("a", zone="z1"), node("b", zone="z2"), web, db, service("db")],
         [deployment(f"app{i}", "a", cpu="500m") for i in range(3)],
-        c.thing("v1", "ConfigMap", "rescheduler", "kube-system")
+        manifest(kinds.CONFIG_MAP, "rescheduler", "kube-system")
         | {"data": {"config.yaml": json.dumps(settings)}},
     )
     labels = {"namespace": "default", "pod": c.pods_of(db)[0]["metadata"]["name"], "container": "c"}
@@ -139,23 +176,6 @@ async def test_a_kubeconfig_that_acts_as_someone_else_has_only_their_rights(sand
 
 
 async def test_progress_shows_on_a_terminal_and_stays_out_of_the_output(sandbox):
-    ours, theirs = os.openpty()
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "rescheduler", "snapshot", "--kubeconfig", sandbox.kubeconfig),
-        stdout=asyncio.subprocess.PIPE,
-        stderr=theirs,
-        env=os.environ | {"TERM": "xterm"},
-    )
-    os.close(theirs)
-
-    def drain():
-        shown = b""
-        # A terminal with no one at the other end raises, where a pipe would end.
-        with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
-            while more := terminal.read(4096):
-                shown += more
-        return shown.decode()
-
-    shown, (out, _) = await asyncio.gather(asyncio.to_thread(drain), process.communicate())
+    shown, out = await on_a_terminal("snapshot", "--kubeconfig", sandbox.kubeconfig)
     assert re.search(r"Saving \w+: \d", shown)
     assert json.loads(out)["kind"] == "List"

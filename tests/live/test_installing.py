@@ -5,16 +5,18 @@ from datetime import timedelta
 
 import yaml
 
-from rescheduler.admission.certificates import SECRET, Certificates
+from rescheduler.admission.certificates import Certificates
 from rescheduler.admission.registration import Registration
 from rescheduler.cluster import kinds
 from rescheduler.kube.client import connect
+from rescheduler.kube.installed import CONFIG, REGISTRATION, SECRET
 from rescheduler.kube.shelf import Shelf
 from rescheduler.moves.edits import detach
 from rescheduler.moves.lookups import live_pods
 from rescheduler.sandbox.objects import deployment, node
+from tests.kit.command import command
 from tests.kit.manifests import CHART, CRDS, K8S, RELEASE, assert_left, charted, helm, ours
-from tests.kit.service import command, eventually, held_pods, settled
+from tests.kit.service import eventually, held_pods, settled
 
 STRICTLY = ("--validate=strict", "--warnings-as-errors")
 LEASE = kinds.LEASE.path("kube-system", "rescheduler")
@@ -23,7 +25,7 @@ LEASE = kinds.LEASE.path("kube-system", "rescheduler")
 async def filled_in(box):
     """What a replica has written into the shipped objects."""
     secret = await box.api.get(kinds.SECRET.path("kube-system", SECRET))
-    registration = await box.api.get(kinds.WEBHOOK_REGISTRATION.path(name="rescheduler"))
+    registration = await box.api.get(REGISTRATION)
     authority = registration["webhooks"][0]["clientConfig"]["caBundle"]
     return secret["data"], authority, (await box.api.get(LEASE))["spec"]["holderIdentity"]
 
@@ -62,7 +64,7 @@ async def test_the_chart_installs_upgrades_and_in_mid_move_uninstalls(box):
     await helm(
         "upgrade", *RELEASE, CHART, "--reset-then-reuse-values", "--set=config.mode=observe", on=box
     )
-    config = await box.api.get(kinds.CONFIG_MAP.path("kube-system", "rescheduler"))
+    config = await box.api.get(CONFIG)
     assert "mode: observe" in config["data"]["config.yaml"]
     assert await filled_in(box) == before
 

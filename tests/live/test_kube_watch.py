@@ -153,7 +153,7 @@ async def test_a_cluster_past_the_limit_is_refused_before_it_is_read(box, monkey
     read = []
     for start in (
         mirror.Mirror(box.api).check(),
-        mirror.read_once(box.api, lambda *what: read.append(what)),
+        mirror.read_once(box.api, read.append),
     ):
         with pytest.raises(UserError, match="more than 2 nodes"):
             await start

@@ -4,14 +4,15 @@ import contextlib
 import math
 from types import SimpleNamespace
 
-from rescheduler.agent import exporter
+from rescheduler.agent.endpoints import application
 from rescheduler.agent.rounds import Rounds, Sampler
 from rescheduler.agent.series import Series as AgentSeries
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import marks
+from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox import Series, free_port
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.service import configure
-from rescheduler.service.endpoints import serve
+from rescheduler.serving import serve
 from tests.kit.monitoring import ALERTS, dashboard_queries, firing, load_alerts, unknown_names
 from tests.kit.service import STILL, ended, eventually, flow, order, same, surge_held, tune
 
@@ -20,7 +21,7 @@ from tests.kit.service import STILL, ended, eventually, flow, order, same, surge
 async def scraped_agent(box):
     """The agent's own exporter. It reads no conntrack table, which would need root."""
     rounds = Rounds(box.api, "a", Sampler(SimpleNamespace(lost_events=0)), AgentSeries(1, 0), 1)
-    async with serve(exporter._application(rounds), ("127.0.0.1", port := free_port())):
+    async with serve(application(rounds), ("127.0.0.1", port := free_port()), "--listen"):
         await box.prometheus.scrape(f"127.0.0.1:{port}", 0.2)
         yield rounds.health
 
@@ -63,7 +64,7 @@ async def test_every_query_finds_its_metrics_and_real_faults_raise_their_alerts(
 
         await tune(service, **STILL, prometheus={"url": f"http://127.0.0.1:{free_port()}"})
         await configure(box, {"mode": "automatic"})
-        await box.api.delete(kinds.WEBHOOK_REGISTRATION.path(name="rescheduler"))
+        await box.api.delete(REGISTRATION)
         agent.note("accounting_off", True)
         await just("TrafficDataBad", "ConfigInvalid", "WebhookUnreachable", "AgentUndercounts")
     await service.stop()

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from rescheduler.cluster import kinds, marks
+from rescheduler.cluster.selectors import PREFERRED
 from rescheduler.sandbox.objects import namespace, node, pod
 from tests.kit import cases as c
 from tests.kit.new_pods import STEERED, UNMOVED, admitted, foreseen, gated, roll_out
@@ -34,7 +35,7 @@ async def test_a_rollout_lands_beside_its_server_once_its_tenant_opts_in(service
     await eventually(lambda: gated(box))
     [new] = await roll_out(box, "client")
     assert new["spec"]["nodeName"] == "f"
-    terms = new["spec"]["affinity"]["nodeAffinity"][c.PREFERRED]
+    terms = new["spec"]["affinity"]["nodeAffinity"][PREFERRED]
     assert [term["weight"] == 100 for term in terms] == [True, False, False]
     await reaches(service, "misplaced_pods", 0)
     assert (await service.moves(), await held_pods(box)) == ([], [])

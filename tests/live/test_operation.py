@@ -4,16 +4,17 @@ import json
 import signal
 
 from rescheduler.cluster import kinds, marks
+from rescheduler.kube.installed import CONFIG
 from rescheduler.metrics import Metrics
 from rescheduler.sandbox import free_port
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import deployment, node, pod
 from rescheduler.sandbox.service import Service, configure
 from rescheduler.service.settings import Settings
+from tests.kit.command import command
 from tests.kit.service import (
     QUICK,
     STILL,
-    command,
     ended,
     eventually,
     held_pods,
@@ -111,7 +112,7 @@ async def test_a_pod_that_starts_without_its_config_map_only_observes(installed)
 
     await configure(installed, {})
     assert await mode(True) == "auto"
-    await installed.api.delete(kinds.CONFIG_MAP.path("kube-system", "rescheduler"))
+    await installed.api.delete(CONFIG)
     assert (await mode(True), await mode(False)) == ("observe", "auto")
 
 

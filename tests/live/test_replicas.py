@@ -5,9 +5,10 @@ import signal
 
 from rescheduler.admission.registration import probe
 from rescheduler.cluster import kinds, marks
+from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox.objects import deployment, node
+from tests.kit.proxies import Balancer
 from tests.kit.service import (
-    Balancer,
     edit,
     ended,
     eventually,
@@ -65,12 +66,11 @@ async def test_certificates_renew_with_no_failed_admission(installed):
     secret = kinds.SECRET.path("kube-system", "rescheduler-webhook")
     async with pair(box, "--certificate-lifetime", "20") as (balancer, _, _):
         first = set((await box.api.get(secret))["data"].values())
-        registration = kinds.WEBHOOK_REGISTRATION.path(name="rescheduler")
 
         async def retired():
             # A new connection each time, to each replica in turn, so that a handshake is made.
             balancer.hang_up()
-            await box.api.get(registration)
+            await box.api.get(REGISTRATION)
             assert await probe(box.api, "default") == ""
             return not first & set((await box.api.get(secret))["data"].values())
 

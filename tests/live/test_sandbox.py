@@ -24,13 +24,13 @@ from rescheduler.sandbox.objects import (
     deployment,
     disruption_budget,
     flatten,
+    has_condition,
     namespace,
     node,
     pod,
     service,
     stateful_set,
 )
-from rescheduler.sandbox.population import has_condition
 
 # bcrypt of "sandbox".
 PASSWORD_HASH = "$2b$04$B0QfyXMEOxKtfR.F/cNXpe5VXeXVMGIdWLEd2JRl8TIjeuPjVKQfu"

@@ -3,6 +3,7 @@
 import pytest
 
 from rescheduler.cluster import kinds, marks
+from rescheduler.cluster.selectors import REQUIRED
 from rescheduler.sandbox.objects import deployment, node, pod, stateful_set
 from rescheduler.sandbox.observer import Observer
 from tests.kit.service import (
@@ -32,8 +33,7 @@ async def test_a_replacement_lands_where_the_scheduler_would_not_put_it(service,
     move = await ended(box, await order(box, "web", "b", steering=steering))
     [new] = await settled(box, "web", 1)
     assert (move.phase, move.status.landed_on, new["spec"]["nodeName"]) == ("Succeeded", "b", "b")
-    binding = "requiredDuringSchedulingIgnoredDuringExecution"
-    assert (binding in new["spec"]["affinity"]["nodeAffinity"]) == (steering == "required")
+    assert (REQUIRED in new["spec"]["affinity"]["nodeAffinity"]) == (steering == "required")
     assert await held_pods(box) == []
 
     async def told():

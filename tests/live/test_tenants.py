@@ -19,6 +19,7 @@ from tests.kit.service import (
     nodes_of,
     quick,
     reaches,
+    requests_counted,
     steering_works,
     tune,
 )
@@ -170,10 +171,7 @@ async def test_status_and_metrics_follow_an_edit_and_are_otherwise_left_alone(se
 
 
 async def status_writes(box):
-    """As the API server counts them: a write that changes nothing leaves no other trace."""
-    marks = ("apiserver_request_total{", '"tenants"', 'subresource="status"', 'verb="PATCH"')
-    lines = (await box.api.get_raw("/metrics")).decode().splitlines()
-    return sum(float(line.split()[-1]) for line in lines if all(mark in line for mark in marks))
+    return await requests_counted(box, resource="tenants", subresource="status", verb="PATCH")
 
 
 def using(app, cores):

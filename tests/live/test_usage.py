@@ -11,7 +11,7 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.telemetry import Use
 from rescheduler.config import telemetry
 from rescheduler.kube.client import connect
-from rescheduler.sandbox.prometheus import Prometheus, Series
+from rescheduler.sandbox.prometheus import Series
 from rescheduler.traffic.usage import UsageSource
 
 WINDOW = 1800
@@ -35,12 +35,6 @@ def cadvisor(pod, containers, spike=0, **life):
             labels = {"namespace": "shop", "pod": pod, "container": container, "job": job}
             yield Series("container_cpu_usage_seconds_total", labels, values=seconds, **life)
             yield Series("container_memory_working_set_bytes", labels, values=held, **life)
-
-
-@pytest.fixture(scope="module")
-async def running():
-    async with Prometheus() as server:
-        yield server
 
 
 @pytest.fixture
@@ -72,10 +66,10 @@ async def metrics(tmp_path):
             yield state
 
 
-async def test_prometheus_gives_each_pod_its_usual_use_once(running, metrics):
+async def test_prometheus_gives_each_pod_its_usual_use_once(server, metrics):
     metrics.pods = {"web": [{"cpu": "9", "memory": "9Gi"}]}
     app = {"app": (0.5, 200 * MIB)}
-    await running.load(
+    await server.load(
         [
             *cadvisor("web", app | {"proxy": (0.1, 50 * MIB)}),
             *cadvisor("spiky", app, spike=8),
@@ -83,7 +77,7 @@ async def test_prometheus_gives_each_pod_its_usual_use_once(running, metrics):
             *cadvisor("young", app, start=-300),
         ]
     )
-    config = telemetry.Prometheus(url=running.url)
+    config = telemetry.Prometheus(url=server.url)
     usage, warnings = await UsageSource(instant=True).read(config, WINDOW, metrics.api)
     assert usage == {
         WEB: pytest.approx((600, 250 * MIB), rel=0.01),
@@ -93,20 +87,18 @@ async def test_prometheus_gives_each_pod_its_usual_use_once(running, metrics):
     assert not warnings
 
 
-async def test_when_prometheus_fails_its_values_stay_until_another_source_has_some(
-    running, metrics
-):
-    config, source = telemetry.Prometheus(url=running.url), UsageSource(instant=True)
-    await running.load(cadvisor("web", {"app": (0.5, MIB)}))
+async def test_when_prometheus_fails_its_values_stay_until_another_source_has_some(server, metrics):
+    config, source = telemetry.Prometheus(url=server.url), UsageSource(instant=True)
+    await server.load(cadvisor("web", {"app": (0.5, MIB)}))
     good, _ = await source.read(config, WINDOW, None)
     assert WEB in good
 
-    await running.load([])
+    await server.load([])
     usage, [warning] = await source.read(config, WINDOW, None)
     assert usage == good and "no longer has any" in warning
     assert await UsageSource().read(config, WINDOW, None) == ({}, ())
 
-    await running.stop()
+    await server.stop()
     usage, [warning] = await source.read(config, WINDOW, None)
     assert usage == good and "out of date" in warning and "refused" in warning
 

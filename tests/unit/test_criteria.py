@@ -10,6 +10,7 @@ from rescheduler.placement.model import Model
 from rescheduler.placement.reasons import alternatives
 from rescheduler.sandbox.objects import namespace, node, pod
 from tests.kit import cases as c
+from tests.kit.phrases import manifest
 from tests.kit.planning import NOW, planned, policy, routes, snapshot
 
 KEYS = [criterion.key for criterion in CRITERIA]
@@ -132,7 +133,7 @@ def test_a_kind_that_cannot_be_read_drops_its_criterion_with_a_warning(key, kind
 
 def test_a_fuller_node_is_worse_for_attachments_too():
     drivers = {"drivers": [{"name": "disk", "allocatable": {"count": 4}}]}
-    limits = [c.thing("storage.k8s.io/v1", "CSINode", name, spec=drivers) for name in "ab"]
+    limits = [manifest(kinds.CSI_NODE, name, spec=drivers) for name in "ab"]
     holder = {"spec": c.mounting("data"), "namespace": "default"}
     a, b = column("storage", pair(holder), c.claim("data"), limits)
     assert (a, b) == (1 - 1 / 4 / 2, 1)

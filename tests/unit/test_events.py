@@ -20,6 +20,7 @@ from rescheduler.placement.outcome import outcome
 from rescheduler.placement.plan import cycle
 from rescheduler.sandbox import objects as o
 from tests.kit import cases as c
+from tests.kit.phrases import manifest
 from tests.kit.planning import NOW, planned, policy, snapshot, traffic
 from tests.kit.random_clusters import SPACES, random_case
 
@@ -124,7 +125,7 @@ class World:
                 lambda: self.patch("Move", {"status": {"phase": "Cancelled"}}),
                 lambda: self.put(c.tenant("greedy", namespaces=[space])),
                 lambda: self.put(c.quota(space, {"pods": 5}, {"pods": rng.randint(4, 6)})),
-                lambda: self.put(c.thing("v1", "LimitRange", "a", space, spec=defaults)),
+                lambda: self.put(manifest(kinds.LIMIT_RANGE, "a", space, spec=defaults)),
                 lambda: self.put(
                     c.network_policy(space, selector={marks.TEMPLATE_HASH: "x"}, ingress=[])
                 ),

@@ -1,7 +1,6 @@
 """`rescheduler explain`, and the explanation behind it."""
 
 import json
-from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from rescheduler.placement.explanation import HIGHER_IS_BETTER, explain
 from rescheduler.sandbox.objects import deployment, flatten, node, pod, stateful_set
 from tests.kit import cases as c
 from tests.kit.checker import key
-from tests.kit.command import command
+from tests.kit.files import write_dump
 from tests.kit.planning import MB, NOW, policy, snapshot
 from tests.kit.random_clusters import random_case
 
@@ -187,12 +186,11 @@ def test_an_unknown_pod_gets_a_suggestion(name, words):
 
 
 @pytest.fixture
-def run(capfd, monkeypatch, tmp_path):
+def run(cli, tmp_path):
     def with_dump(objects, *arguments):
-        (tmp_path / "dump.json").write_text(json.dumps(flatten(objects)))
-        return partial(command, capfd, monkeypatch, "explain")(*arguments)
+        write_dump(tmp_path / "dump.json", objects)
+        return cli("explain", *arguments)
 
-    monkeypatch.chdir(tmp_path)
     return with_dump
 
 

@@ -4,12 +4,13 @@ import pytest
 
 from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.marks import HOSTNAME, ZONE
-from rescheduler.cluster.selectors import name_is
+from rescheduler.cluster.selectors import PREFERRED, name_is
 from rescheduler.sandbox.objects import deployment, namespace, node, pod, stateful_set
-from tests.kit.differential import disks
-from tests.kit.differential.phrases import (
+from tests.kit import storage
+from tests.kit.phrases import (
     apart_from,
     asks,
+    manifest,
     near,
     nominated,
     on_nodes,
@@ -96,7 +97,7 @@ def test_the_template_selects_other_nodes_than_the_running_pod(case, expected):
 @twins("no-room", "default", "elsewhere")
 def test_a_limit_range_fills_in_the_replacement(case, expected):
     limits = {"limits": [{"type": "Container", "defaultRequest": {"cpu": "2"}}]}
-    defaults = disks.manifest(kinds.LIMIT_RANGE, "defaults", case, spec=limits)
+    defaults = manifest(kinds.LIMIT_RANGE, "defaults", case, spec=limits)
     assert outcome(deployment("web", ["a"], cpu=None), defaults) == expected
 
 
@@ -126,7 +127,7 @@ def test_an_open_move_holds_room_on_its_target(case, expected):
     metadata = moving["metadata"]
     spec = {"pod": metadata["name"], "podUID": metadata["uid"], "from": "a", "to": "b"}
     spec |= {"owner": metadata["ownerReferences"][0], "workload": "Deployment/other"}
-    move = disks.manifest(kinds.MOVE, "move", "default", spec=spec, status={"phase": case})
+    move = manifest(kinds.MOVE, "move", "default", spec=spec, status={"phase": case})
     assert outcome(web(), other, move) == expected
 
 
@@ -192,7 +193,7 @@ def test_the_nodes_that_we_required_are_ignored(case, expected):
 def test_the_node_that_we_preferred_is_ignored(case, expected):
     *_, steered = built = web()
     wish = {"weight": 100, "preference": {"matchFields": [name_is("a")]}}
-    preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [wish]}
+    preferred = {PREFERRED: [wish]}
     steered["spec"]["affinity"] = {"nodeAffinity": preferred}
     steered["metadata"]["annotations"] = case
     assert outcome(built) == expected
@@ -286,13 +287,13 @@ def test_an_empty_spread_selector_counts_nominated_pods_alone(case, expected):
 
 
 def mounting(mode="ReadWriteMany", on=("a",), **volume):
-    claim = disks.claim("data", mode=mode)
-    return web(on, volumes=[disks.mount("data")]), claim, disks.volume("data", mode, **volume)
+    claim = storage.claim("data", mode=mode)
+    return web(on, volumes=[storage.mount("data")]), claim, storage.volume("data", mode, **volume)
 
 
 @twins("volume", "z2", "z1")
 def test_volume_node_affinity(case, expected):
-    stored = mounting(nodeAffinity=disks.reachable_from(ZONE, ["z1"]))
+    stored = mounting(nodeAffinity=storage.reachable_from(ZONE, ["z1"]))
     assert outcome(stored, a={"zone": "z1"}, b={"zone": case}) == expected
 
 
@@ -316,24 +317,26 @@ def test_volume_zone_labels_mean_nothing_in_a_cluster_without_zones():
     assert outcome(mounting(labels={ZONE: "z1"})) == MOVES
 
 
-@twins("volume", {}, {disks.BLOCK: None})
+@twins("volume", {}, {storage.BLOCK: None})
 def test_the_target_needs_the_csi_driver(case, expected):
-    assert outcome(mounting(), disks.csi_node("b", case)) == expected
+    assert outcome(mounting(), storage.csi_node("b", case)) == expected
 
 
 @twins("no-room", 3, 4)
 def test_attach_limits_count_deleted_claims_and_volumes_left_attached(case, expected):
     names = "used", "deleted"
-    users = [pod(name, "b", spec={"volumes": [disks.mount(name)]}) for name in names]
-    claims = disks.claim("used"), terminating(disks.claim("deleted"))
-    attached = disks.attachment("used", "b"), disks.attachment("left", "b")
-    limit = disks.csi_node("b", {disks.BLOCK: case})
-    assert outcome(mounting(), users, claims, map(disks.volume, names), attached, limit) == expected
+    users = [pod(name, "b", spec={"volumes": [storage.mount(name)]}) for name in names]
+    claims = storage.claim("used"), terminating(storage.claim("deleted"))
+    attached = storage.attachment("used", "b"), storage.attachment("left", "b")
+    limit = storage.csi_node("b", {storage.BLOCK: case})
+    assert (
+        outcome(mounting(), users, claims, map(storage.volume, names), attached, limit) == expected
+    )
 
 
 @twins("unmodelled", "ReadWriteOnce", "ReadWriteMany")
 def test_a_claim_that_another_pod_holds_to_its_node(case, expected):
-    sharer = pod("sharer", "a", spec={"volumes": [disks.mount("data")]})
+    sharer = pod("sharer", "a", spec={"volumes": [storage.mount("data")]})
     assert outcome(mounting(case), sharer) == expected
 
 
@@ -345,12 +348,12 @@ def test_a_claim_that_is_being_deleted_serves_no_replacement(case, expected):
 
 @twins("unmodelled", deployment, stateful_set)
 def test_a_one_pod_claim_moves_only_if_the_old_pod_goes_first(case, expected):
-    _, *storage = mounting("ReadWriteOncePod")
+    _, *stored = mounting("ReadWriteOncePod")
     *_, first, _ = built = case("web", ["a", "c"])
-    first["spec"]["volumes"] = [disks.mount("data")]
+    first["spec"]["volumes"] = [storage.mount("data")]
     allowed = {"allow": {"statefulSets": True}}
     client = first["metadata"]["name"]
-    assert outcome(built, storage, node("c"), config=allowed, client=client) == expected
+    assert outcome(built, stored, node("c"), config=allowed, client=client) == expected
 
 
 BREACHES = {

@@ -9,16 +9,14 @@ import yaml
 from rescheduler.cluster import marks
 from rescheduler.sandbox.objects import deployment, flatten, node
 from tests.kit.cases import patched
-from tests.kit.command import command
 
 NODES = [node("a"), node("b")]
 APPS = flatten([deployment(f"app{i}", ["a"], cpu="400m") for i in range(8)])
 
 
 @pytest.fixture
-def plan(capfd, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    return partial(command, capfd, monkeypatch, "plan")
+def plan(cli):
+    return partial(cli, "plan")
 
 
 @pytest.fixture

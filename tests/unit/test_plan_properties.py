@@ -13,13 +13,14 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from rescheduler.cluster.marks import ZONE
 from rescheduler.placement.board import Board
 from rescheduler.placement.history import History
 from rescheduler.placement.model import Model
 from rescheduler.placement.plan import cycle
 from rescheduler.placement.reasons import gain_by_term
 from rescheduler.sandbox.objects import node, pod
-from tests.kit.cases import TAINT, ZONE, pods_of, repelling, web
+from tests.kit.cases import TAINT, pods_of, repelling, web
 from tests.kit.checker import home, key, violations
 from tests.kit.planning import NOW, planned, snapshot
 from tests.kit.random_clusters import random_case

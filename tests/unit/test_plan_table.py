@@ -1,29 +1,25 @@
 """What `rescheduler plan` prints for a person."""
 
 import io
-import os
-import pty
 import re
-import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 
 from rescheduler.cli import tables
 from rescheduler.sandbox.objects import deployment, node, pod
 from tests.kit import cases, reports
-from tests.kit.command import command
+from tests.kit.command import command, on_a_terminal
 from tests.kit.planning import planned
 
 CLOUD = [f"ip-10-0-{n}-17.eu-west-1.compute.internal" for n in (1, 2)]
 
 
 @pytest.fixture
-def printed(capfd, monkeypatch, tmp_path):
+def printed(cli, monkeypatch, tmp_path):
     def printed(case, width=120):
         monkeypatch.setenv("COLUMNS", str(width))
-        result = command(capfd, monkeypatch, "plan", *reports.arguments(tmp_path, case))
+        result = cli("plan", *reports.arguments(tmp_path, case))
         assert result.status == 0, result.err
         return result
 
@@ -84,19 +80,8 @@ def test_an_ascii_locale_gets_ascii(printed, monkeypatch):
     assert b'evict: "n\\xe9"' in out.buffer.getvalue()
 
 
-def test_progress_goes_to_standard_error_only_if_that_is_a_terminal(printed, tmp_path):
-    case = reports.demo()
-    quiet = printed(case)
-    assert quiet.err == ""
-    ours, theirs = pty.openpty()
-    run = [sys.executable, "-m", "rescheduler", "plan", *reports.arguments(tmp_path, case)]
-    environment = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen(run, stdout=subprocess.PIPE, stderr=theirs, env=environment) as process:
-        os.close(theirs)
-        shown = b""
-        with suppress(OSError):  # How Linux says that the other end has closed.
-            while chunk := os.read(ours, 4096):
-                shown += chunk
-        os.close(ours)
-        assert process.stdout.read().decode() == quiet.out
-    assert b"Planning for 18 pods" in shown
+async def test_progress_goes_to_standard_error_only_if_that_is_a_terminal(tmp_path):
+    arguments = "plan", *reports.arguments(tmp_path, reports.demo())
+    quiet, (shown, out) = await command(*arguments), await on_a_terminal(*arguments)
+    assert (quiet.err, quiet.out) == ("", out)
+    assert "Planning for 18 pods" in shown

@@ -3,7 +3,9 @@
 import pytest
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.marks import HOSTNAME
 from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.selectors import PREFERRED
 from rescheduler.sandbox.objects import disruption_budget, namespace, node, service, stateful_set
 from tests.kit import cases as c
 from tests.kit.cases import patched, web
@@ -235,8 +237,8 @@ def test_replicas_that_span_zones_are_never_gathered_in_one():
 
 def test_a_preferred_node_and_a_preferred_neighbour_are_kept():
     def liking(name):
-        term = {"matchExpressions": [{"key": c.HOST, "operator": "In", "values": [name]}]}
-        return {"affinity": {"nodeAffinity": {c.PREFERRED: [{"weight": 1, "preference": term}]}}}
+        term = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [name]}]}
+        return {"affinity": {"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": term}]}}}
 
     assert stays(web(spec=liking("a"))).code == "soft-constraint"
     assert moves(web(spec=liking("b")))

@@ -11,7 +11,6 @@ from rescheduler.placement.crossings import crossings, zone_names
 from rescheduler.report import contents
 from rescheduler.sandbox.objects import deployment, node, pod, service, stateful_set
 from tests.kit import cases, reports
-from tests.kit.command import command
 from tests.kit.planning import MB, planned, snapshot
 
 
@@ -30,9 +29,8 @@ class Page(HTMLParser):
 
 
 @pytest.fixture
-def plan(capfd, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    return partial(command, capfd, monkeypatch, "plan")
+def plan(cli):
+    return partial(cli, "plan")
 
 
 @pytest.fixture

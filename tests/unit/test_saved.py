@@ -12,11 +12,10 @@ from rescheduler.cluster import kinds, marks
 from rescheduler.cluster.snapshot import SOURCES
 from rescheduler.cluster.telemetry import Traffic
 from rescheduler.config.policy import Policy
-from rescheduler.sandbox.objects import flatten, service
+from rescheduler.sandbox.objects import flatten, node, service
 from rescheduler.saved.allow_list import ALLOWED
 from rescheduler.saved.layout import Context, Writer
 from tests.kit import cases as c
-from tests.kit.command import command
 from tests.kit.planning import NOW, policy, snapshot, traffic
 from tests.kit.random_clusters import random_case
 
@@ -41,8 +40,8 @@ def opened(path):
 
 
 @pytest.fixture
-def plan(capfd, monkeypatch):
-    return partial(command, capfd, monkeypatch, "plan", "-o", "json", "--snapshot")
+def plan(cli):
+    return partial(cli, "plan", "-o", "json", "--snapshot")
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -161,7 +160,7 @@ def test_a_what_if_takes_another_config_other_traffic_or_more_objects(plan, tmp_
         "source,destination,bytes_per_second\ndefault/web,default/db,7\n"
     )
     assert json.loads(plan(VERSION_1, "--traffic", table).out)["before"]["bytes"] == 7
-    (more := tmp_path / "node").write_text(json.dumps(c.node("c")))
+    (more := tmp_path / "node").write_text(json.dumps(node("c")))
     assert len(json.loads(plan(VERSION_1, more).out)["before"]["nodes"]) == 3
     assert "Give only one" in plan(VERSION_1, VERSION_1).err
 

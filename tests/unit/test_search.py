@@ -7,18 +7,16 @@ import yaml
 from bench import generated, noise, optimum
 from bench.greedy import greedy
 from bench.planning import TRAFFIC_FIRST, curve
-from rescheduler.cluster import marks
 from rescheduler.placement.history import History
 from rescheduler.placement.model import Model
 from rescheduler.placement.plan import cycle
 from rescheduler.sandbox.objects import deployment, flatten, node
-from tests.kit.cases import applied, ballast, patched
+from tests.kit.cases import PIN, applied, ballast, patched
 from tests.kit.checker import violations
 from tests.kit.planning import MB, NOW, planned, policy, routes, snapshot
 
 PROFILE = yaml.safe_load(TRAFFIC_FIRST.read_text()) | {"search": {"effort": 1}}
 SINGLES = PROFILE | {"search": {"effort": 0}}
-PINNED = {marks.EVICT: "false"}
 
 
 def app(name, on, cpu=1, **more):
@@ -28,7 +26,7 @@ def app(name, on, cpu=1, **more):
 def crowded():
     """The server's node is full, and only its quiet neighbour can make room."""
     nodes = [node("a", cpu=2), node("b", cpu=2), node("c", cpu=2)]
-    apps = [app("server", "a", annotations=PINNED), app("quiet", "a"), app("client", "b")]
+    apps = [app("server", "a", annotations=PIN), app("quiet", "a"), app("client", "b")]
     return flatten(nodes, apps, ballast("b", 1)), [("client", "server", 50 * MB)]
 
 
@@ -61,7 +59,7 @@ def test_the_score_chooses_where_the_quiet_pod_goes():
 def test_two_pods_swap_through_a_free_node():
     objects = flatten(
         [node("a", cpu=2), node("b", cpu=2), node("spare", cpu=1)],
-        [app(f"server-{n}", n, annotations=PINNED) for n in "ab"],
+        [app(f"server-{n}", n, annotations=PIN) for n in "ab"],
         [app("client-a", "b"), app("client-b", "a")],
     )
     flows = [(f"client-{n}", f"server-{n}", 50 * MB) for n in "ab"]
@@ -73,7 +71,7 @@ def test_two_pods_swap_through_a_free_node():
 
 def test_pods_that_talk_move_together():
     objects = [node("a"), node("b"), app("one", "a"), app("two", "a")]
-    objects += [app("server", "b", annotations=PINNED)]
+    objects += [app("server", "b", annotations=PIN)]
     flows = [("one", "two", 90 * MB), ("one", "server", 30 * MB), ("two", "server", 30 * MB)]
     assert not planned(objects, flows=flows, config=SINGLES).moves
     assert sorted(routes(planned(objects, flows=flows, config=PROFILE))) == [
@@ -124,7 +122,7 @@ def test_a_step_is_struck_when_the_cluster_has_changed(change):
     first = next_cycle(objects, flows)
     objects = applied(objects, first.plan.moves)
     if change == "pinned":
-        objects = patched(objects, "Deployment", {"metadata": {"annotations": PINNED}})
+        objects = patched(objects, "Deployment", {"metadata": {"annotations": PIN}})
     objects += [ballast("a", 1)] if change == "taken" else []
     second = next_cycle(objects, [] if change == "silent" else flows, first.agenda, SINGLES)
     assert (second.plan.moves, second.agenda) == ([], ())

@@ -6,11 +6,9 @@ import yaml
 from rescheduler.admission.registration import WEBHOOK
 from rescheduler.admission.steering import Hint, json_patch, preferring
 from rescheduler.cluster import marks
+from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import pod
-
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def named(name):

@@ -7,6 +7,8 @@ import pytest
 
 from bench.scale.cluster import LargeCluster
 from rescheduler import cores
+from rescheduler.cluster.marks import ZONE
+from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.placement import survey
 from rescheduler.placement.board import Board
 from rescheduler.placement.history import History
@@ -34,14 +36,12 @@ def widened(seed):
         "weight": 50,
         "preference": {"matchExpressions": [{"key": RACK, "operator": "Exists"}]},
     }
-    by_rack = json.loads(
-        json.dumps(c.spreading("racked", hard=seed % 2 == 0)).replace(c.ZONE, RACK)
-    )
+    by_rack = json.loads(json.dumps(c.spreading("racked", hard=seed % 2 == 0)).replace(ZONE, RACK))
     near = {"topologyKey": RACK, "labelSelector": {"matchLabels": {"app": "racked"}}}
     for name, spec in (
         ("racked", by_rack),
-        ("picky", {"affinity": {"nodeAffinity": {c.PREFERRED: [liking]}}}),
-        ("clinging", {"affinity": {"podAffinity": {c.REQUIRED: [near]}}}),
+        ("picky", {"affinity": {"nodeAffinity": {PREFERRED: [liking]}}}),
+        ("clinging", {"affinity": {"podAffinity": {REQUIRED: [near]}}}),
     ):
         more.append(c.web([f"m{n}" for n in rng.integers(40, size=5)], name, spec=spec))
     taken = snapshot(case.objects, more, flows=case.flows, usage=case.usage)
@@ -97,22 +97,3 @@ def test_neither_threads_nor_a_shortage_of_slots_change_a_finding(generated, mon
     strained, arrays = found()
     assert len(arrays.sums_of) == 2 < arrays.slot_of.size
     assert (plain == strained).all()
-
-
-@pytest.mark.parametrize(
-    ("files", "count"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000\n"}, 8),
-        ({"cpu.max": "250000 100000\n"}, 2),
-        ({"cpu.max": "50000 100000\n"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
-    ],
-)
-def test_threads_keep_within_the_containers_limit(tmp_path, monkeypatch, files, count):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8))
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert cores.usable_cores(tmp_path) == count

@@ -7,15 +7,14 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.marks import LEGACY_TOPOLOGY, REGION, ZONE
 from rescheduler.sandbox import objects
 from tests.kit.differential import specs
-from tests.kit.differential.disks import Disks, manifest
+from tests.kit.differential.disks import Disks
+from tests.kit.phrases import PRIORITY_CLASS, RUNTIME_CLASS, manifest
 
 NODES = 10
 BYSTANDERS = 30
 NEWCOMERS = 20
 MOVERS = 6
 
-_RUNTIME_CLASS = kinds.Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", False)
-_PRIORITY_CLASS = kinds.Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", False)
 # What becomes of a bystander once it runs.
 _FATES = {
     "": 30,
@@ -43,8 +42,8 @@ class Cluster:
         self.disks = Disks(rng, self.names)
         self.classes = [
             *(objects.namespace(name, labels) for name, labels in specs.NAMESPACES.items()),
-            manifest(_RUNTIME_CLASS, "boxed", handler="boxed", overhead={"podFixed": _SMALL}),
-            manifest(_PRIORITY_CLASS, "patient", value=100, preemptionPolicy="Never"),
+            manifest(RUNTIME_CLASS, "boxed", handler="boxed", overhead={"podFixed": _SMALL}),
+            manifest(PRIORITY_CLASS, "patient", value=100, preemptionPolicy="Never"),
         ]
         limits = {"limits": [{"type": "Container", "defaultRequest": _SMALL}]}
         self.limit_range = manifest(kinds.LIMIT_RANGE, "defaults", specs.LIMITED, spec=limits)

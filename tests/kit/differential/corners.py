@@ -6,8 +6,9 @@ from random import Random
 from rescheduler.cluster import kinds
 from rescheduler.cluster.marks import HOSTNAME, LEGACY_TOPOLOGY, ZONE
 from rescheduler.sandbox.objects import deployment, node, pod
-from tests.kit.differential.disks import BLOCK, FILES, Disks, claim, manifest, mount, volume
-from tests.kit.differential.phrases import apart_from, asks, near, spread, term
+from tests.kit.differential.disks import Disks
+from tests.kit.phrases import apart_from, asks, manifest, near, spread, term
+from tests.kit.storage import BLOCK, FILES, claim, mount, volume
 
 _LEGACY = LEGACY_TOPOLOGY[ZONE]
 _NODES = {

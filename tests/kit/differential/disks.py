@@ -1,57 +1,16 @@
 """Random volumes, their claims, and what each node can attach."""
 
-from rescheduler.cluster import kinds
 from rescheduler.cluster.marks import HOSTNAME, LEGACY_TOPOLOGY, REGION, ZONE
 from tests.kit.differential.specs import NODE_LABELS
-
-BLOCK, FILES = "ebs.csi.aws.com", "files.example.com"
-
-
-def manifest(kind, name, namespace=None, labels=None, **fields):
-    metadata = {"name": name, "labels": labels or {}}
-    if namespace:
-        metadata["namespace"] = namespace
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
-
-
-def volume(name, mode="ReadWriteOnce", driver=BLOCK, labels=None, **spec):
-    if driver:
-        spec["csi"] = {"driver": driver, "volumeHandle": name}
-    spec |= {"capacity": {"storage": "1Gi"}, "accessModes": [mode]}
-    return manifest(kinds.VOLUME, name, labels=labels, spec=spec)
-
-
-def claim(name, namespace="default", mode="ReadWriteOnce"):
-    """For the volume of the same name."""
-    spec = {
-        "volumeName": name,
-        "storageClassName": "",
-        "accessModes": [mode],
-        "resources": {"requests": {"storage": "1Gi"}},
-    }
-    return manifest(kinds.CLAIM, name, namespace, spec=spec)
-
-
-def mount(name):
-    return {"name": name, "persistentVolumeClaim": {"claimName": name}}
-
-
-def attachment(name, node, driver=BLOCK):
-    spec = {"attacher": driver, "nodeName": node, "source": {"persistentVolumeName": name}}
-    return manifest(kinds.ATTACHMENT, f"{name}-{node}", spec=spec)
-
-
-def csi_node(node, limits):
-    drivers = [
-        {"name": name, "nodeID": node} | ({} if most is None else {"allocatable": {"count": most}})
-        for name, most in limits.items()
-    ]
-    return manifest(kinds.CSI_NODE, node, spec={"drivers": drivers})
-
-
-def reachable_from(key, values):
-    term = {"matchExpressions": [{"key": key, "operator": "In", "values": values}]}
-    return {"required": {"nodeSelectorTerms": [term]}}
+from tests.kit.storage import (
+    BLOCK,
+    FILES,
+    attachment,
+    claim,
+    mount,
+    reachable_from,
+    volume,
+)
 
 
 class Disks:

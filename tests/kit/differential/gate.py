@@ -3,21 +3,15 @@
 import base64
 import json
 import ssl
-import tempfile
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 
 from aiohttp import web
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from rescheduler.cluster.kinds import POD, WEBHOOK_REGISTRATION
 from rescheduler.sandbox import objects, until
-from tests.kit.differential.disks import manifest
+from tests.kit.certificates import self_signed
+from tests.kit.phrases import manifest
 
-_PEM = serialization.Encoding.PEM
 _OF_REPLICA_SET = (
     "has(object.metadata.ownerReferences) && "
     "object.metadata.ownerReferences.exists(owner, owner.kind == 'ReplicaSet')"
@@ -26,14 +20,18 @@ _OF_REPLICA_SET = (
 
 @asynccontextmanager
 async def gating(box):
-    tls, certificate = _self_signed()
+    tls, (certificate, key) = (
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
+        self_signed(box.kubeconfig.parent),
+    )
+    tls.load_cert_chain(certificate, key)
     app = web.Application()
     app.router.add_post("/", _review)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
-        await box.add(_registration(runner.addresses[0][1], certificate))
+        await box.add(_registration(runner.addresses[0][1], certificate.read_bytes()))
         await until(lambda: _is_called(box), what="the API server to call the webhook")
         yield
     finally:
@@ -74,21 +72,3 @@ def _registration(port, certificate):
         },
     }
     return manifest(WEBHOOK_REGISTRATION, "gate", webhooks=[webhook])
-
-
-def _self_signed():
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=gate")
-    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    day = timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(address, False).sign(key, hashes.SHA256())
-    secret = key.private_bytes(
-        _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(certificate.public_bytes(_PEM) + secret)
-        file.flush()
-        tls.load_cert_chain(file.name)
-    return tls, certificate.public_bytes(_PEM)

@@ -15,7 +15,7 @@ import msgspec
 from rescheduler.cluster.kinds import NODE, POD
 from rescheduler.kube.watch import Watch
 from rescheduler.sandbox import objects, until
-from tests.kit.differential import disks
+from tests.kit.storage import attachment, claim, mount, volume
 
 _ASKED = "example.com/asked"
 _BARRIER = "barrier.example.com"
@@ -34,9 +34,9 @@ def equip(cluster):
             node["status"][part] |= offered
     first, storage = cluster.names[0], cluster.disks
     storage.limits[first][_BARRIER] = 1
-    storage.volumes += [disks.volume(name, driver=_BARRIER) for name in ("attached", "one-more")]
-    storage.claims.append(disks.claim("one-more"))
-    storage.attachments.append(disks.attachment("attached", first, _BARRIER))
+    storage.volumes += [volume(name, driver=_BARRIER) for name in ("attached", "one-more")]
+    storage.claims.append(claim("one-more"))
+    storage.attachments.append(attachment("attached", first, _BARRIER))
 
 
 def path_of(pod, subresource=""):
@@ -71,7 +71,7 @@ class Scheduler:
         Each kind reaches it in order, and the barrier's objects were the last of theirs. Only with
         all of them in view does it refuse this pod for an attach limit.
         """
-        spec = {"volumes": [disks.mount("one-more")], "tolerations": [{"operator": "Exists"}]}
+        spec = {"volumes": [mount("one-more")], "tolerations": [{"operator": "Exists"}]}
         pod = objects.pod("barrier", cpu=None, memory=None, spec=spec)
 
         async def refused():

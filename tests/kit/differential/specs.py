@@ -1,7 +1,7 @@
 """Random pod specs. Values come from small sets, so that limits are often met exactly."""
 
 from rescheduler.cluster.marks import HOSTNAME, REGION, TEMPLATE_HASH, ZONE
-from tests.kit.differential.phrases import REQUIRED
+from rescheduler.cluster.selectors import REQUIRED
 
 GPU, HUGE_PAGES, RACK = "example.com/gpu", "hugepages-2Mi", "example.com/rack"
 NAMESPACES = {"red": {"env": "prod"}, "green": {"env": "dev"}, "blue": {"env": "prod"}}

@@ -1,20 +1,13 @@
-"""Makes a generated cluster on the real API server, and reads it back."""
+"""Makes a generated cluster on the real API server."""
 
 import asyncio
 import time
 
 from rescheduler.cluster import kinds, marks
-from rescheduler.cluster.store import Store
-from rescheduler.kube.watch import list_pages
 from rescheduler.sandbox import until
-from tests.kit.differential.disks import csi_node
 from tests.kit.differential.scheduler import path_of
 from tests.kit.differential.specs import POD_LABELS
-
-_READ = (
-    *(kinds.POD, kinds.NODE, kinds.NAMESPACE, kinds.DEPLOYMENT, kinds.REPLICA_SET),
-    *(kinds.LIMIT_RANGE, kinds.CLAIM, kinds.VOLUME, kinds.CSI_NODE, kinds.ATTACHMENT),
-)
+from tests.kit.storage import csi_node
 
 
 async def stage(box, cluster):
@@ -102,12 +95,3 @@ async def detach(api, pod):
 async def remove(api, pod):
     await api.patch(path_of(pod), {"metadata": {"finalizers": None}})
     await api.delete(path_of(pod), grace=0)
-
-
-async def read_back(api):
-    store = Store()
-    for kind in _READ:
-        async for page in list_pages(api, kind):
-            for item in page:
-                store.tables[kind].put(item)
-    return store.snapshot()

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from rescheduler.kube.mirror import read_once
 from rescheduler.placement.board import Board
 from rescheduler.placement.history import History
 from rescheduler.placement.kernels.arrays import SCHEDULER_FILTERS
@@ -39,7 +40,7 @@ async def trial(box, cluster):
         async with asking(box.api, cluster.names) as scheduler:
             await scheduler.catch_up()
             pods = [await _gated(box, each["metadata"]["name"]) for each in cluster.newcomers]
-            snapshot = await staging.read_back(box.api)
+            snapshot = await read_once(box.api)
             for pod in pods:
                 ours, _ = _objections(snapshot, pod)
                 verdicts += await _compare(cluster, scheduler, pod, "new", ours)
@@ -51,7 +52,7 @@ async def trial(box, cluster):
 async def _move(box, cluster, scheduler, built):
     """We judge before anything is touched, and the scheduler while the old pod is still there."""
     old = await box.api.get(staging.path_of(built))
-    ours, method = _objections(await staging.read_back(box.api), old)
+    ours, method = _objections(await read_once(box.api), old)
     await (staging.detach if method == "surge" else staging.terminate)(box.api, old)
     new = await _gated(box, old["metadata"]["labels"]["app"])
     origin = old["spec"]["nodeName"]

@@ -1,9 +1,9 @@
 """Fresh misplacement: a pool's pods crowd its first nodes until its empty ones join."""
 
 from rescheduler.sandbox import objects
+from tests.kit.cases import RECREATE
 from tests.kit.service import flow
 
-RECREATE = {"type": "Recreate"}
 # Name, builder, replicas on each crowded node, millicores, the fewest that must serve, and budget.
 _APPS = (
     ("guarded", objects.deployment, 1, 1000, 1, {"min_available": 1}),

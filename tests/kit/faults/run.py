@@ -6,14 +6,15 @@ import signal
 from collections import Counter
 
 from rescheduler.cluster import kinds
+from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox import until
 from rescheduler.sandbox.service import configure
 from tests.kit.faults.pools import Pool
 from tests.kit.faults.witness import ENDED, MOVES, Witness, phase
-from tests.kit.service import STILL, Balancer, edit, quick, steering_works
+from tests.kit.proxies import Balancer
+from tests.kit.service import STILL, edit, quick, steering_works
 
 PATIENCE = 240
-REGISTRATION = kinds.WEBHOOK_REGISTRATION.path(name="rescheduler")
 _SHARED = ("Pending", "Steering", "Replacing", "Gated", "Landing")
 # The leader is killed at each of these.
 STEPS = {"evict": _SHARED, "surge": (*_SHARED, "Evicting", "RollingBack")}

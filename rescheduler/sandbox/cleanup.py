@@ -36,7 +36,7 @@ class _Object(msgspec.Struct):
     metadata: _Metadata
 
 
-class Sweep:
+class Cleanup:
     """Deletes all but Kubernetes' own objects and those in `kept`, with what they own."""
 
     def __init__(self, api: Api, kinds: list[Kind], kept: Iterable[Json]) -> None:

@@ -1,8 +1,11 @@
-"""One JSON object for each log line."""
+"""For the commands that run until a signal stops them, and log one JSON object to a line."""
 
+import asyncio
 import json
 import logging
+import signal
 import sys
+from collections.abc import Awaitable, Callable
 
 from rescheduler.cluster.moves import timestamp
 
@@ -21,9 +24,22 @@ class _JsonLines(logging.Formatter):
         return json.dumps(line)
 
 
-def log_as_json() -> None:
+def _log_as_json() -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("rescheduler").setLevel(logging.INFO)
+
+
+def run_until_signalled(work: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    """`work` is given an event that says when to stop."""
+
+    async def run() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await work(stop)
+
+    _log_as_json()
+    asyncio.run(run())

@@ -1,9 +1,19 @@
-"""Short ways to write a pod's constraints and states."""
+"""Short ways to write a manifest, and a pod's constraints and states."""
 
+from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.marks import HOSTNAME
+from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+# Kinds that the product has no use for.
+DAEMON_SET = Kind("DaemonSet", "apps/v1", "daemonsets")
+PRIORITY_CLASS = Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", False)
+RUNTIME_CLASS = Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", False)
+
+
+def manifest(kind, name, namespace=None, labels=None, **fields):
+    metadata = {"name": name, "namespace": namespace, "labels": labels}
+    metadata = {field: value for field, value in metadata.items() if value}
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
 
 
 def asks(cpu, name="main"):

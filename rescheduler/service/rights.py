@@ -1,0 +1,42 @@
+"""Every right that the service uses. k8s/rbac.yaml grants these and no others."""
+
+from rescheduler.cluster import kinds
+from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.snapshot import SOURCES
+from rescheduler.kube.installed import NAME, PLAN, SECRET
+from rescheduler.kube.permissions import Right
+
+
+def _each(verbs: str, kind: Kind, *where: str, without: str = "") -> dict[Right, str]:
+    return {Right(verb, kind, *where): without for verb in verbs.split()}
+
+
+def to_move(namespace: str) -> list[Right]:
+    """A start checks these. With only some we could gate or detach a pod, and then not free it."""
+    return [
+        *(Right("watch", source.kind) for source in SOURCES if not source.without),
+        *_each("get patch", kinds.POD),
+        *_each("patch", kinds.POD, "status"),
+        *_each("create", kinds.POD, "eviction"),
+        *_each("get create delete", kinds.MOVE),
+        *_each("patch", kinds.MOVE, "status"),
+        *_each("get update", kinds.LEASE, "", namespace, NAME),
+    ]
+
+
+def every_right(namespace: str) -> dict[Right, str]:
+    """Each with what is lost without it, or "" if the service cannot do its work."""
+    rights: dict[Right, str] = {}
+    for source in SOURCES:
+        rights |= _each("list watch", source.kind, without=source.without)
+    return (
+        rights
+        | dict.fromkeys(to_move(namespace), "")
+        | _each("patch", kinds.TENANT, "status")
+        | _each("get patch", kinds.WEBHOOK_REGISTRATION, "", "", NAME)
+        | _each("get list watch", kinds.CONFIG_MAP, "", namespace, NAME)
+        | _each("get update", kinds.CONFIG_MAP, "", namespace, PLAN)
+        | _each("get update", kinds.SECRET, "", namespace, SECRET)
+        | _each("create", kinds.EVENT, without="no Event is recorded")
+        | _each("list", kinds.POD_METRICS, without="metrics-server gives no measured use")
+    )
