@@ -12,6 +12,8 @@ from rescheduler.cluster.snapshot import SOURCES, Snapshot, Source
 from rescheduler.cluster.wire import Wire
 from rescheduler.errors import UserError
 
+_TEXT_MAPS = ("labels", "annotations", "matchLabels", "nodeSelector", "selector")
+
 
 class _Name(Wire, frozen=True):
     name: str = ""
@@ -20,6 +22,17 @@ class _Name(Wire, frozen=True):
 
 class _Identity(Wire, frozen=True):
     metadata: _Name = _Name()
+
+
+def _without_nulls(value: Any, key: str = "") -> Any:
+    if isinstance(value, list):
+        return [_without_nulls(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if key in _TEXT_MAPS:
+        # These stay, as empty text. One may be a pin, or part of a selector.
+        return {name: "" if each is None else each for name, each in value.items()}
+    return {name: _without_nulls(each, name) for name, each in value.items() if each is not None}
 
 
 class Table:
@@ -70,7 +83,7 @@ class Table:
 
     def decode(self, item: Raw | bytes) -> tuple[str, Any]:
         try:
-            wire = self._decoder.decode(item)
+            wire = self._wire(item)
             if not wire.metadata.name:
                 raise ValueError("it has no metadata.name")
             return self._key(wire.metadata), wire.record()
@@ -80,6 +93,14 @@ class Table:
             except ValueError:
                 name = "with no readable name"
             raise UserError(f"{self.source.kind.name} {name} is malformed: {error}") from None
+
+    def _wire(self, item: Raw | bytes) -> Any:
+        try:
+            return self._decoder.decode(item)
+        except msgspec.ValidationError:
+            # To Kubernetes a null is an absent field, and client libraries print many.
+            bare = _without_nulls(msgspec.json.decode(item))
+            return self._decoder.decode(msgspec.json.encode(bare))
 
     def _changed(self, old: Any, new: Any) -> None:
         self._copy = None

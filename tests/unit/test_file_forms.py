@@ -128,6 +128,9 @@ DUMPS = {
     "quantities as yaml numbers": AS_YAML.replace("500m", "0.5").replace("1Gi", str(2**30)),
     "other quantities": AS_YAML.replace("500m", "5e-1").replace("16Gi", "16384Mi"),
     "numbers in quotes": json.dumps(json.loads(AS_JSON, parse_int=str)),
+    "nulls for absent fields": AS_JSON.replace(
+        '"containers":', '"hostNetwork": null, "schedulerName": null, "containers":'
+    ).replace('"replicas":', '"paused": null, "replicas":'),
 }
 
 

@@ -101,3 +101,7 @@ def test_a_pin_is_read_from_a_label_too_and_wins_over_a_release():
 def test_a_malformed_tenant_is_named_with_its_field(spec, field):
     with pytest.raises(UserError, match=f"Tenant red is malformed.*spec.{field}"):
         snapshot(c.tenant("red", **spec))
+
+
+def test_a_pin_with_no_value_still_pins():
+    assert record("pods", c.web(annotations={"rescheduler.io/evict": None})).pin
