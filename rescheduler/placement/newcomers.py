@@ -27,6 +27,8 @@ _NODES_NAMED = 3
 # The most that a costlier node may weigh. Its score can match the best node's, and the scheduler's
 # own liking for empty nodes would then take the pod away from its peers.
 _FALLBACK_WEIGHT = 25
+# After so many best nodes that would each overload a server replica, the scheduler decides.
+_MOST_OVERLOADING = 8
 # Replicas foreseen for each workload. A larger one goes round them again.
 _FEWEST_FORESEEN, _MOST_FORESEEN = 8, 32
 # Stands in for the workloads that a namespace does not have yet. No real one can have its name.
@@ -50,19 +52,42 @@ def _apart(board: Board, workload: Workload) -> Array:
     return among
 
 
+def _overloads(board: Board, p: int, node: int) -> bool:
+    """`near_best` makes this costly test only for a pod that has a node. It keeps the scores."""
+    model, replicas = board.model, board.arrays.talkers["replicas"]
+    talker = model.graph.talker_of[model.shape_index(p)]
+    controller = model.shape(p).workload.controller
+    if talker == NOWHERE:
+        return False
+    # The first pod of a rollout does not send all of its workload's traffic.
+    counted = int(replicas[talker])
+    replicas[talker] = max(counted, controller.replicas if controller else 0)
+    overloads = board.gain(p, node) is None
+    replicas[talker] = counted
+    return overloads
+
+
 def _choose(board: Board, p: int) -> Choice:
     """Seats the pod too, so that the next one sees it there."""
     model, arrays = board.model, board.arrays
     if arrays.shapes["site"][model.shape_index(p)] == NOWHERE:
         return ()
-    near, gains = board.near_best(p, _apart(board, model.shape(p).workload))
-    if not near.size:
-        near, gains = board.near_best(p)
-    if not near.size:
+    apart, bearable = _apart(board, model.shape(p).workload), np.ones(len(model.nodes), bool)
+    for _ in range(_MOST_OVERLOADING):
+        near, gains = board.near_best(p, apart & bearable)
+        if not near.size:
+            near, gains = board.near_best(p, bearable)
+        if not near.size:
+            return ()
+        fitting = np.flatnonzero((arrays.veto == 0) & bearable)
+        if not _overloads(board, p, int(near[0])):
+            break
+        bearable[near[0]] = False
+    else:
         return ()
-    fitting = np.flatnonzero(arrays.veto == 0)
     ranked = [*near[:_NODES_NAMED], *fitting[np.argsort(-gains[fitting])[:_NODES_NAMED]]]
     best, *others = list(dict.fromkeys(map(int, ranked)))[:_NODES_NAMED]
+    others = [n for n in others if not _overloads(board, p, n)]
     top = max(float(arrays.scores[SCORE, best]), 1e-6)
     choice = []
     for n in others:

@@ -8,7 +8,7 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.store import Store
 from rescheduler.placement.newcomers import foresee, place_new
 from rescheduler.placement.scope import opted_in
-from rescheduler.sandbox.objects import deployment, namespace, node, stateful_set
+from rescheduler.sandbox.objects import deployment, namespace, node, service, stateful_set
 from tests.kit import cases as c
 from tests.kit.planning import MB, NOW, policy, snapshot
 
@@ -60,6 +60,23 @@ def test_a_rollout_keeps_a_workload_in_several_zones():
     nodes = [node(name, zone="x" if name in "ab" else "y") for name in "abef"]
     assert firsts(placed(nodes, SERVER, rollout("ae", 2), flows=FLOWS)) == ["f", "a"]
     assert firsts(placed(nodes, SERVER, rollout("ab", 2), flows=FLOWS)) == ["f", "e"]
+
+
+def test_a_new_client_is_not_sent_where_it_would_overload_a_server():
+    server = c.web("fgh", "server", "100m"), service("server", trafficDistribution="PreferSameNode")
+    objects = [NODES, server, rollout("a", 1)]
+    [choice] = placed(objects, flows=FLOWS)
+    assert choice and set("fgh").isdisjoint(dict(choice))
+    assert firsts(placed(objects, flows=FLOWS, traffic={"maxServerLoad": 3}))[0] in "fgh"
+
+
+def test_the_first_of_many_new_clients_may_go_beside_a_server():
+    server = c.web("fgh", "server", "100m"), service("server", trafficDistribution="PreferSameNode")
+    assert firsts(placed(NODES, server, rollout("abc", 1), flows=FLOWS))[0] in "fgh"
+    assert sorted(firsts(placed(NODES, server, rollout("abc", 3), flows=FLOWS))) == ["f", "g", "h"]
+    assert sorted(firsts(foreseen(server, c.web("abc", "client"))["default/client"])[:3]) == [
+        *"fgh"
+    ]
 
 
 def test_with_one_node_replicas_have_no_choice_but_to_gather():

@@ -102,13 +102,17 @@ def _peak_load(m: Arrays, server: int) -> float:
         if link["serves"]:
             total += link["rate"]
             clients = m.replicas[1, : gather(m, link["peer"], m.replicas[1])]
+            # Those that have no node yet are taken to load all servers alike.
+            count = max(m.talkers[link["peer"]]["replicas"], clients.size, 1)
+            each = link["rate"] / count
+            anywhere += each * (count - clients.size)
             for n in clients:
                 if link["routing"] == NODE_LEVEL and m.counts[0, n] > 0:
-                    m.sums[0, n] += link["rate"] / clients.size / m.counts[0, n]
+                    m.sums[0, n] += each / m.counts[0, n]
                 elif link["routing"] <= ZONE_LEVEL and m.counts[1, zone[n]] > 0:
-                    m.sums[1, zone[n]] += link["rate"] / clients.size / m.counts[1, zone[n]]
+                    m.sums[1, zone[n]] += each / m.counts[1, zone[n]]
                 else:
-                    anywhere += link["rate"] / clients.size
+                    anywhere += each
     peak = 0.0
     for n in servers:
         peak = max(peak, m.sums[0, n] + m.sums[1, zone[n]])
