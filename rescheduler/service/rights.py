@@ -32,7 +32,7 @@ def every_right(namespace: str) -> dict[Right, str]:
     return (
         rights
         | dict.fromkeys(to_move(namespace), "")
-        | _each("patch", kinds.TENANT, "status")
+        | _each("get patch", kinds.TENANT, "status")
         | _each("get patch", kinds.WEBHOOK_REGISTRATION, "", "", NAME)
         | _each("get list watch", kinds.CONFIG_MAP, "", namespace, NAME)
         | _each("get update", kinds.CONFIG_MAP, "", namespace, PLAN)

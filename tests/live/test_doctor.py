@@ -119,14 +119,13 @@ async def test_a_sound_installation_passes_and_is_left_as_it_was(service, doctor
     for check in ("Permissions", "Webhook", "Config"):
         assert powerless[check][1].startswith("Cannot be checked: ")
 
-    # Every right that the manifests give is one that is checked, but for reading a status.
+    # Every right that the manifests give is one that is checked.
     roles = [await box.api.get(p) for p in (ROLE, kinds.ROLE.path("kube-system", "rescheduler"))]
     assert {
         (verb, resource)
         for rule in (rule for role in roles for rule in role["rules"])
         for verb in rule["verbs"]
         for resource in rule["resources"]
-        if not (verb == "get" and resource.endswith("/status"))
     } == {(r.verb, f"{r.kind.plural}/{r.subresource}".rstrip("/")) for r in every_right("")}
 
     async with edited(box, ROLE, "rules", without("pods/eviction")):
