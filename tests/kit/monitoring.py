@@ -50,3 +50,16 @@ async def unknown_names(prometheus, query):
         labels.difference_update(*(each["metric"] for each in series))
         unknown |= set() if series else {metric}
     return unknown | labels
+
+
+def described(registry):
+    """Each of our metrics as ("name{labels}", type)."""
+    found = set()
+    for collector in registry._collector_to_names:
+        for family in collector.collect():
+            if family.name.startswith("rescheduler_"):
+                name = family.name.removeprefix("rescheduler_")
+                name += "_total" if family.type == "counter" else ""
+                labels = ",".join(collector._labelnames)
+                found.add((f"{name}{{{labels}}}" if labels else name, family.type))
+    return found

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from rescheduler.metrics import OUTCOMES, TRAFFIC_STATES, Metrics
-from tests.kit.monitoring import ALERTS
+from tests.kit.monitoring import ALERTS, described
 
 PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
 
@@ -14,18 +14,6 @@ def rows(heading, columns):
     section = PAGE.partition(f"## {heading}\n")[2].partition("\n## ")[0]
     lines = (line for line in section.splitlines() if line.startswith("| `"))
     return {tuple(cell.strip(" `") for cell in line.split("|")[1 : columns + 1]) for line in lines}
-
-
-def described(registry):
-    found = set()
-    for collector in registry._collector_to_names:
-        for family in collector.collect():
-            if family.name.startswith("rescheduler_"):
-                name = family.name.removeprefix("rescheduler_")
-                name += "_total" if family.type == "counter" else ""
-                labels = ",".join(collector._labelnames)
-                found.add((f"{name}{{{labels}}}" if labels else name, family.type))
-    return found
 
 
 def test_every_metric_is_listed_with_its_labels_and_type():
