@@ -53,13 +53,17 @@ class Outcome(NamedTuple):
         return sum(self.received[second] for second in seconds) / len(seconds)
 
 
+def server_node(nodes, number):
+    return list(nodes)[number % len(nodes)]
+
+
 def _servers(space, nodes, offers):
     """iperf3 serves one client at a time, so each client of a server has a port of its own."""
     ports = [5201 + rank for rank in range(len(offers))]
     flags = f"-i {REPORT} -f k --forceflush --timestamps='%s ' --rcv-timeout 5000"
     script = " ".join(f"iperf3 -s -p {port} {flags} &" for port in ports) + " wait"
     for number in range(PAIRS):
-        yield deployment(space, f"server-{number}", script, nodes[number % len(nodes)])
+        yield deployment(space, f"server-{number}", script, server_node(nodes, number))
         yield service(space, f"server-{number}", ports)
 
 
@@ -97,7 +101,7 @@ async def run(lab, name, offers):
     await lab.install()
     await configure(lab, CONFIG | {"prometheus": {"url": lab.prometheus.url}})
     async with lab.namespace(f"iperf-{name.lower()}") as space:
-        await lab.add(*_servers(space, list(lab.nodes), offers))
+        await lab.add(*_servers(space, lab.nodes, offers))
         await lab.ready(space, PAIRS)
         await lab.add(*_clients(space, offers))
         await lab.ready(space, 2 * PAIRS)
