@@ -5,11 +5,23 @@ Each command imports what it needs as it runs, so that `--help` and the agent ne
 
 import os
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from rescheduler.cli import agent, approve, demo, doctor, explain, plan, release, run, snapshot
 from rescheduler.errors import UserError
+
+
+class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Typer's own would list hidden arguments, and add brackets that vary with its version."""
+        shown = [
+            each for each in self.params if isinstance(each, TyperArgument) and not each.hidden
+        ]
+        return ["[OPTIONS]", *(str(each.metavar) for each in shown)]
+
 
 app = typer.Typer(
     help="Moves misplaced Kubernetes pods to the right node, without harm and with a reason.",
@@ -29,7 +41,7 @@ for command in (
     release.release,
     agent.agent,
 ):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def main() -> None:

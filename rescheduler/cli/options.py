@@ -24,7 +24,7 @@ Snapshots = Annotated[
     Option("--snapshot", metavar="FILE...", help="What `kubectl get ... -A -o json` printed."),
 ]
 # An option takes one value, so the second and later files of `--snapshot a b` arrive here.
-MoreSnapshots = Annotated[list[Path] | None, Argument(hidden=True, metavar="")]
+MoreSnapshots = Annotated[list[Path] | None, Argument(hidden=True)]
 
 
 class Output(StrEnum):
