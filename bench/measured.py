@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 # A child's peak memory starts at its parent's, so a small process stands between us and it.
 _STARTER = """
-import os, sys, time
+import os, signal, sys, time
+# As at a terminal. A background job ignores SIGINT, and asyncio then does less.
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 began = time.monotonic()
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)

@@ -47,6 +47,10 @@ class Snapshot(Struct, frozen=True):
     # The kinds that we were not allowed to read.
     unreadable: frozenset[Kind] = frozenset()
 
+    def __repr__(self) -> str:
+        # `asyncio.run` takes the repr of what it returns, and a large cluster's takes a gigabyte.
+        return f"<Snapshot of {len(self.nodes):,} nodes and {len(self.pods):,} pods>"
+
     def with_pods(self, more: Iterable[Pod]) -> Self:
         """Each takes the place of any pod of its name, which must be of the same family."""
         pods, families = dict(self.pods), dict(self.families)

@@ -4,7 +4,7 @@ import pytest
 
 from rescheduler.cluster.marks import pin
 from rescheduler.errors import UserError
-from rescheduler.sandbox.objects import service
+from rescheduler.sandbox.objects import node, service
 from tests.kit import cases as c
 from tests.kit.planning import snapshot
 
@@ -105,3 +105,7 @@ def test_a_malformed_tenant_is_named_with_its_field(spec, field):
 
 def test_a_pin_with_no_value_still_pins():
     assert record("pods", c.web(annotations={"rescheduler.io/evict": None})).pin
+
+
+def test_a_snapshot_is_shown_by_its_size_and_not_by_its_records():
+    assert repr(snapshot(node("a"), c.web("aaa"))) == "<Snapshot of 1 nodes and 3 pods>"
