@@ -16,7 +16,7 @@ RUN python3 -m venv /opt/rescheduler \
 # Away from the source, so that the installed package is the one that is compiled.
 WORKDIR /
 ENV RESCHEDULER_KERNELS=/opt/rescheduler/kernels
-RUN /opt/rescheduler/bin/python -m rescheduler.prebuilt
+RUN /opt/rescheduler/bin/python -m rescheduler.runtime.prebuilt
 
 FROM ${BASE}
 COPY --from=build /opt/rescheduler /opt/rescheduler

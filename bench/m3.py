@@ -10,7 +10,7 @@ from pathlib import Path
 from bench import generated, m3_data
 from bench.greedy import greedy
 from bench.planning import TRAFFIC_FIRST, checked, curve, run_plan
-from rescheduler.placement.warmup import warm_up
+from rescheduler.planner.warmup import warm_up
 
 # The best placement published with the RASA solver, rescored by the data set's measure.
 PUBLISHED = (3334, 0.8495)

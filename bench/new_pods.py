@@ -7,7 +7,8 @@ import time
 from collections import Counter
 
 from bench.live import evictions
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.sandbox import Sandbox
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.service import Service, configure

@@ -20,10 +20,10 @@ from rescheduler.cluster.moves import Move, MoveSpec, MoveStatus, timestamp
 from rescheduler.cluster.telemetry import Use
 from rescheduler.cluster.wire import Metadata
 from rescheduler.config.policy import Policy
-from rescheduler.placement.history import History
-from rescheduler.placement.model import Model
-from rescheduler.placement.plan import cycle
-from rescheduler.placement.steady import Steady
+from rescheduler.planner.model import Model
+from rescheduler.planner.planning import cycle
+from rescheduler.planner.state.history import History
+from rescheduler.planner.state.smoothing import Steady
 from tests.kit.planning import NOW, snapshot, traffic
 
 CHURNING, QUIET = 200, 100

@@ -6,8 +6,8 @@ import time
 
 import numpy as np
 
-from rescheduler.placement.kernels.gains import BENEFIT
-from rescheduler.placement.kernels.topsis import closeness
+from rescheduler.planner.kernels.gains import BENEFIT
+from rescheduler.planner.kernels.topsis import closeness
 
 TARGET = 4.0
 # The planner writes each matrix just before it scores it, so both sides read from a warm cache.

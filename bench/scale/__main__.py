@@ -15,7 +15,7 @@ from bench.descheduler import deschedule
 from bench.scale import churn, offline, running
 from bench.scale.cluster import LargeCluster
 from bench.scale.fill import alive, fill
-from rescheduler.placement.warmup import warm_up
+from rescheduler.planner.warmup import warm_up
 from rescheduler.sandbox import Sandbox
 from tests.kit.files import write_traffic
 

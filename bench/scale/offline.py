@@ -3,14 +3,14 @@
 import time
 
 from bench.measured import measured
-from rescheduler.admission.hints import Hints
 from rescheduler.cluster import kinds
 from rescheduler.cluster.store import Store
 from rescheduler.config.policy import Policy
-from rescheduler.dumps import read_dump
+from rescheduler.files.dumps import read_dump
 from rescheduler.kube.watch import Watch
-from rescheduler.moves.roster import Roster
+from rescheduler.moves.pod_index import Roster
 from rescheduler.service.pace import Pace
+from rescheduler.webhook.hints import Hints
 from tests.kit.command import PROGRAM
 
 _IN_A_CHUNK = 10

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from rescheduler.agent.health import PROBLEMS
 from rescheduler.agent.rounds import Rounds
-from rescheduler.serving import status_routes
+from rescheduler.runtime.serving import status_routes
 
 
 class _Figures(Collector):

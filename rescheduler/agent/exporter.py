@@ -13,7 +13,7 @@ from rescheduler.agent.series import Series
 from rescheduler.cluster.kinds import NODE
 from rescheduler.errors import UserError, ungrouped
 from rescheduler.kube.client import Api, connect
-from rescheduler.serving import serve
+from rescheduler.runtime.serving import serve
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.wire import Metadata, Wire
 
 # A ReplicaSet is named after its owner and the hash in one of these, so we need not read it.

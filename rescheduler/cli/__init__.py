@@ -48,7 +48,7 @@ def main() -> None:
     try:
         app(prog_name="rescheduler")
     except UserError as error:
-        from rescheduler.cli.terminal import printable
+        from rescheduler.report.terminal import printable
 
         # It may quote a name from the cluster or from a file.
         print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)

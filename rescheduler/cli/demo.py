@@ -5,6 +5,6 @@ import asyncio
 
 def demo() -> None:
     """Watch the real service mend a small cluster, on a throwaway control plane."""
-    from rescheduler.demo.show import show
+    from rescheduler.sandbox.demo.show import show
 
     asyncio.run(show())

@@ -18,11 +18,12 @@ def doctor(
     """Check an installation, with a remedy for each failure. It changes nothing."""
     from rich.text import Text
 
-    from rescheduler.cli import inputs, terminal
+    from rescheduler.cli import inputs
     from rescheduler.doctor.examination import examine
     from rescheduler.doctor.finding import Finding
     from rescheduler.kube.client import connect
-    from rescheduler.kube.mirror import Progress
+    from rescheduler.kube.informers import Progress
+    from rescheduler.report import terminal
 
     policy = inputs.Sources(kubeconfig, context, [], config, traffic).policy()
 

@@ -32,8 +32,9 @@ def explain(
     """Show why a pod moved, why it moves next, or why it stays. It changes nothing."""
     import msgspec
 
-    from rescheduler.cli import explain_tables, inputs, terminal
-    from rescheduler.placement import explanation
+    from rescheduler.cli import inputs
+    from rescheduler.planner import explaining as explanation
+    from rescheduler.report import explain_tables, terminal
 
     # In `--snapshot a b NAMESPACE/POD`, the file b is the first argument.
     if more and Path(pod).exists():

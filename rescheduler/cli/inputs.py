@@ -16,16 +16,16 @@ from rescheduler.cluster.telemetry import Traffic
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
+from rescheduler.files.snapshots.layout import Context, Reader, Writer
+from rescheduler.files.text import read_text
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.failures import ApiError
+from rescheduler.kube.informers import Progress, read_once
 from rescheduler.kube.installed import CONFIG_TITLE, installed_policy
-from rescheduler.kube.mirror import Progress, read_once
 from rescheduler.kube.permissions import Sight, served, sight
 from rescheduler.kube.watch import list_pages
-from rescheduler.saved.layout import Context, Reader, Writer
-from rescheduler.text import read_text
-from rescheduler.traffic.source import TrafficSource
-from rescheduler.traffic.usage import UsageSource
+from rescheduler.telemetry.traffic import TrafficSource
+from rescheduler.telemetry.usage import UsageSource
 
 
 class Sources(NamedTuple):

@@ -42,9 +42,11 @@ def plan(
     """Show what would move and why. It changes nothing, and needs nothing installed."""
     import msgspec
 
-    from rescheduler.cli import inputs, tables, terminal
-    from rescheduler.placement import plan as planner
-    from rescheduler.placement.history import History
+    from rescheduler.cli import inputs
+    from rescheduler.planner import planning as planner
+    from rescheduler.planner.state.history import History
+    from rescheduler.report import plan_tables as tables
+    from rescheduler.report import terminal
     from rescheduler.report.page import page
 
     sources = inputs.Sources(kubeconfig, context, dumps(snapshot, more), config, traffic)

@@ -15,7 +15,7 @@ def release(
 ) -> None:
     """Free every pod that we have gated or detached. For when the service is gone."""
     from rescheduler.kube.client import connect
-    from rescheduler.moves.sweeper import release_all
+    from rescheduler.moves.orphans import release_all
     from rescheduler.service.teardown import stop_service
 
     async def run() -> list[str]:

@@ -23,7 +23,8 @@ def snapshot(
     traffic: TrafficFile = None,
 ) -> None:
     """Save what planning needs, without secrets. `plan --snapshot` reads it back."""
-    from rescheduler.cli import inputs, terminal
+    from rescheduler.cli import inputs
+    from rescheduler.report import terminal
 
     file = None if str(file) == "-" else file
     if file is None and sys.stdout.isatty():

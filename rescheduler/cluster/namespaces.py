@@ -1,6 +1,6 @@
 """Namespaces and the limits set on their pods: disruption budgets, quotas and limit ranges."""
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.podspec import PodSpec
 from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
 from rescheduler.cluster.selectors import LabelSelector, Requirement, Selector

@@ -1,6 +1,6 @@
 """Nodes."""
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
 from rescheduler.cluster.selectors import Taint
 from rescheduler.cluster.sharing import shared

@@ -4,7 +4,7 @@ import sys
 
 from msgspec.structs import replace
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.podspec import PodSpec, WireRequirements, WireSpec, pod_spec
 from rescheduler.cluster.quantity import Quantity, amounts, frozen, largest
 from rescheduler.cluster.resources import Resources

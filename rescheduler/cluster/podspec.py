@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import field, json
 from msgspec.structs import replace
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.quantity import Quantity, amounts, frozen
 from rescheduler.cluster.resources import Container, Resources
 from rescheduler.cluster.selectors import (

@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from rescheduler.cluster import access, controllers, kinds, network, storage
+from rescheduler.cluster import controllers, kinds, network, storage
 from rescheduler.cluster import namespaces as ns
+from rescheduler.cluster import rbac as access
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.nodes import Node, WireNode

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.podspec import MIGRATED_DRIVERS
 from rescheduler.cluster.selectors import NodeSelector, NodeTerm
 from rescheduler.cluster.wire import Object, Record, Wire

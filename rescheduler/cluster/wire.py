@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.sharing import shared, shared_set
 
 Json = dict[str, Any]

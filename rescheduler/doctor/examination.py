@@ -11,9 +11,9 @@ from rescheduler.doctor.finding import Finding
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
+from rescheduler.kube.informers import Progress, read_once
 from rescheduler.kube.installed import CONFIG_TITLE, NAMESPACE, installed_policy
-from rescheduler.kube.mirror import Progress, read_once
-from rescheduler.traffic.source import TrafficSource
+from rescheduler.telemetry.traffic import TrafficSource
 
 
 async def examine(

@@ -1,6 +1,5 @@
 """Checks of what is installed: the CRDs, the service's rights, and its webhook."""
 
-from rescheduler.admission.registration import probe
 from rescheduler.cluster import kinds
 from rescheduler.cluster.wire import Json
 from rescheduler.doctor.finding import Finding
@@ -9,6 +8,7 @@ from rescheduler.kube.failures import ApiError
 from rescheduler.kube.installed import NAME, NAMESPACE, REGISTRATION
 from rescheduler.kube.permissions import Account, Right, lacking, own_user, served
 from rescheduler.service.rights import every_right
+from rescheduler.webhook.registration import probe
 
 _APPLY = "Run `kubectl apply -k k8s`, or install or upgrade the chart."
 # The webhook never sees kube-system, and this is the other namespace that every cluster has.

@@ -6,9 +6,9 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.telemetry import End, Traffic, byte_rate
 from rescheduler.config.policy import Policy
 from rescheduler.doctor.finding import Finding
-from rescheduler.placement.census import Census
-from rescheduler.placement.graph import Graph
-from rescheduler.traffic.prometheus import QueryError, query
+from rescheduler.planner.state.index import Census
+from rescheduler.planner.state.traffic_graph import Graph
+from rescheduler.telemetry.prometheus import QueryError, query
 
 # Some bytes always belong to Jobs that have ended, or to workloads that have been deleted.
 _GOOD_SHARE, _LEAST_SHARE = 0.9, 0.5

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from rescheduler.errors import UserError
-from rescheduler.text import read_text
+from rescheduler.files.text import read_text
 
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _MOST_NAMES = 10

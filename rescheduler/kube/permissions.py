@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.access import user_name
 from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.rbac import user_name
 from rescheduler.cluster.snapshot import SOURCES
 from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from rescheduler.cluster.moves import Move, timestamp
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.errors import UserError
-from rescheduler.moves.book import path_of
-from rescheduler.moves.mover import Mover
-from rescheduler.moves.roster import short
-from rescheduler.moves.tools import Tools
-from rescheduler.placement.history import HOUR
-from rescheduler.placement.recheck import WAITS, recheck
-from rescheduler.threads import in_background
+from rescheduler.moves.dependencies import Tools
+from rescheduler.moves.pod_index import short
+from rescheduler.moves.reconciler import Mover
+from rescheduler.moves.writer import path_of
+from rescheduler.planner.state.history import HOUR
+from rescheduler.planner.validation import WAITS, recheck
+from rescheduler.runtime.threads import in_background
 
 log = logging.getLogger(__name__)
 

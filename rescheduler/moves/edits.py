@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from rescheduler.admission.steering import preferring
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.wire import Json
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.moves.lookups import live_pod
+from rescheduler.webhook.steering import preferring
 
 _TRIES = 5
 

@@ -4,19 +4,19 @@ import asyncio
 import logging
 import time
 
-from rescheduler.admission.registration import probe
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
-from rescheduler.metrics import Metrics
-from rescheduler.moves.tools import Tools
-from rescheduler.placement.allowance import in_window
-from rescheduler.placement.history import History
-from rescheduler.placement.outcome import Outcome, outcome
-from rescheduler.placement.result import PlannedMove
+from rescheduler.moves.dependencies import Tools
+from rescheduler.planner.outcome import Outcome, outcome
+from rescheduler.planner.output.result import PlannedMove
+from rescheduler.planner.search.budgets import in_window
+from rescheduler.planner.state.history import History
 from rescheduler.service import interpreter
-from rescheduler.service.stored_agenda import StoredAgenda
+from rescheduler.service.metrics import Metrics
+from rescheduler.service.stored_plan import StoredAgenda
 from rescheduler.service.tenant_status import TenantStatus
+from rescheduler.webhook.registration import probe
 
 log = logging.getLogger(__name__)
 

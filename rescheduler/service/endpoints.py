@@ -6,10 +6,10 @@ from collections.abc import Callable
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 
-from rescheduler.kube.mirror import Mirror
-from rescheduler.metrics import Metrics
-from rescheduler.moves.roster import Roster
-from rescheduler.serving import status_routes
+from rescheduler.kube.informers import Mirror
+from rescheduler.moves.pod_index import Roster
+from rescheduler.runtime.serving import status_routes
+from rescheduler.service.metrics import Metrics
 
 
 def application(

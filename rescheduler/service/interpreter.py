@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from rescheduler.threads import in_background
+from rescheduler.runtime.threads import in_background
 
 _T = TypeVar("_T")
 

@@ -9,11 +9,11 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.telemetry import Traffic, Usage
 from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
-from rescheduler.kube.mirror import Mirror
-from rescheduler.placement.steady import Steady
-from rescheduler.threads import in_background
-from rescheduler.traffic.source import TrafficSource
-from rescheduler.traffic.usage import UsageSource
+from rescheduler.kube.informers import Mirror
+from rescheduler.planner.state.smoothing import Steady
+from rescheduler.runtime.threads import in_background
+from rescheduler.telemetry.traffic import TrafficSource
+from rescheduler.telemetry.usage import UsageSource
 
 
 class Measurements:

@@ -11,36 +11,38 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from rescheduler.admission import certificates, webhook
-from rescheduler.admission.hints import Hints
-from rescheduler.admission.registration import Registration
 from rescheduler.cluster import kinds
 from rescheduler.errors import UserError, ungrouped
 from rescheduler.kube import installed
 from rescheduler.kube.access import SERVICE_ACCOUNT
 from rescheduler.kube.client import Api, connect
+from rescheduler.kube.informers import Mirror
 from rescheduler.kube.lease import Lease
-from rescheduler.kube.mirror import Mirror
 from rescheduler.kube.permissions import require
-from rescheduler.kube.shelf import Shelf
-from rescheduler.metrics import Metrics
-from rescheduler.moves.arrivals import steer_arrivals
-from rescheduler.moves.book import Book
+from rescheduler.kube.state_object import Shelf
+from rescheduler.moves.dependencies import Tools
 from rescheduler.moves.dispatcher import Dispatcher
-from rescheduler.moves.roster import Roster
-from rescheduler.moves.sweeper import Sweeper, release_all
-from rescheduler.moves.tools import Tools
-from rescheduler.placement.memo import Memo
-from rescheduler.placement.newcomers import foresee
-from rescheduler.placement.scope import opted_in
-from rescheduler.placement.warmup import warm_up
-from rescheduler.service import endpoints, interpreter, rights, stored_agenda
+from rescheduler.moves.new_pods import steer_arrivals
+from rescheduler.moves.orphans import Sweeper, release_all
+from rescheduler.moves.pod_index import Roster
+from rescheduler.moves.writer import Book
+from rescheduler.planner.eligibility.scope import opted_in
+from rescheduler.planner.new_pods import foresee
+from rescheduler.planner.state.cache import Memo
+from rescheduler.planner.warmup import warm_up
+from rescheduler.runtime.serving import serve
+from rescheduler.runtime.threads import in_background
+from rescheduler.service import endpoints, interpreter, rights
+from rescheduler.service import stored_plan as stored_agenda
 from rescheduler.service.cycles import Cycles
 from rescheduler.service.measurements import Measurements
+from rescheduler.service.metrics import Metrics
 from rescheduler.service.pace import Pace
 from rescheduler.service.settings import Settings
-from rescheduler.serving import serve
-from rescheduler.threads import in_background
+from rescheduler.webhook import certificates
+from rescheduler.webhook import server as webhook
+from rescheduler.webhook.hints import Hints
+from rescheduler.webhook.registration import Registration
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from rescheduler.cluster.wire import Json
 from rescheduler.config.parse import parse_policy, policy_from_data
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
+from rescheduler.files.text import read_text
 from rescheduler.kube.client import Api
 from rescheduler.kube.events import record
 from rescheduler.kube.installed import NAME
 from rescheduler.kube.watch import Watch
-from rescheduler.metrics import Metrics
-from rescheduler.text import read_text
+from rescheduler.service.metrics import Metrics
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import pytest
 from rescheduler.config import telemetry
 from rescheduler.config.telemetry import TrafficPolicy
 from rescheduler.sandbox import Series
-from rescheduler.traffic.source import TrafficSource
+from rescheduler.telemetry.traffic import TrafficSource
 
 AUTO = TrafficPolicy()
 GRAPH = {("web", "api"): 5e6, ("api", "db"): 2e6}

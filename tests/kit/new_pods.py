@@ -2,7 +2,8 @@
 
 import uuid
 
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.sandbox.objects import namespace, pod
 from rescheduler.sandbox.observer import serving
 from tests.kit.service import edit, eventually, uids_of

@@ -8,8 +8,8 @@ import yaml
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.telemetry import End, Flow, Traffic
 from rescheduler.config.parse import parse_policy
-from rescheduler.placement.history import History
-from rescheduler.placement.plan import plan
+from rescheduler.planner.planning import plan
+from rescheduler.planner.state.history import History
 from rescheduler.sandbox.objects import flatten
 
 NOW = 1_800_000_000.0

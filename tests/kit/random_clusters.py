@@ -3,8 +3,8 @@
 import random
 from typing import NamedTuple
 
-from rescheduler.cluster.marks import HOSTNAME, ZONE
 from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.config.policy import Policy
 from rescheduler.sandbox import objects as o
 from tests.kit import cases as c

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench import m3_data
-from rescheduler.demo import shop
 from rescheduler.sandbox import objects
 from rescheduler.sandbox.box import shipped
+from rescheduler.sandbox.demo import shop
 from tests.kit import cases
 from tests.kit.command import PROGRAM
 from tests.kit.files import write_dump, write_traffic

@@ -5,8 +5,8 @@ import signal
 import msgspec
 import yaml
 
-from rescheduler.admission.registration import probe
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.moves import Move
 from rescheduler.config.parse import CONFIG_MAP_KEY
 from rescheduler.kube.failures import ApiError
@@ -14,6 +14,7 @@ from rescheduler.kube.installed import CONFIG
 from rescheduler.sandbox import Series, until
 from rescheduler.sandbox.observer import serving
 from rescheduler.sandbox.service import configure
+from rescheduler.webhook.registration import probe
 
 # Generous, because it is only ever used up by a test that fails.
 PATIENCE = 90

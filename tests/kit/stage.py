@@ -2,8 +2,8 @@
 
 import signal
 
-from rescheduler.admission.registration import probe
 from rescheduler.sandbox.service import Service, configure
+from rescheduler.webhook.registration import probe
 from tests.kit.service import STILL, cycles, quick, steering_works, tune
 
 

@@ -12,12 +12,12 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 
-from rescheduler.cluster.marks import ZONE
 from rescheduler.cluster.selectors import PREFERRED
-from rescheduler.placement import criteria as c
-from rescheduler.placement.kernels.arrays import BREACH_COST
-from rescheduler.placement.model import RENT
-from rescheduler.placement.rules import STACK_COST, WISH_COST
+from rescheduler.cluster.well_known import ZONE
+from rescheduler.planner.costs import criteria as c
+from rescheduler.planner.filters.inter_pod import STACK_COST, WISH_COST
+from rescheduler.planner.kernels.arrays import BREACH_COST
+from rescheduler.planner.model import RENT
 from tests.kit.checker import (
     amounts,
     demand,

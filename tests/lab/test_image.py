@@ -11,8 +11,8 @@ import tarfile
 import pytest
 
 from rescheduler.cluster.kinds import POD
-from rescheduler.demo import shop
 from rescheduler.sandbox import until
+from rescheduler.sandbox.demo import shop
 from tests.lab import dockerfile
 from tests.lab.cluster import Lab
 from tests.lab.namespaces import require

@@ -1,6 +1,6 @@
 """Manifests of pods that run a shell script in the iperf image."""
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from tests.lab.images import IPERF
 
 

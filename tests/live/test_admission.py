@@ -2,11 +2,12 @@
 
 import aiohttp
 
-from rescheduler.admission.webhook import LARGEST_REQUEST
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.kube.client import connect
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox.objects import deployment, node, pod
+from rescheduler.webhook.server import LARGEST_REQUEST
 from tests.kit.service import eventually, refusal, steering_works
 
 DENIED = "the rescheduler may"

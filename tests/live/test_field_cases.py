@@ -7,10 +7,11 @@ import json
 
 import pytest
 
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.moves import timestamp
 from rescheduler.kube.installed import REGISTRATION
-from rescheduler.moves.book import path_of
+from rescheduler.moves.writer import path_of
 from rescheduler.sandbox.objects import deployment, disruption_budget, node, stateful_set
 from rescheduler.sandbox.observer import Observer
 from rescheduler.sandbox.service import Service

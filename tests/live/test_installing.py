@@ -5,15 +5,15 @@ from datetime import timedelta
 
 import yaml
 
-from rescheduler.admission.certificates import Certificates
-from rescheduler.admission.registration import Registration
 from rescheduler.cluster import kinds
 from rescheduler.kube.client import connect
 from rescheduler.kube.installed import CONFIG, REGISTRATION, SECRET
-from rescheduler.kube.shelf import Shelf
+from rescheduler.kube.state_object import Shelf
 from rescheduler.moves.edits import detach
 from rescheduler.moves.lookups import live_pods
 from rescheduler.sandbox.objects import deployment, node
+from rescheduler.webhook.certificates import Certificates
+from rescheduler.webhook.registration import Registration
 from tests.kit.command import command
 from tests.kit.manifests import CHART, CRDS, K8S, RELEASE, assert_left, charted, helm, ours
 from tests.kit.service import eventually, held_pods, settled

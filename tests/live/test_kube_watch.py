@@ -7,7 +7,7 @@ import pytest
 from rescheduler.cluster import limits
 from rescheduler.cluster.kinds import CONFIG_MAP, NODE
 from rescheduler.errors import UserError
-from rescheduler.kube import mirror
+from rescheduler.kube import informers as mirror
 from rescheduler.kube import watch as watching
 from rescheduler.kube.client import connect
 from rescheduler.kube.watch import Watch, list_pages

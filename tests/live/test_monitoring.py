@@ -7,12 +7,12 @@ from types import SimpleNamespace
 from rescheduler.agent.endpoints import application
 from rescheduler.agent.rounds import Rounds, Sampler
 from rescheduler.agent.series import Series as AgentSeries
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.kube.installed import REGISTRATION
+from rescheduler.runtime.serving import serve
 from rescheduler.sandbox import Series, free_port
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.service import configure
-from rescheduler.serving import serve
 from tests.kit.monitoring import ALERTS, dashboard_queries, firing, load_alerts, unknown_names
 from tests.kit.service import STILL, ended, eventually, flow, order, same, surge_held, tune
 

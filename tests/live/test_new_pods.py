@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.selectors import PREFERRED
 from rescheduler.sandbox.objects import namespace, node, pod
 from tests.kit import cases as c

@@ -3,13 +3,14 @@
 import json
 import signal
 
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.kube.installed import CONFIG
-from rescheduler.metrics import Metrics
 from rescheduler.sandbox import free_port
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import deployment, node, pod
 from rescheduler.sandbox.service import Service, configure
+from rescheduler.service.metrics import Metrics
 from rescheduler.service.settings import Settings
 from tests.kit.command import command
 from tests.kit.service import (

@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestServer
 
 from rescheduler.config.values import Duration
 from rescheduler.sandbox import Prometheus
-from rescheduler.traffic.source import TrafficSource
+from rescheduler.telemetry.traffic import TrafficSource
 from tests.kit.certificates import self_signed
 from tests.kit.exporters import (
     GRAPH,
@@ -24,7 +24,7 @@ from tests.kit.exporters import (
 async def test_an_answer_over_the_limit_is_refused(server, monkeypatch):
     await server.load(talk(f"web-{n}", "api", 1, {"start": -30}) for n in range(8000))
     assert len((await read(server)).flows) == 8000
-    monkeypatch.setattr("rescheduler.traffic.prometheus.MAX_ANSWER_BYTES", 1 << 20)
+    monkeypatch.setattr("rescheduler.telemetry.prometheus.MAX_ANSWER_BYTES", 1 << 20)
     traffic = await read(server)
     assert traffic.state == "unknown"
     assert "limit of 1 MiB" in traffic.warnings[0]

@@ -6,7 +6,7 @@ import msgspec
 import yaml
 
 from rescheduler.cluster import kinds
-from rescheduler.kube.mirror import read_once
+from rescheduler.kube.informers import read_once
 
 STORED = Path(__file__).parents[1] / "data" / "resources-0.1.yaml"
 

@@ -3,10 +3,11 @@
 import contextlib
 import signal
 
-from rescheduler.admission.registration import probe
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox.objects import deployment, node
+from rescheduler.webhook.registration import probe
 from tests.kit.proxies import Balancer
 from tests.kit.service import (
     edit,

@@ -2,7 +2,8 @@
 
 import pytest
 
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.selectors import REQUIRED
 from rescheduler.sandbox.objects import deployment, node, pod, stateful_set
 from rescheduler.sandbox.observer import Observer

@@ -5,8 +5,9 @@ import asyncio
 import msgspec
 import pytest
 
-from rescheduler.cluster import kinds, marks
-from rescheduler.moves.book import path_of
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
+from rescheduler.moves.writer import path_of
 from rescheduler.sandbox import objects
 from rescheduler.sandbox.objects import deployment, disruption_budget, node
 from rescheduler.sandbox.observer import Observer

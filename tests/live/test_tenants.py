@@ -6,7 +6,7 @@ import pytest
 
 from rescheduler.cluster import kinds
 from rescheduler.errors import UserError
-from rescheduler.placement.criteria import CRITERIA
+from rescheduler.planner.costs.criteria import CRITERIA
 from rescheduler.sandbox import Series
 from rescheduler.sandbox.objects import namespace, node, pod
 from rescheduler.sandbox.service import Service, configure

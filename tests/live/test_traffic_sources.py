@@ -11,7 +11,7 @@ from rescheduler.config.telemetry import TrafficLabels, TrafficPolicy
 from rescheduler.config.values import Duration
 from rescheduler.errors import UserError
 from rescheduler.sandbox.prometheus import Series
-from rescheduler.traffic.source import TrafficSource
+from rescheduler.telemetry.traffic import TrafficSource
 from tests.kit.exporters import (
     AUTO,
     GRAPH,

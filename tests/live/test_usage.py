@@ -12,7 +12,7 @@ from rescheduler.cluster.telemetry import Use
 from rescheduler.config import telemetry
 from rescheduler.kube.client import connect
 from rescheduler.sandbox.prometheus import Series
-from rescheduler.traffic.usage import UsageSource
+from rescheduler.telemetry.usage import UsageSource
 
 WINDOW = 1800
 MIB = 2**20

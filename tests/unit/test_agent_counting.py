@@ -147,4 +147,4 @@ def test_each_cause_of_missing_bytes_is_told_apart():
 def test_the_command_loads_neither_numba_nor_the_planner():
     script = "import sys, rescheduler.cli, rescheduler.agent.exporter; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numba", "numpy", "rescheduler.placement"} & set(loaded)
+    assert not {"numba", "numpy", "rescheduler.planner"} & set(loaded)

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from rescheduler.placement.recheck import WAITS, recheck
+from rescheduler.planner.validation import WAITS, recheck
 from rescheduler.sandbox.objects import disruption_budget, node, pod
 from tests.kit import cases as c
 from tests.kit.cases import web

@@ -1,6 +1,6 @@
 import pytest
 
-from rescheduler import cores
+from rescheduler.runtime import cores
 
 
 @pytest.mark.parametrize(

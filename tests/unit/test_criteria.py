@@ -3,11 +3,11 @@
 import pytest
 
 from rescheduler.cluster import kinds
-from rescheduler.placement.board import Board
-from rescheduler.placement.criteria import CRITERIA
-from rescheduler.placement.history import History
-from rescheduler.placement.model import Model
-from rescheduler.placement.reasons import alternatives
+from rescheduler.planner.costs.criteria import CRITERIA
+from rescheduler.planner.model import Model
+from rescheduler.planner.output.reasons import alternatives
+from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.state.history import History
 from rescheduler.sandbox.objects import namespace, node, pod
 from tests.kit import cases as c
 from tests.kit.phrases import manifest

@@ -7,8 +7,8 @@ import msgspec
 import pytest
 import yaml
 
-from rescheduler.dumps import read_dump
 from rescheduler.errors import UserError
+from rescheduler.files.dumps import read_dump
 
 POD = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "wéb", "labels": {"a": "} {"}}}
 SET = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "spec": {"replicas": 2, "paused": False}}

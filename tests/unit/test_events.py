@@ -7,17 +7,18 @@ from copy import deepcopy
 
 import pytest
 
-from rescheduler.cluster import kinds, limits, marks, sharing
+from rescheduler.cluster import kinds, limits, sharing
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.moves import timestamp
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.telemetry import Use
 from rescheduler.errors import UserError
-from rescheduler.placement.history import History
-from rescheduler.placement.memo import Memo
-from rescheduler.placement.model import Model
-from rescheduler.placement.newcomers import foresee
-from rescheduler.placement.outcome import outcome
-from rescheduler.placement.plan import cycle
+from rescheduler.planner.model import Model
+from rescheduler.planner.new_pods import foresee
+from rescheduler.planner.outcome import outcome
+from rescheduler.planner.planning import cycle
+from rescheduler.planner.state.cache import Memo
+from rescheduler.planner.state.history import History
 from rescheduler.sandbox import objects as o
 from tests.kit import cases as c
 from tests.kit.phrases import manifest

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.errors import UserError
-from rescheduler.placement.explanation import HIGHER_IS_BETTER, explain
+from rescheduler.planner.explaining import HIGHER_IS_BETTER, explain
 from rescheduler.sandbox.objects import deployment, flatten, node, pod, stateful_set
 from tests.kit import cases as c
 from tests.kit.checker import key

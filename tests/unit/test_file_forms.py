@@ -9,9 +9,9 @@ import yaml
 from rescheduler.cluster.quantity import amount
 from rescheduler.cluster.store import Store
 from rescheduler.config.parse import parse_policy
-from rescheduler.dumps import read_dump
+from rescheduler.files.dumps import read_dump
+from rescheduler.files.text import read_text
 from rescheduler.sandbox.objects import deployment, flatten, node
-from rescheduler.text import read_text
 
 PLAIN = """\
 mode: observe

@@ -2,9 +2,10 @@
 
 import pytest
 
-from rescheduler.cluster import kinds, marks
-from rescheduler.cluster.marks import HOSTNAME, ZONE
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.selectors import PREFERRED, name_is
+from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.sandbox.objects import deployment, namespace, node, pod, stateful_set
 from tests.kit import storage
 from tests.kit.phrases import (

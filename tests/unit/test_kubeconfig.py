@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from rescheduler.admission.certificates import _issue
 from rescheduler.errors import UserError
 from rescheduler.kube import plugin
 from rescheduler.kube.credentials import Credentials
+from rescheduler.webhook.certificates import _issue
 
 VERSION = "client.authentication.k8s.io/v1"
 CREDENTIAL = json.dumps({"apiVersion": VERSION, "kind": "ExecCredential", "status": {"token": "t"}})

@@ -4,7 +4,7 @@ import math
 import re
 from pathlib import Path
 
-from rescheduler.metrics import OUTCOMES, TRAFFIC_STATES, Metrics
+from rescheduler.service.metrics import OUTCOMES, TRAFFIC_STATES, Metrics
 from tests.kit.monitoring import ALERTS, described
 
 PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()

@@ -3,12 +3,12 @@ from collections import Counter
 import msgspec
 import pytest
 
-from rescheduler.admission.foresight import Foresight
 from rescheduler.cluster import kinds
 from rescheduler.cluster.store import Store
-from rescheduler.placement.newcomers import foresee, place_new
-from rescheduler.placement.scope import opted_in
+from rescheduler.planner.eligibility.scope import opted_in
+from rescheduler.planner.new_pods import foresee, place_new
 from rescheduler.sandbox.objects import deployment, namespace, node, service, stateful_set
+from rescheduler.webhook.placement_cache import Foresight
 from tests.kit import cases as c
 from tests.kit.planning import MB, NOW, policy, snapshot
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.telemetry import Use
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import deployment, node, pod

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import yaml
 
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.sandbox.objects import deployment, flatten, node
 from tests.kit.cases import patched
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from rescheduler.cluster.marks import ZONE
-from rescheduler.placement.board import Board
-from rescheduler.placement.history import History
-from rescheduler.placement.model import Model
-from rescheduler.placement.plan import cycle
-from rescheduler.placement.reasons import gain_by_term
+from rescheduler.cluster.well_known import ZONE
+from rescheduler.planner.model import Model
+from rescheduler.planner.output.reasons import gain_by_term
+from rescheduler.planner.planning import cycle
+from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.state.history import History
 from rescheduler.sandbox.objects import node, pod
 from tests.kit.cases import TAINT, pods_of, repelling, web
 from tests.kit.checker import home, key, violations

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rescheduler.cli import tables
+from rescheduler.report import plan_tables as tables
 from rescheduler.sandbox.objects import deployment, node, pod
 from tests.kit import cases, reports
 from tests.kit.command import command, on_a_terminal

@@ -4,10 +4,10 @@ import os
 import subprocess
 import sys
 
-from rescheduler import prebuilt
+from rescheduler.runtime import prebuilt
 
 KERNEL = """
-from rescheduler.jit import kernel
+from rescheduler.runtime.jit import kernel
 
 @kernel
 def double(x):
@@ -45,7 +45,7 @@ def test_built_kernels_are_loaded_and_a_missing_one_is_compiled_with_a_warning(t
         assert done.returncode == 0, done.stderr
         return done.stdout.split(), done.stderr
 
-    built, _ = python(f"from rescheduler.prebuilt import build; build({CALL.format(1)!r})")
+    built, _ = python(f"from rescheduler.runtime.prebuilt import build; build({CALL.format(1)!r})")
     best = next(target for target in prebuilt.TARGETS if target in built)
     assert "generic" in built
     assert python(READ_ONLY + CALL.format(1)) == ([best, "1"], "")

@@ -3,9 +3,9 @@
 import pytest
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.marks import HOSTNAME
 from rescheduler.cluster.moves import timestamp
 from rescheduler.cluster.selectors import PREFERRED
+from rescheduler.cluster.well_known import HOSTNAME
 from rescheduler.sandbox.objects import disruption_budget, namespace, node, service, stateful_set
 from tests.kit import cases as c
 from tests.kit.cases import patched, web

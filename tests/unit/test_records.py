@@ -2,7 +2,7 @@
 
 import pytest
 
-from rescheduler.cluster.marks import pin
+from rescheduler.cluster.well_known import pin
 from rescheduler.errors import UserError
 from rescheduler.sandbox.objects import node, service
 from tests.kit import cases as c

@@ -11,9 +11,9 @@ from msgspec import inspect
 from rescheduler.cli import app
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
-from rescheduler.metrics import Metrics
-from rescheduler.placement.explanation import Explanation
-from rescheduler.placement.result import Plan
+from rescheduler.planner.explaining import Explanation
+from rescheduler.planner.output.result import Plan
+from rescheduler.service.metrics import Metrics
 from tests.kit.monitoring import described
 
 DATA = Path(__file__).parents[1] / "data"

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from rescheduler.placement.crossings import crossings, zone_names
+from rescheduler.planner.output.crossings import crossings, zone_names
 from rescheduler.report import contents
 from rescheduler.sandbox.objects import deployment, node, pod, service, stateful_set
 from tests.kit import cases, reports

@@ -8,13 +8,14 @@ import pytest
 from msgspec import inspect
 
 from rescheduler.cli.inputs import Sources, gather
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.snapshot import SOURCES
 from rescheduler.cluster.telemetry import Traffic
 from rescheduler.config.policy import Policy
+from rescheduler.files.snapshots.allow_list import ALLOWED
+from rescheduler.files.snapshots.layout import Context, Writer
 from rescheduler.sandbox.objects import flatten, node, service
-from rescheduler.saved.allow_list import ALLOWED
-from rescheduler.saved.layout import Context, Writer
 from tests.kit import cases as c
 from tests.kit.planning import NOW, policy, snapshot, traffic
 from tests.kit.random_clusters import random_case

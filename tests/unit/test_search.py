@@ -7,9 +7,9 @@ import yaml
 from bench import generated, noise, optimum
 from bench.greedy import greedy
 from bench.planning import TRAFFIC_FIRST, curve
-from rescheduler.placement.history import History
-from rescheduler.placement.model import Model
-from rescheduler.placement.plan import cycle
+from rescheduler.planner.model import Model
+from rescheduler.planner.planning import cycle
+from rescheduler.planner.state.history import History
 from rescheduler.sandbox.objects import deployment, flatten, node
 from tests.kit.cases import PIN, applied, ballast, patched
 from tests.kit.checker import violations

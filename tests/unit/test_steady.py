@@ -3,7 +3,7 @@
 import random
 
 from rescheduler.cluster.telemetry import Use
-from rescheduler.placement.steady import Steady
+from rescheduler.planner.state.smoothing import Steady
 from rescheduler.sandbox.objects import deployment, node
 from tests.kit.planning import MB, planned, traffic
 

@@ -3,12 +3,12 @@
 import pytest
 import yaml
 
-from rescheduler.admission.registration import WEBHOOK
-from rescheduler.admission.steering import Hint, json_patch, preferring
-from rescheduler.cluster import marks
+from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import pod
+from rescheduler.webhook.registration import WEBHOOK
+from rescheduler.webhook.steering import Hint, json_patch, preferring
 
 
 def named(name):

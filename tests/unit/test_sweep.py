@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from bench.scale.cluster import LargeCluster
-from rescheduler import cores
-from rescheduler.cluster.marks import ZONE
 from rescheduler.cluster.selectors import PREFERRED, REQUIRED
-from rescheduler.placement import survey
-from rescheduler.placement.board import Board
-from rescheduler.placement.history import History
-from rescheduler.placement.kernels import arrays as a
-from rescheduler.placement.model import Model
+from rescheduler.cluster.well_known import ZONE
+from rescheduler.planner.kernels import arrays as a
+from rescheduler.planner.model import Model
+from rescheduler.planner.search import candidates as survey
+from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.state.history import History
+from rescheduler.runtime import cores
 from rescheduler.sandbox.objects import node
 from tests.kit import cases as c
 from tests.kit.planning import NOW, policy, snapshot

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rescheduler.errors import UserError
-from rescheduler.text import read_text, read_utf8
+from rescheduler.files.text import read_text, read_utf8
 
 TEXT = "# Köln\nmode: auto\n"
 

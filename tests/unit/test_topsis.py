@@ -3,7 +3,7 @@ import pytest
 from pymcdm.methods import TOPSIS
 from pymcdm.normalizations import vector_normalization
 
-from rescheduler.placement.kernels.topsis import closeness
+from rescheduler.planner.kernels.topsis import closeness
 
 
 def scores(rows, weights=(1, 1), benefit=(True, False), among=None):

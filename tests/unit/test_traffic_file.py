@@ -2,7 +2,7 @@ import pytest
 
 from rescheduler.cluster.telemetry import End, Flow, Traffic
 from rescheduler.errors import UserError
-from rescheduler.traffic.file import read_traffic
+from rescheduler.files.traffic_table import read_traffic
 
 HEADER = "source,destination,bytes_per_second\n"
 PLAIN = HEADER + "shop/web,shop/api,5000000\nshop/api,data/db-0,1234.5\n"

@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.marks import LEGACY_TOPOLOGY, REGION, ZONE
+from rescheduler.cluster.well_known import LEGACY_TOPOLOGY, REGION, ZONE
 from rescheduler.sandbox import objects
 from tests.kit.differential import specs
 from tests.kit.differential.disks import Disks

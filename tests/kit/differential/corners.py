@@ -4,7 +4,7 @@ from collections import defaultdict
 from random import Random
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.marks import HOSTNAME, LEGACY_TOPOLOGY, ZONE
+from rescheduler.cluster.well_known import HOSTNAME, LEGACY_TOPOLOGY, ZONE
 from rescheduler.sandbox.objects import deployment, node, pod
 from tests.kit.differential.disks import Disks
 from tests.kit.phrases import apart_from, asks, manifest, near, spread, term

@@ -1,6 +1,6 @@
 """Random volumes, their claims, and what each node can attach."""
 
-from rescheduler.cluster.marks import HOSTNAME, LEGACY_TOPOLOGY, REGION, ZONE
+from rescheduler.cluster.well_known import HOSTNAME, LEGACY_TOPOLOGY, REGION, ZONE
 from tests.kit.differential.specs import NODE_LABELS
 from tests.kit.storage import (
     BLOCK,

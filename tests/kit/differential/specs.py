@@ -1,7 +1,7 @@
 """Random pod specs. Values come from small sets, so that limits are often met exactly."""
 
-from rescheduler.cluster.marks import HOSTNAME, REGION, TEMPLATE_HASH, ZONE
 from rescheduler.cluster.selectors import REQUIRED
+from rescheduler.cluster.well_known import HOSTNAME, REGION, TEMPLATE_HASH, ZONE
 
 GPU, HUGE_PAGES, RACK = "example.com/gpu", "hugepages-2Mi", "example.com/rack"
 NAMESPACES = {"red": {"env": "prod"}, "green": {"env": "dev"}, "blue": {"env": "prod"}}

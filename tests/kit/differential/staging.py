@@ -3,7 +3,8 @@
 import asyncio
 import time
 
-from rescheduler.cluster import kinds, marks
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
 from rescheduler.sandbox import until
 from tests.kit.differential.scheduler import path_of
 from tests.kit.differential.specs import POD_LABELS

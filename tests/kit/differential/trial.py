@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from rescheduler.kube.mirror import read_once
-from rescheduler.placement.board import Board
-from rescheduler.placement.history import History
-from rescheduler.placement.kernels.arrays import SCHEDULER_FILTERS
-from rescheduler.placement.model import Model
-from rescheduler.placement.reasons import veto_reason
+from rescheduler.kube.informers import read_once
+from rescheduler.planner.kernels.arrays import SCHEDULER_FILTERS
+from rescheduler.planner.model import Model
+from rescheduler.planner.output.reasons import veto_reason
+from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.state.history import History
 from rescheduler.sandbox import until
 from tests.kit.differential import staging
 from tests.kit.differential.gate import gating

@@ -1,0 +1,85 @@
+"""JSON documents. A long list is walked item by item, so that little of the file is in memory."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Raw
+
+from rescheduler.files.dumps.documents import Head, Malformed, decode_head, line_at, skip_gap
+from rescheduler.files.text import Content, forget
+
+_OFFSET = re.compile(r"(?:JSON is malformed: )?(.*) \(byte (\d+)\)")
+# A list's other fields take no more than this, before its items and after them.
+_MARGIN = 1 << 16
+_ITEMS = re.compile(rb'"items"\s*:\s*\[')
+_NEXT = re.compile(rb"\s*([,\]])")
+_skip = msgspec.json.Decoder(Raw).decode
+
+
+def json_documents(content: Content, start: int) -> Iterator[tuple[Head, bytes | Raw]]:
+    view = memoryview(content)
+    value: tuple[Head, bytes | Raw]
+    while start < len(view):
+        end = len(view)
+        try:
+            if walked := _walked(content, start):
+                value, end = (walked[0], Raw()), walked[1]
+            else:
+                end = _end_of(view, start)
+                value = _json_value(view[start:end])
+        except msgspec.ValidationError as error:
+            line = line_at(content, start)
+            raise Malformed(f"line {line} begins no Kubernetes object ({error})") from None
+        except msgspec.DecodeError as error:
+            found = _OFFSET.fullmatch(str(error))
+            line = line_at(content, start + int(found[2]) if found else end)
+            cause = f"is not valid JSON ({found[1]})" if found else "ends it, cut short"
+            raise Malformed(f"line {line} {cause}") from None
+        yield value
+        start = skip_gap(content, end)
+
+
+def _json_value(view: memoryview) -> tuple[Head, bytes | Raw]:
+    if view[0] == ord("["):  # As `jq .items` prints.
+        return Head("v1", "List", msgspec.json.decode(view, type=list[Raw])), b""
+    return decode_head(view), Raw(view)
+
+
+def _end_of(view: memoryview, start: int) -> int:
+    """msgspec has no call for "the first value", but says where a second one begins."""
+    try:
+        _skip(view[start:])
+    except msgspec.DecodeError as error:
+        found = _OFFSET.fullmatch(str(error))
+        if not found or found[1] != "trailing characters":
+            raise
+        return start + int(found[2]) - 1
+    return len(view)
+
+
+def _walked(content: Content, start: int) -> tuple[Head, int] | None:
+    """A plain list and its end. None for anything else, which is then read or refused whole."""
+    view, items = memoryview(content), []
+    opening = _ITEMS.search(content, start, start + _MARGIN)
+    if not opening:
+        return None
+    at, before = opening.end(), content[start : opening.end()]
+    try:
+        # This fails unless the items are the outermost object's.
+        decode_head(before + b"]}")
+        while True:
+            end = _end_of(view, at)
+            items.append(Raw(view[at:end]))
+            if not (mark := _NEXT.match(content, end)):
+                return None
+            forget(content, at, at := mark.end())
+            if mark[1] == b"]":
+                break
+        rest = memoryview(before + b"]" + content[at : at + _MARGIN])
+        end = _end_of(rest, 0)
+        head = decode_head(rest[:end])
+    except msgspec.DecodeError:
+        return None
+    head.items = items
+    return (head, at + end - len(before) - 1) if head.kind.endswith("List") else None

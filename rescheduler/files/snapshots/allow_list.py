@@ -1,0 +1,150 @@
+"""Every field that a saved snapshot may hold. What is not named here is left out."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
+from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.podspec import MIGRATED_DRIVERS
+from rescheduler.cluster.wire import Json
+
+# None keeps a value whole, and a function returns what to keep of it. A table names the fields to
+# keep of an object, or of each object in a list.
+Rule = dict[str, "Rule"] | Callable[[Any], Any] | None
+
+_OTHERS_ANNOTATIONS = ("kubernetes.io/config.mirror", "deployment.kubernetes.io/revision")
+
+
+def _fields(whole: str = "", **parts: Rule) -> dict[str, Rule]:
+    return dict.fromkeys(whole.split()) | parts
+
+
+def _annotations(found: dict[str, str]) -> dict[str, str]:
+    return {
+        key: value
+        for key, value in found.items()
+        if key.startswith("rescheduler.io/")
+        or key in _OTHERS_ANNOTATIONS
+        or marks.pin({key: value}, {})
+    }
+
+
+def _volumes(found: list[Json]) -> list[Json]:
+    """Each one's type, but not its paths, servers, options or the Secret that it names."""
+    source: Rule = _fields("claimName driver")
+    return [_kept(v, {key: None if key == "name" else source for key in v}) for v in found]
+
+
+def _subjects(found: list[Json]) -> list[Json]:
+    """People run no pods, so their names and their groups' stay out."""
+    return [
+        _kept(each, _fields("kind name namespace"))
+        for each in found
+        if each.get("kind") == "ServiceAccount" or each.get("name", "").startswith("system:")
+    ]
+
+
+_METADATA = _fields(
+    "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp labels",
+    annotations=_annotations,
+    ownerReferences=_fields("apiVersion kind name uid controller"),
+)
+_CONDITIONS = _fields("type status reason lastTransitionTime")
+_RESOURCES = _fields("requests limits")
+_CONTAINERS = _fields(
+    "name restartPolicy",
+    resources=_RESOURCES,
+    ports=_fields("containerPort hostPort hostIP protocol"),
+)
+_POD_SPEC = _fields(
+    "nodeName nodeSelector affinity tolerations topologySpreadConstraints overhead priority "
+    "priorityClassName schedulerName serviceAccountName hostNetwork",
+    containers=_CONTAINERS,
+    initContainers=_CONTAINERS,
+    resources=_RESOURCES,
+    volumes=_volumes,
+    resourceClaims=_fields("name"),
+    schedulingGates=_fields("name"),
+)
+_CONTAINER_STATUSES = _fields("name allocatedResources", resources=_RESOURCES)
+_CONTROLLER = _fields(
+    spec=_fields(
+        "replicas minReadySeconds strategy paused",
+        template=_fields(metadata=_METADATA, spec=_POD_SPEC),
+    ),
+    status=_fields("observedGeneration updateRevision"),
+)
+_QUOTA = _fields("hard used scopes scopeSelector")
+_PEERS = _fields("podSelector namespaceSelector ipBlock")
+_TRAFFIC_RULES: Rule = {"from": _PEERS, "to": _PEERS}
+_ROLE = _fields("aggregationRule", rules=_fields("apiGroups resources verbs resourceNames"))
+_BINDING = _fields(roleRef=_fields("kind name namespace"), subjects=_subjects)
+
+_PARTS: dict[Kind, dict[str, Rule]] = {
+    kinds.POD: _fields(
+        spec=_POD_SPEC,
+        status=_fields(
+            "phase nominatedNodeName resize",
+            conditions=_CONDITIONS,
+            containerStatuses=_CONTAINER_STATUSES,
+            initContainerStatuses=_CONTAINER_STATUSES,
+        ),
+    ),
+    kinds.NODE: _fields(
+        spec=_fields("unschedulable taints"),
+        status=_fields("allocatable capacity", conditions=_CONDITIONS),
+    ),
+    kinds.NAMESPACE: {},
+    kinds.DEPLOYMENT: _CONTROLLER,
+    kinds.REPLICA_SET: _CONTROLLER,
+    kinds.STATEFUL_SET: _CONTROLLER,
+    kinds.DISRUPTION_BUDGET: _fields(
+        spec=_fields("selector"),
+        status=_fields(
+            "observedGeneration disruptionsAllowed currentHealthy desiredHealthy",
+            conditions=_CONDITIONS,
+        ),
+    ),
+    kinds.SERVICE: _fields(
+        spec=_fields(
+            "selector trafficDistribution internalTrafficPolicy",
+            clusterIP=lambda address: "None" if address == "None" else "",
+        )
+    ),
+    kinds.MOVE: _fields("spec status"),
+    kinds.TENANT: _fields("spec"),
+    kinds.QUOTA: _fields(spec=_QUOTA, status=_QUOTA),
+    kinds.LIMIT_RANGE: _fields(spec=_fields(limits=_fields("type default defaultRequest"))),
+    kinds.NETWORK_POLICY: _fields(
+        spec=_fields("podSelector policyTypes", ingress=_TRAFFIC_RULES, egress=_TRAFFIC_RULES)
+    ),
+    kinds.CLAIM: _fields(spec=_fields("volumeName accessModes"), status=_fields("phase")),
+    kinds.VOLUME: _fields(
+        spec=_fields("nodeAffinity", csi=_fields("driver"))
+        | {source: {} for source in ("local", "hostPath", *MIGRATED_DRIVERS)}
+    ),
+    kinds.CSI_NODE: _fields(spec=_fields(drivers=_fields("name allocatable"))),
+    kinds.ATTACHMENT: _fields(
+        spec=_fields("attacher nodeName", source=_fields("persistentVolumeName"))
+    ),
+    kinds.ROLE: _ROLE,
+    kinds.CLUSTER_ROLE: _ROLE,
+    kinds.ROLE_BINDING: _BINDING,
+    kinds.CLUSTER_ROLE_BINDING: _BINDING,
+}
+ALLOWED = {kind: _fields(metadata=_METADATA) | parts for kind, parts in _PARTS.items()}
+
+
+def allowed(kind: Kind, item: Json) -> Json:
+    return {"apiVersion": kind.api_version, "kind": kind.name, **_kept(item, ALLOWED[kind])}
+
+
+def _kept(value: Any, rule: Rule) -> Any:
+    if rule is None or value is None:
+        return value
+    if not isinstance(rule, dict):
+        return rule(value)
+    if isinstance(value, list):
+        return [_kept(each, rule) for each in value]
+    return {key: _kept(each, rule[key]) for key, each in value.items() if key in rule}

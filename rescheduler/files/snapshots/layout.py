@@ -1,0 +1,176 @@
+"""A saved snapshot is a Kubernetes List: its version, the objects, and then their context.
+
+Users keep these files, so every later release must open version 1. Whatever else a later version
+changes, it starts with the same first item, by which this release knows to refuse it.
+"""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO, Literal, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.snapshot import SOURCES
+from rescheduler.cluster.telemetry import End, Flow, Traffic, Usage, Use
+from rescheduler.cluster.wire import Json
+from rescheduler.config.parse import parse_policy
+from rescheduler.config.policy import Policy
+from rescheduler.config.values import Duration, Limit
+from rescheduler.errors import UserError
+from rescheduler.files.dumps import read_dump
+from rescheduler.files.flows import MAX_RATE
+from rescheduler.files.snapshots.allow_list import allowed
+
+VERSION = 1
+_API_VERSION, _FIRST, _LAST = "rescheduler.io/v1", "SnapshotVersion", "SnapshotContext"
+_AGAIN = "save it again with `rescheduler snapshot`"
+
+_Amount = Annotated[float, Meta(ge=0, le=MAX_RATE)]
+_End = tuple[str, str, Literal["", "pod", "workload", "service"]]
+_T = TypeVar("_T")
+
+
+class Context(NamedTuple):
+    """What a plan depends on, beside the objects."""
+
+    now: float
+    policy: Policy
+    traffic: Traffic
+    usage: Usage
+    unreadable: frozenset[Kind]
+    warnings: list[str]
+
+
+# The file has types of its own, so that a change to the planner's records cannot change it.
+class _Version(Struct):
+    version: int
+
+
+class _Traffic(Struct, rename="camel"):
+    state: Literal["off", "fresh", "empty", "stale", "unknown"]
+    source: str
+    client_first: bool
+    warnings: tuple[str, ...]
+    flows: list[tuple[_End, _End, _Amount]]
+
+
+class _Context(Struct, rename="camel"):
+    taken_at: Annotated[datetime, Meta(tz=True)]
+    config: Json
+    unreadable: list[str]
+    warnings: list[str]
+    traffic: _Traffic
+    # Namespace, pod, millicores and bytes.
+    usage: list[tuple[str, str, _Amount, _Amount]]
+
+
+class Writer:
+    """One object to a line, written as it comes."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        file.write(b'{"apiVersion":"v1","kind":"List","items":[\n')
+        self._item({"apiVersion": _API_VERSION, "kind": _FIRST, "version": VERSION})
+
+    def add(self, kind: Kind, items: Iterable[Raw | bytes]) -> None:
+        for item in items:
+            self._item(allowed(kind, msgspec.json.decode(item)))
+
+    def finish(self, context: Context) -> None:
+        traffic = context.traffic
+        last = {
+            "apiVersion": _API_VERSION,
+            "kind": _LAST,
+            "takenAt": timestamp(context.now),
+            "config": _config(context.policy),
+            "unreadable": sorted(kind.plural for kind in context.unreadable),
+            "warnings": context.warnings,
+            "traffic": _Traffic(
+                traffic.state,
+                traffic.source,
+                traffic.client_first,
+                traffic.warnings,
+                [(f.source, f.destination, f.bytes_per_second) for f in traffic.flows],
+            ),
+            "usage": [(*pod, *use) for pod, use in context.usage.items()],
+        }
+        self._item(last, b"\n]}\n")
+
+    def _item(self, item: Json, end: bytes = b",\n") -> None:
+        self._file.write(msgspec.json.encode(item) + end)
+
+
+def _config(policy: Policy) -> Json:
+    """The keys that differ from their defaults, but not how to reach and ask Prometheus."""
+
+    def spelled(value: float | str) -> str:
+        if isinstance(value, Limit):
+            return str(value)
+        digits = f"{value:f}".rstrip("0").rstrip(".")
+        return f"{digits}s" if isinstance(value, Duration) else digits
+
+    def changed(mine: Any, default: Any) -> Any:
+        if not isinstance(mine, dict) or not isinstance(default, dict):
+            return mine
+        return {k: changed(v, default.get(k)) for k, v in mine.items() if v != default.get(k)}
+
+    mine, default = (msgspec.to_builtins(each, enc_hook=spelled) for each in (policy, Policy()))
+    del mine["prometheus"]
+    for key in ("source", "query", "labels"):
+        del mine["traffic"][key]
+    return {key: value for key, value in changed(mine, default).items() if value != {}}
+
+
+class Reader:
+    """Reads a saved snapshot, whose `context` is there after `objects`, or a dump of kubectl's."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.context: Context | None = None
+
+    def objects(self) -> Iterator[tuple[str, str, bytes | Raw]]:
+        versioned = False
+        for api_version, kind, item in read_dump(self._path):
+            if kind == _FIRST and api_version == _API_VERSION:
+                self._check(self._decode(item, kind, _Version).version)
+                versioned = True
+            elif kind == _LAST and api_version == _API_VERSION:
+                if not versioned:
+                    raise self._error(f"has lost its first item, the {_FIRST}; {_AGAIN}")
+                self.context = self._context(self._decode(item, kind, _Context))
+            else:
+                yield api_version, kind, item
+        if versioned and self.context is None:
+            raise self._error(f"has lost its last item, the {_LAST}; {_AGAIN}")
+
+    def _check(self, version: int) -> None:
+        if version != VERSION:
+            remedy = "upgrade rescheduler to open it" if version > VERSION else _AGAIN
+            raise self._error(
+                f"has format version {version}, and this release reads version {VERSION}; {remedy}"
+            )
+
+    def _context(self, saved: _Context) -> Context:
+        config, traffic = msgspec.json.encode(saved.config).decode(), saved.traffic
+        flows = tuple(Flow(End(*one), End(*other), rate) for one, other, rate in traffic.flows)
+        return Context(
+            saved.taken_at.timestamp(),
+            parse_policy(config, f"the config in snapshot {self._path}"),
+            Traffic(traffic.state, flows, traffic.client_first, traffic.source, traffic.warnings),
+            {(namespace, pod): Use(cpu, memory) for namespace, pod, cpu, memory in saved.usage},
+            frozenset(s.kind for s in SOURCES if s.without and s.kind.plural in saved.unreadable),
+            saved.warnings,
+        )
+
+    def _decode(self, item: bytes | Raw, kind: str, wanted: type[_T]) -> _T:
+        try:
+            return msgspec.json.decode(item, type=wanted)
+        except msgspec.ValidationError as error:
+            raise self._error(f"has a malformed {kind} ({error}); {_AGAIN}") from None
+
+    def _error(self, problem: str) -> UserError:
+        return UserError(f"snapshot {self._path} {problem}")

@@ -1,0 +1,38 @@
+"""What can happen in mid-move that takes away the reason or the right to go on."""
+
+from rescheduler.cluster.moves import Move
+from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.planner.state.tenancy import claimants
+
+
+def of_workload(view: Snapshot, move: Move) -> str:
+    """A detached pod would outlive a scale-down and keep the old image through a rollout."""
+    workload, title = view.workload(move), move.spec.workload
+    if workload is None or workload.changing == "is being deleted":
+        return f"{title} was deleted"
+    if workload.revision != move.status.revision:
+        return f"{title} began a rollout"
+    if workload.replicas < move.status.replicas:
+        return f"{title} was scaled down"
+    return ""
+
+
+def of_node(view: Snapshot, name: str) -> str:
+    node = view.nodes.get(name)
+    return f"node {name} {node.leaving if node else 'is gone'}" if not node or node.leaving else ""
+
+
+def of_consent(view: Snapshot, move: Move, pod: Pod, mode: str) -> str:
+    namespace = view.namespaces.get(move.namespace)
+    for holder in (pod, view.workload(move), namespace):
+        if holder and holder.pin:
+            return f"it was pinned by {holder.pin}"
+    tenants = (
+        claimants(list(view.tenants.values()), namespace.name, namespace.labels)
+        if namespace
+        else []
+    )
+    if "observe" in (mode, *(tenant.spec.mode for tenant in tenants)):
+        return "the mode was set to observe"
+    return ""

@@ -1,0 +1,304 @@
+"""Takes one Move through its phases. Each step reads the state afresh, so any leader can resume."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from rescheduler.cluster.moves import MISSES, Move
+from rescheduler.cluster.pods import Pod
+from rescheduler.errors import UserError
+from rescheduler.kube.evictions import Eviction, evict
+from rescheduler.kube.failures import ApiError
+from rescheduler.moves import abort_conditions as upsets
+from rescheduler.moves import edits
+from rescheduler.moves.dependencies import Tools
+from rescheduler.moves.lookups import any_serving, live_move, live_pod
+from rescheduler.webhook.registration import probe
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.05
+_RETRY = 0.5
+# A probe reaches one webhook replica. The other gets this long to see the Move too.
+_SETTLE = 0.25
+_PROBE_PATIENCE = 5.0
+# After this, as after an outage, the dispatcher's check is too old to act on.
+_CHECK_LIFETIME = 10.0
+# An autoscaler may not provide for a steered pod, so one must not stay Pending for long.
+PENDING_PATIENCE = 20.0
+_SCALE_DOWN_PATIENCE = 10.0
+
+
+class Mover:
+    """`resumed`: an earlier leader began this Move, so a miss may be our own restart's doing."""
+
+    def __init__(self, tools: Tools, move: Move, *, resumed: bool) -> None:
+        self._api, self._mirror, self._roster, self._book, self._policy, _ = tools
+        self.move, self._resumed = move, resumed
+        self.stopping = False
+        self._view = self._mirror.store.view()
+        self._phase_began = time.monotonic()
+        self._ready_since: float | None = None
+        self._lapsed_unattended = resumed and self._overdue
+
+    async def run(self) -> None:
+        steps = {
+            "Steering": self._steer,
+            "Replacing": self._claim,
+            "Landing": self._land,
+            "Evicting": self._evict_original,
+            "RollingBack": self._roll_back,
+        }
+        unsure = self._resumed
+        while self.move.running:
+            before = self.move
+            try:
+                self._view = self._mirror.store.view()
+                if unsure or self.move.key not in self._view.moves:
+                    # The sweeper undoes what a deleted Move has left.
+                    current = await live_move(self._api, before.namespace, before.metadata.name)
+                    if current is None:
+                        return
+                    self.move, unsure = current, False
+                if self.move.running and (self._mirror.synced or self.stopping):
+                    await steps[self.move.phase]()
+            except UserError as error:
+                log.warning("Move %s will try again: %s", self.move.key, error)
+                unsure = True
+                await asyncio.sleep(_RETRY)
+            if self.move is before:
+                await asyncio.sleep(_TICK)
+
+    async def _steer(self) -> None:
+        if self._resumed or self.stopping or self._waited > _CHECK_LIFETIME:
+            await self._advance("Pending", started_at=None)
+            return
+        if self._waited < _SETTLE:
+            return
+        if problem := await probe(self._api, self.move.namespace, self.move.metadata.name):
+            if self._waited > _PROBE_PATIENCE:
+                await self._close("Cancelled", problem)
+            await asyncio.sleep(_RETRY)
+            return
+        pod = await self._live(self.move.spec.pod, self.move.spec.pod_uid)
+        if pod is None or not pod.serving or self._roster.born_during(self.move):
+            await self._close("Cancelled", "the pod or its siblings changed before the move began")
+        elif upset := self._upset(pod):
+            await self._close("Cancelled", upset)
+        elif self.move.spec.method == "evict" and not await any_serving(self._api, self._siblings):
+            await self._close("Cancelled", "no other replica is serving")
+        elif self._waited < _CHECK_LIFETIME:
+            await self._advance("Replacing", disrupted=True)
+            await self._let_go(pod)
+
+    async def _let_go(self, pod: Pod) -> None:
+        surge = self.move.spec.method == "surge"
+        try:
+            # Before a surge this only asks, so that another admission's veto shows up now.
+            answer = await evict(self._api, pod.namespace, pod.name, pod.uid, dry_run=surge)
+            if surge and answer in (Eviction.ACCEPTED, Eviction.BUDGET):
+                detached = await edits.detach(self._api, pod, self.move.metadata.name)
+                answer = Eviction.ACCEPTED if detached else Eviction.GONE
+        except ApiError as error:
+            if error.status >= 500:
+                raise
+            await self._close("Failed", f"the pod could not be let go: {error}", disrupted=False)
+            return
+        if answer is Eviction.ACCEPTED:
+            how = "Starting its replacement first" if surge else "Evicted it"
+            await self._book.announce(self.move, "Started", f"{how}: it {self.move.spec.reason}")
+        else:
+            changed = answer is Eviction.GONE
+            why = "the pod has just changed" if changed else "a PodDisruptionBudget refused"
+            await self._close("Cancelled", why, disrupted=False)
+
+    async def _claim(self) -> None:
+        spec, original = self.move.spec, self._original
+        if original and not original.detached:
+            original = await self._live(spec.pod, spec.pod_uid)
+            if original and not original.detached:
+                await self._close("Interrupted", "the pod was never let go", disrupted=False)
+            return
+        if born := self._roster.born_during(self.move):
+            await self._advance("Landing", replacement=born[0].name, replacement_uid=born[0].uid)
+        elif not await self._gave_way() and self._overdue:
+            await self._abandon(
+                "Failed", f"{spec.owner.kind} {spec.owner.name} made no replacement"
+            )
+
+    async def _land(self) -> None:
+        if await self._gave_way():
+            return
+        pod, target = self._replacement, self.move.spec.target
+        if pod is None:
+            if await self._live(self.move.status.replacement, self.move.status.replacement_uid):
+                return
+            # Its owner's change may reach us after the pod's.
+            await asyncio.sleep(_RETRY)
+            if not await self._gave_way():
+                await self._abandon("Failed", "its replacement was deleted")
+        elif not pod.node:
+            if self._waited > PENDING_PATIENCE or self._overdue:
+                # Unless the rollback removes it, the sweeper frees or replaces it.
+                await self._abandon("Missed", "its replacement could not be scheduled")
+            elif pod.gated:
+                await edits.send(self._api, pod, [(target, 100)])
+        elif pod.node != target:
+            ours = self._resumed and pod.move != self.move.metadata.name
+            outcome = "Cancelled" if upsets.of_node(self._view, target) else "Missed"
+            message = f"its replacement landed on {pod.node}"
+            await self._abandon("Interrupted" if ours else outcome, message, landed_on=pod.node)
+        elif self._available(pod):
+            if self._original:
+                await self._advance("Evicting", landed_on=target)
+            else:
+                await self._succeed()
+        elif self._overdue and not pod.serving:
+            await self._abandon("Failed", "its replacement was not Ready in time", landed_on=target)
+
+    def _available(self, pod: Pod) -> bool:
+        """Timed by our own clock, which a node's cannot skew."""
+        if not pod.serving:
+            self._ready_since = None
+            return False
+        self._ready_since = self._ready_since or time.monotonic()
+        workload = self._view.workload(self.move)
+        wait = float(workload.min_ready if workload else 0)
+        wait += self._policy().moves.soak if self._original else 0
+        return time.monotonic() - self._ready_since >= wait
+
+    async def _evict_original(self) -> None:
+        spec, status = self.move.spec, self.move.status
+        original = await self._live(spec.pod, spec.pod_uid)
+        if original is None:
+            await self._succeed()
+            return
+        if upset := self._upset(original, draining=True):
+            await self._abandon("Cancelled", upset)
+            return
+        if self.stopping:
+            await self._abandon("Interrupted", "the rescheduler is stopping")
+            return
+        new = await self._live(status.replacement, status.replacement_uid)
+        if new is None or not new.serving:
+            await self._abandon("Failed", "its replacement did not stay Ready")
+            return
+        try:
+            answer = await evict(self._api, original.namespace, original.name, original.uid)
+        except ApiError as error:
+            if error.status < 500 or self._overdue:
+                await self._abandon("Failed", f"the pod could not be evicted: {error}")
+                return
+            raise
+        if answer in (Eviction.ACCEPTED, Eviction.GONE):
+            await self._succeed()
+        elif answer is Eviction.AMBIGUOUS or self._overdue:
+            await self._abandon("Failed", "a PodDisruptionBudget refused the eviction")
+        else:
+            await asyncio.sleep(_RETRY)
+
+    async def _succeed(self) -> None:
+        await self._mirror.catch_up(lambda _: self._original is None)
+        name, target = self.move.status.replacement, self.move.spec.target
+        await self._close("Succeeded", f"its replacement {name} is Ready", landed_on=target)
+
+    async def _roll_back(self) -> None:
+        move, original = self.move, self._original
+        surplus = [self._replacement] if self._replacement else self._roster.born_during(move)[:1]
+        if original and original.detached:
+            await edits.hand_back(self._api, original, surplus)
+            await self._mirror.catch_up(lambda _: not (self._original and self._original.detached))
+            self._phase_began = time.monotonic()
+            return
+        owner = self._view.replica_sets.get(f"{move.namespace}/{move.spec.owner.name}")
+        alive = sum(pod.alive for pod in self._roster.siblings(move))
+        if not owner or alive <= owner.replicas:
+            for pod in surplus:
+                await edits.reprieve(self._api, pod)
+        # If its controller is behind, the replacement must stay the one that it will pick.
+        elif self._waited < _SCALE_DOWN_PATIENCE and not self.stopping:
+            return
+        await self._close(move.status.outcome or "Cancelled", f"{move.status.message}; rolled back")
+
+    async def _gave_way(self) -> bool:
+        """Ends the move at once if the cluster has overtaken it."""
+        original, new, spec = self._original, self._replacement, self.move.spec
+        if original is None:
+            # With no pod to go back to, the replacement is seen through while it is wanted.
+            upset = upsets.of_workload(self._view, self.move)
+            upset = upset or (
+                "" if new and new.serving else upsets.of_node(self._view, spec.target)
+            )
+        elif (
+            new
+            and new.serving
+            and new.node == spec.target
+            and upsets.of_node(self._view, spec.origin)
+        ):
+            # A drain waits for the detached pod, and its replacement already serves.
+            await self._advance("Evicting", landed_on=spec.target)
+            return True
+        elif self.stopping:
+            await self._abandon("Interrupted", "the rescheduler is stopping")
+            return True
+        else:
+            upset = self._upset(original)
+        if upset:
+            await self._abandon("Cancelled", upset)
+        return bool(upset)
+
+    def _upset(self, pod: Pod, *, draining: bool = False) -> str:
+        """With `draining`, a drain of the origin is a reason to go on."""
+        view, move = self._view, self.move
+        if move.phase in ("Landing", "Evicting") and not pod.detached:
+            return "the pod was released"
+        return (
+            upsets.of_workload(view, move)
+            or upsets.of_consent(view, move, pod, self._policy().mode)
+            or upsets.of_node(view, move.spec.target)
+            or ("" if draining else upsets.of_node(view, move.spec.origin))
+        )
+
+    async def _abandon(self, outcome: str, message: str, **changes: Any) -> None:
+        if outcome in MISSES and self._lapsed_unattended:
+            outcome = "Interrupted"
+        if self._original:
+            await self._advance("RollingBack", outcome=outcome, message=message, **changes)
+        else:
+            await self._close(outcome, message, **changes)
+
+    async def _advance(self, phase: str, **changes: Any) -> None:
+        self.move = await self._book.write(self.move, phase=phase, **changes)
+        self._phase_began = time.monotonic()
+
+    async def _close(self, outcome: str, message: str, **changes: Any) -> None:
+        self.move = await self._book.close(self.move, outcome, message, **changes)
+
+    async def _live(self, name: str, uid: str) -> Pod | None:
+        return await live_pod(self._api, self.move.namespace, name, uid)
+
+    def _stored(self, name: str, uid: str) -> Pod | None:
+        pod = self._mirror.store.view().pods.get(f"{self.move.namespace}/{name}")
+        return pod if pod and pod.uid == uid and pod.alive else None
+
+    @property
+    def _original(self) -> Pod | None:
+        return self._stored(self.move.spec.pod, self.move.spec.pod_uid)
+
+    @property
+    def _replacement(self) -> Pod | None:
+        return self._stored(self.move.status.replacement, self.move.status.replacement_uid)
+
+    @property
+    def _siblings(self) -> list[Pod]:
+        spec = self.move.spec
+        return [pod for pod in self._roster.siblings(self.move) if pod.uid != spec.pod_uid]
+
+    @property
+    def _waited(self) -> float:
+        return time.monotonic() - self._phase_began
+
+    @property
+    def _overdue(self) -> bool:
+        return time.time() > self.move.started + self._policy().moves.timeout

@@ -1,0 +1,132 @@
+"""Writing Moves down: the resource, its status, its Events."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from rescheduler.cluster import kinds
+from rescheduler.cluster.moves import (
+    MISSES,
+    Move,
+    MoveSpec,
+    MoveStatus,
+    MoveTraffic,
+    Steering,
+    timestamp,
+)
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.wire import Json, at_or_after
+from rescheduler.kube.client import Api
+from rescheduler.kube.events import record
+from rescheduler.kube.informers import Mirror
+from rescheduler.planner.output.result import PlannedMove
+from rescheduler.planner.state.history import History
+
+log = logging.getLogger(__name__)
+
+# A Move's name is also a label's value, so with its random suffix it has at most 63 characters.
+_LONGEST_PREFIX = 50
+
+
+def path_of(move: Move, subresource: str = "") -> str:
+    return kinds.MOVE.path(move.namespace, move.metadata.name, subresource)
+
+
+class Book:
+    """A write fails with a 409 if the Move has changed, so two leaders cannot both advance it."""
+
+    def __init__(self, api: Api, mirror: Mirror, finished: Callable[[Move], None]) -> None:
+        self._api, self._mirror, self._finished = api, mirror, finished
+
+    async def open(self, planned: PlannedMove, steering: Steering) -> Move:
+        namespace, pod = planned.pod.split("/")
+        spec = MoveSpec(
+            pod=pod,
+            pod_uid=planned.uid,
+            owner=planned.owner,
+            workload=planned.workload,
+            origin=planned.origin,
+            target=planned.target,
+            method=planned.method,
+            steering=steering,
+            tenant=planned.tenant,
+            gain=planned.gain,
+            reason=planned.reason,
+            approved=planned.mode == "auto",
+            grouped=planned.grouped,
+        )
+        prefix = planned.workload.partition("/")[2][:_LONGEST_PREFIX].rstrip(".-")
+        body = {
+            "apiVersion": kinds.MOVE.api_version,
+            "kind": kinds.MOVE.name,
+            "metadata": {"generateName": f"{prefix}-"},
+            "spec": spec,
+        }
+        move = msgspec.convert(await self._api.create(kinds.MOVE.path(namespace), body), Move)
+        traffic = MoveTraffic(planned.cross_node_bytes, planned.cross_node_bytes_saved)
+        talks = planned.gains.get("traffic", 0) > 0
+        move = await self.write(move, phase=move.phase, traffic=traffic if talks else None)
+        if not spec.approved:
+            await self.announce(move, "Proposed", f"Awaits approval: it {spec.reason}")
+        return move
+
+    async def write(self, move: Move, **changes: Any) -> Move:
+        status: MoveStatus = replace(move.status, **changes)
+        whole = dict.fromkeys(MoveStatus.__struct_encode_fields__) | msgspec.to_builtins(status)
+        body = {"metadata": {"resourceVersion": move.metadata.resource_version}, "status": whole}
+        written = msgspec.convert(await self._api.patch(path_of(move, "status"), body), Move)
+        # Budgets are counted from the store, so it must show this before anything else is decided.
+        version = written.metadata.resource_version
+
+        def seen(view: Snapshot) -> bool:
+            stored = view.moves.get(move.key)
+            return stored is not None and at_or_after(stored.metadata.resource_version, version)
+
+        await self._mirror.catch_up(seen, timeout=2)
+        return written
+
+    async def close(self, move: Move, outcome: str, message: str, **changes: Any) -> Move:
+        earlier = History(self._mirror.store.view().moves.values()).misses(move.workload)
+        move = await self.write(
+            move,
+            phase=outcome,
+            message=message,
+            finished_at=timestamp(time.time()),
+            misses=earlier + 1 if outcome in MISSES else 0,
+            siblings=(),
+            outcome="",
+            **changes,
+        )
+        self._finished(move)
+        await self.announce(move, outcome, message[:1].upper() + message[1:])
+        return move
+
+    async def announce(self, move: Move, reason: str, message: str) -> None:
+        spec, missed = move.spec, reason in MISSES
+        text = f"Pod {spec.pod} from {spec.origin} to {spec.target}. {message}."
+        facts = {"move": move.key, "phase": reason, "from": spec.origin, "to": spec.target}
+        log.log(logging.WARNING if missed else logging.INFO, text, extra={"facts": facts})
+        # On the workload too, where its owners look.
+        await record(self._api, self._subject(move), f"Move{reason}", text, warning=missed)
+        if workload := self._workload(move):
+            await record(self._api, workload, f"Move{reason}", text, warning=missed)
+
+    def _subject(self, move: Move) -> Json:
+        return {
+            "apiVersion": kinds.MOVE.api_version,
+            "kind": kinds.MOVE.name,
+            "namespace": move.namespace,
+            "name": move.metadata.name,
+            "uid": move.metadata.uid,
+        }
+
+    def _workload(self, move: Move) -> Json | None:
+        found = self._mirror.store.view().workload(move)
+        if found is None or not move.status.disrupted:
+            return None
+        names = {"kind": found.kind, "namespace": found.namespace, "name": found.name}
+        return {"apiVersion": "apps/v1", "uid": found.uid, **names}

@@ -1,0 +1,1 @@
+"""What a placement costs: the ten criteria, as arrays for the kernels."""

@@ -1,0 +1,38 @@
+"""Which pods run under a service account with powerful rights."""
+
+import numpy as np
+
+from rescheduler.cluster.rbac import user_name
+from rescheduler.planner.kernels.arrays import Array
+from rescheduler.planner.state.index import Census
+
+
+def powerful_shapes(census: Census) -> Array:
+    """[S]: 1 where a binding gives the shape's account, or a group of it, a powerful role."""
+    snapshot = census.snapshot
+    cluster_roles = snapshot.cluster_roles
+    powerful = {key for key, role in {**snapshot.roles, **cluster_roles}.items() if role.powerful}
+    # A live cluster fills in aggregated rules by itself, but a manifest has only the selectors.
+    while more := {
+        key
+        for key, role in cluster_roles.items()
+        if key not in powerful
+        for selector in role.aggregates
+        if any(selector.matches(cluster_roles[k].labels) for k in powerful & cluster_roles.keys())
+    }:
+        powerful |= more
+    users: set[str] = set()
+    groups: set[str] = set()
+    for binding in (*snapshot.role_bindings.values(), *snapshot.cluster_role_bindings.values()):
+        if binding.role in powerful:
+            users.update(binding.users)
+            groups.update(binding.groups)
+    everyone = not groups.isdisjoint(("system:serviceaccounts", "system:authenticated"))
+    accounts = [(shape.namespace, shape.spec.service_account) for shape in census.shapes]
+    verdicts = {
+        (namespace, name): everyone
+        or f"system:serviceaccounts:{namespace}" in groups
+        or user_name(namespace, name) in users
+        for namespace, name in set(accounts)
+    }
+    return np.array([verdicts[account] for account in accounts], float)

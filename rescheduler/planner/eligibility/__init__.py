@@ -1,0 +1,1 @@
+"""Which pods may move at all, and whether by surge or by eviction."""

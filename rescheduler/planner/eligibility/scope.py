@@ -1,0 +1,40 @@
+"""Which namespaces and pods the config lets us touch, and whose new pods are steered."""
+
+from rescheduler.cluster.namespaces import Namespace
+from rescheduler.cluster.selectors import Requirement, Selector
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.config.policy import Policy, Scope, ScopeSelector
+from rescheduler.planner.state.tenancy import claimants
+
+
+def _selector(written: ScopeSelector) -> Selector:
+    expressions = (Requirement(e.key, e.operator, e.values) for e in written.match_expressions)
+    return Selector(frozenset((written.match_labels or {}).items())).narrowed(expressions)
+
+
+class InScope:
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._namespaces = scope, _selector(scope.namespace_selector)
+        self.pod = _selector(scope.pod_selector).matches
+
+    def namespace(self, namespace: Namespace) -> bool:
+        scope = self._scope
+        return (
+            namespace.name not in scope.exclude_namespaces
+            and (not scope.namespaces or namespace.name in scope.namespaces)
+            and self._namespaces.matches(namespace.labels)
+        )
+
+
+def opted_in(snapshot: Snapshot, policy: Policy, name: str) -> bool:
+    """Whether the new pods of this namespace are steered."""
+    namespace, tenants = snapshot.namespaces.get(name), snapshot.tenants.values()
+    if namespace is None or policy.mode == "observe":
+        return False
+    if not namespace.steer_new_pods and not any(each.spec.steer_new_pods for each in tenants):
+        return False
+    claims = claimants(tenants, name, namespace.labels)
+    if len(claims) > 1 or any(tenant.spec.mode == "observe" for tenant in claims):
+        return False
+    asked = namespace.steer_new_pods or any(tenant.spec.steer_new_pods for tenant in claims)
+    return asked and InScope(policy.scope).namespace(namespace)

@@ -1,0 +1,141 @@
+"""The nodes that a pod could use if they were empty: by labels, taints and volumes."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+from rescheduler.cluster import well_known as marks
+from rescheduler.cluster.podspec import PodSpec, Spread
+from rescheduler.cluster.selectors import Requirement, Taint, Toleration
+from rescheduler.planner.kernels import arrays as a
+from rescheduler.planner.kernels.arrays import Array
+from rescheduler.planner.state.index import Census
+from rescheduler.planner.state.pod_classes import Shape
+from rescheduler.planner.state.volumes import Mounted
+
+# Kubernetes sets and clears these by itself, so a pod is not misplaced for running under one.
+_PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+_PRESENT_NAME = {legacy: key for key, legacy in marks.LEGACY_TOPOLOGY.items()}
+
+
+def _tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
+    return any(each.tolerates(taint) for each in tolerations)
+
+
+class Sites:
+    """Rows over the nodes. Shapes with the same constraints share one."""
+
+    def __init__(self, census: Census) -> None:
+        self._census = census
+        self._nodes = census.nodes
+        self._sites: dict[Hashable, int] = {}
+        self._counted: dict[Hashable, int] = {}
+        self._without: dict[str, Array] = {}
+        self._rows: dict[bytes, int] = {}
+        self.barred: list[Array] = []
+        self.liking: list[Array] = []
+        # Node sets of any use. The first holds all nodes.
+        self.eligible: list[Array] = []
+        self.node_set(np.ones(len(self._nodes), bool))
+
+    def node_set(self, mask: Array) -> int:
+        row = self._rows.setdefault(mask.tobytes(), len(self.eligible))
+        if row == len(self.eligible):
+            self.eligible.append(mask)
+        return row
+
+    def of(self, shape: Shape, mounted: Mounted) -> int:
+        key: Hashable = shape.wishes
+        if mounted.volumes or mounted.drivers:
+            places = tuple((volume.node_affinity, volume.zones) for _, volume in mounted.volumes)
+            key = (key, places, mounted.drivers)
+        if (site := self._sites.get(key)) is None:
+            site = self._sites[key] = len(self.barred)
+            self.barred.append(self._barred(shape, mounted))
+            self.liking.append(self._liking(shape.spec))
+        return site
+
+    def counted(self, shape: Shape, spread: Spread) -> int:
+        """The node set over which the scheduler counts for a spread constraint."""
+        spec = shape.spec
+        keys = tuple(each.topology_key for each in spec.spreads if each.hard == spread.hard)
+        key = (
+            keys,
+            spread.honor_affinity and (spec.node_selector, spec.node_affinity),
+            spread.honor_taints and (shape.running.tolerations,),
+        )
+        if key not in self._counted:
+            mask = self._nodes.meeting(Requirement(name, "Exists") for name in keys)
+            if spread.honor_affinity:
+                mask &= self._selected(spec)
+            for taint, nodes in self._nodes.tainted.items() if spread.honor_taints else ():
+                hard = taint.effect != "PreferNoSchedule"
+                if hard and not _tolerated(taint, shape.running.tolerations):
+                    mask[nodes] = False
+            self._counted[key] = self.node_set(mask)
+        return self._counted[key]
+
+    def _selected(self, spec: PodSpec) -> Array:
+        mask = self._nodes.labelled(spec.node_selector)
+        for terms in spec.node_affinity:
+            mask &= self._nodes.matching(terms)
+        return mask
+
+    def _barred(self, shape: Shape, mounted: Mounted) -> Array:
+        barred = np.where(self._nodes.open, 0, a.CLOSED).astype(np.uint16)
+        barred[~self._selected(shape.spec)] |= a.NODE_AFFINITY | a.BREACH
+        # A toleration that runs out would only get the replacement evicted later.
+        lasting = [each for each in shape.spec.tolerations if each.toleration_seconds is None]
+        for taint, nodes in self._nodes.tainted.items():
+            if taint.effect != "PreferNoSchedule" and not _tolerated(taint, lasting):
+                breach = not taint.key.startswith(_PASSING_TAINTS) and not _tolerated(
+                    taint, shape.running.tolerations
+                )
+                barred[nodes] |= a.TAINT | (a.BREACH if breach else 0)
+        barred[~self._reaching(mounted)] |= a.VOLUME
+        return barred
+
+    def _reaching(self, mounted: Mounted) -> Array:
+        nodes = self._nodes
+        mask = np.ones(len(nodes), bool)
+        for _, volume in mounted.volumes:
+            if volume.node_affinity is not None:
+                mask &= nodes.matching(volume.node_affinity)
+            for key, values in volume.zones:
+                mask &= self._in_zones(key, values)
+        for driver, _ in mounted.drivers:
+            # The scheduler would place the pod where its driver is missing, and it would not start.
+            mask[self._lacking(driver)] = False
+        return mask
+
+    def _lacking(self, driver: str) -> Array:
+        if driver not in self._without:
+            at, known = self._nodes.index, self._census.snapshot.drivers.items()
+            nodes = [
+                at[name] for name, has in known if name in at and driver not in dict(has.limits)
+            ]
+            self._without[driver] = np.array(nodes, int)
+        return self._without[driver]
+
+    def _in_zones(self, key: str, values: tuple[str, ...]) -> Array:
+        """A volume's legacy label falls back on a node's present one, but not the other way."""
+        nodes = self._nodes
+        # The scheduler passes any node with no such label. We do only if the cluster uses none,
+        # since elsewhere that node could be in any zone.
+        if not nodes.having_any((*_PRESENT_NAME, *_PRESENT_NAME.values())).any():
+            return np.ones(len(nodes), bool)
+        mask = nodes.meeting([Requirement(key, "In", values)])
+        if present := _PRESENT_NAME.get(key):
+            mask |= nodes.meeting(
+                [Requirement(key, "DoesNotExist"), Requirement(present, "In", values)]
+            )
+        return mask
+
+    def _liking(self, spec: PodSpec) -> Array:
+        liking = np.zeros(len(self._nodes), np.int32)
+        for each in spec.preferred_nodes:
+            liking += each.weight * self._nodes.matching([each.preference])
+        for taint, nodes in self._nodes.tainted.items():
+            if taint.effect == "PreferNoSchedule" and not _tolerated(taint, spec.tolerations):
+                liking[nodes] -= 1000
+        return np.clip(liking, -30000, 30000).astype(np.int16)

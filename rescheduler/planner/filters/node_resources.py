@@ -1,0 +1,82 @@
+"""What each node offers and what each pod takes, with volume attachments as one more resource."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from rescheduler.cluster.nodes import Node
+from rescheduler.cluster.resources import Size
+from rescheduler.planner.kernels.arrays import Array
+from rescheduler.planner.state.index import Census
+from rescheduler.planner.state.volumes import Mounted
+
+CPU, MEMORY, DISK, SLOTS = range(4)
+UNLIMITED = 1 << 40
+_ATTACHMENTS = "attachments of "
+_Amounts = tuple[tuple[str, int | None], ...]
+
+
+def _table(rows: Collection[_Amounts], column: dict[str, int], unstated: list[int]) -> Array:
+    cells = unstated * len(rows)
+    for row, amounts in enumerate(rows):
+        for name, value in amounts:
+            if value is not None and name in column:
+                cells[row * len(column) + column[name]] = value
+    return np.array(cells, np.int64).reshape(len(rows), len(column))
+
+
+class Room:
+    def __init__(self, census: Census, mounts: list[Mounted]) -> None:
+        rows: dict[tuple[Size, tuple[tuple[str, int], ...]], int] = {}
+        shapes = list(zip(census.shapes, (mounted.drivers for mounted in mounts), strict=True))
+        # The rows of `demands` that each shape needs, and that each of its pods holds.
+        self.needs = np.array([rows.setdefault((s.needs, d), len(rows)) for s, d in shapes], int)
+        self.holds = self.needs.copy()
+        for s, (shape, drivers) in enumerate(shapes):
+            if shape.holds is not shape.needs:
+                self.holds[s] = rows.setdefault((shape.holds, drivers), len(rows))
+        self.sizes = [size for size, _ in rows]
+        demands = [
+            size.requests + tuple((_ATTACHMENTS + name, count) for name, count in drivers)
+            if drivers
+            else size.requests
+            for size, drivers in rows
+        ]
+        names = ["cpu", "memory", "ephemeral-storage", "pods"]
+        self.names = names + sorted({name for row in demands for name, _ in row} - set(names))
+        column = {name: r for r, name in enumerate(self.names)}
+        self.demands = _table(demands, column, [0] * len(column))
+        self.demands[:, SLOTS] = 1
+
+        self.attachable = [r for name, r in column.items() if name.startswith(_ATTACHMENTS)]
+        offers: dict[_Amounts, int] = {}
+        kinds = [
+            offers.setdefault(self._offer(census, node), len(offers))
+            for node in census.nodes.records
+        ]
+        unstated = [UNLIMITED if r in self.attachable else 0 for r in range(len(column))]
+        self.capacity = np.ascontiguousarray(_table(offers, column, unstated)[kinds].T)
+        self.free = self.capacity - self._stray_attachments(census, mounts, column)
+
+    def _offer(self, census: Census, node: Node) -> _Amounts:
+        drivers = census.snapshot.drivers.get(node.name) if self.attachable else None
+        if drivers is None:
+            return node.allocatable
+        return node.allocatable + tuple((_ATTACHMENTS + d, most) for d, most in drivers.limits)
+
+    def _stray_attachments(
+        self, census: Census, mounts: list[Mounted], column: dict[str, int]
+    ) -> Array:
+        """Volumes that no pod on the node uses any more count until they are detached."""
+        stray = np.zeros_like(self.capacity)
+        used = {
+            (pod.node, name)
+            for shape, mounted in zip(census.shapes, mounts, strict=True)
+            for name, _ in mounted.volumes
+            for pod in shape.pods
+        }
+        for each in census.snapshot.attachments.values():
+            r, n = column.get(_ATTACHMENTS + each.driver), census.nodes.index.get(each.node)
+            if r is not None and n is not None and (each.node, each.volume) not in used:
+                stray[r, n] += 1
+        return stray

@@ -1,0 +1,203 @@
+"""The best nodes for pods that have none yet."""
+
+from collections.abc import Collection
+from itertools import cycle, islice
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from rescheduler.cluster.controllers import Controller, WireDeployment
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.config.policy import Policy, ScopeSelector
+from rescheduler.planner.eligibility.scope import opted_in
+from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, SCORE, ZONE_LEVEL, Array
+from rescheduler.planner.kernels.state import place
+from rescheduler.planner.model import Model
+from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.state.assumed import expected_pod
+from rescheduler.planner.state.cache import Memo
+from rescheduler.planner.state.history import History
+from rescheduler.planner.state.workloads import Workload
+
+# Nodes with their weights from 1 to 100, the best first.
+Choice = tuple[tuple[str, int], ...]
+
+_NODES_NAMED = 3
+# The most that a costlier node may weigh. Its score can match the best node's, and the scheduler's
+# own liking for empty nodes would then take the pod away from its peers.
+_FALLBACK_WEIGHT = 25
+# After so many best nodes that would each overload a server replica, the scheduler decides.
+_MOST_OVERLOADING = 8
+# Replicas foreseen for each workload. A larger one goes round them again.
+_FEWEST_FORESEEN, _MOST_FORESEEN = 8, 32
+# Stands in for the workloads that a namespace does not have yet. No real one can have its name.
+_STRANGER = "+new"
+_STRANGERS_REQUESTS = {"cpu": "100m", "memory": "128Mi"}
+
+
+def _apart(board: Board, workload: Workload) -> Array:
+    """[N]: the nodes on which one more replica would not join all the others.
+
+    A zone counts only if the workload's running pods span several.
+    """
+    pods = board.arrays.pods[board.model.census.rows_of(workload)]
+    placed, homes = (nodes[nodes != NOWHERE] for nodes in (pods["node"], pods["home"]))
+    among = np.ones(len(board.model.nodes), bool)
+    for level in () if board.model.policy.allow.gathering else (NODE_LEVEL, ZONE_LEVEL):
+        domain = board.arrays.domain[level]
+        spanned = level == NODE_LEVEL or np.unique(domain[homes]).size > 1
+        if spanned and (taken := np.unique(domain[placed])).size == 1:
+            among &= domain != taken[0]
+    return among
+
+
+def _overloads(board: Board, p: int, node: int) -> bool:
+    """`near_best` makes this costly test only for a pod that has a node. It keeps the scores."""
+    model, replicas = board.model, board.arrays.talkers["replicas"]
+    talker = model.graph.talker_of[model.shape_index(p)]
+    controller = model.shape(p).workload.controller
+    if talker == NOWHERE:
+        return False
+    # The first pod of a rollout does not send all of its workload's traffic.
+    counted = int(replicas[talker])
+    replicas[talker] = max(counted, controller.replicas if controller else 0)
+    overloads = board.gain(p, node) is None
+    replicas[talker] = counted
+    return overloads
+
+
+def _choose(board: Board, p: int) -> Choice:
+    """Seats the pod too, so that the next one sees it there."""
+    model, arrays = board.model, board.arrays
+    if arrays.shapes["site"][model.shape_index(p)] == NOWHERE:
+        return ()
+    apart, bearable = _apart(board, model.shape(p).workload), np.ones(len(model.nodes), bool)
+    for _ in range(_MOST_OVERLOADING):
+        near, gains = board.near_best(p, apart & bearable)
+        if not near.size:
+            near, gains = board.near_best(p, bearable)
+        if not near.size:
+            return ()
+        fitting = np.flatnonzero((arrays.veto == 0) & bearable)
+        if not _overloads(board, p, int(near[0])):
+            break
+        bearable[near[0]] = False
+    else:
+        return ()
+    ranked = [*near[:_NODES_NAMED], *fitting[np.argsort(-gains[fitting])[:_NODES_NAMED]]]
+    best, *others = list(dict.fromkeys(map(int, ranked)))[:_NODES_NAMED]
+    others = [n for n in others if not _overloads(board, p, n)]
+    top = max(float(arrays.scores[SCORE, best]), 1e-6)
+    choice = []
+    for n in others:
+        most = 99 if n in near else _FALLBACK_WEIGHT
+        choice.append((n, min(max(round(most * float(arrays.scores[SCORE, n]) / top), 1), most)))
+    board.move(p, best, 0.0)
+    return tuple((model.nodes[n], weight) for n, weight in [(best, 100), *choice])
+
+
+def place_new(
+    snapshot: Snapshot, policy: Policy, now: float, pods: Collection[str], memo: Memo | None = None
+) -> dict[str, Choice]:
+    """For unbound pods, by key. Each sees those before it, so a burst does not pile up."""
+    # The last batch may not be bound yet, and this one must not be sent to the same nodes.
+    sent = [
+        replace(pod, node=pod.nominated)
+        for key, pod in snapshot.pods.items()
+        if pod.nominated and not (pod.node or pod.gated or pod.move or key in pods)
+    ]
+    snapshot = snapshot.with_pods(sent) if sent else snapshot
+    board = Board(Model(snapshot, policy, History(), now, pods, memo))
+    rows = {key: board.model.census.row(key) for key in sorted(pods)}
+    return {key: () if p is None else _choose(board, p) for key, p in rows.items()}
+
+
+def foresee(
+    snapshot: Snapshot, policy: Policy, now: float, memo: Memo | None = None
+) -> dict[str, list[Choice]]:
+    """Choices for the next pods of each opted-in workload, by "namespace/name".
+
+    The webhook answers from these. They suit a rollout, in which the present pods will go.
+    Under the namespace's own name are choices for a small, plain pod of any other workload.
+    """
+    namespaces = {name for name in snapshot.namespaces if opted_in(snapshot, policy, name)}
+    strangers = {f"{name}/{_STRANGER}": _stranger(name) for name in namespaces}
+    snapshot = replace(snapshot, deployments={**snapshot.deployments, **strangers})
+    # A stand-in has no labels, so the webhook asks whether the real pod is in scope.
+    policy = replace(policy, scope=replace(policy.scope, pod_selector=ScopeSelector()))
+    expected, replicas = {}, {}
+    for owner in (*snapshot.deployments.values(), *snapshot.stateful_sets.values()):
+        if owner.namespace in namespaces and (pod := expected_pod(owner, "")):
+            key = f"{owner.namespace}/{owner.name}".removesuffix(f"/{_STRANGER}")
+            count = min(max(owner.replicas, _FEWEST_FORESEEN), _MOST_FORESEEN)
+            replicas[key] = owner.replicas
+            expected[key] = [
+                replace(pod, name=f"{owner.name}+{i:02}", uid=f"{owner.uid}+{i}")
+                for i in range(count)
+            ]
+    if not expected:
+        return {}
+    new = {pod.key: pod for pods in expected.values() for pod in pods}
+    board = Board(Model(snapshot.with_pods(new.values()), policy, History(), now, new, memo))
+    pods, census = board.arrays.pods, board.model.census
+    # The census takes all of these workloads to be rolling at once. Each must see the rest stay.
+    for p in np.flatnonzero(pods["shadow"] == pods["home"]).tolist():
+        if pods["home"][p] != NOWHERE and _stays(board, p):
+            place(board.arrays, p, int(pods["home"][p]), NOWHERE)
+    for talker in range(board.arrays.talkers.size):
+        _recount(board, talker, 0)
+    foreseen = {}
+    for key, each in sorted(expected.items()):
+        choices = _roll(board, [row for pod in each if (row := census.row(pod.key)) is not None])
+        foreseen[key] = list(islice(cycle(choices), max(len(choices), replicas[key])))
+    return foreseen
+
+
+def _stranger(namespace: str) -> Controller:
+    container = {"resources": {"requests": _STRANGERS_REQUESTS}}
+    manifest = {
+        "metadata": {"namespace": namespace, "name": _STRANGER, "uid": namespace + _STRANGER},
+        "spec": {"template": {"spec": {"containers": [container]}}},
+    }
+    return msgspec.convert(manifest, WireDeployment).record()
+
+
+def _stays(board: Board, p: int) -> bool:
+    pod = board.model.census.pod(p)
+    return pod.alive and pod.uid not in board.model.protections.moving
+
+
+def _recount(board: Board, talker: int, fewest: int) -> None:
+    """Shares a talker's traffic among its placed pods, or among `fewest` if that is more."""
+    if talker != NOWHERE:
+        first, shapes = board.model.census.first_pod, board.model.graph.shapes_of(talker)
+        nodes = board.arrays.pods["node"][
+            [p for s in shapes for p in range(first[s], first[s + 1])]
+        ]
+        board.arrays.talkers["replicas"][talker] = max((nodes != NOWHERE).sum(), fewest, 1)
+
+
+def _roll(board: Board, new: list[int]) -> list[Choice]:
+    """Replaces one workload's pods with these, and then puts everything back."""
+    model, pods = board.model, board.arrays.pods
+    workload, talker = (
+        model.shape(new[0]).workload,
+        model.graph.talker_of[model.shape_index(new[0])],
+    )
+    old = [
+        (p, node, int(pods["shadow"][p]))
+        for p in model.census.rows_of(workload)
+        if (node := model.node(p)) != NOWHERE
+    ]
+    for p, node, _ in old:
+        place(board.arrays, p, NOWHERE, node)
+    choices = []
+    for count, p in enumerate(new, 1):
+        _recount(board, talker, max(len(old), count))
+        choices.append(_choose(board, p))
+    board.undo()
+    for p, node, shadow in old:
+        place(board.arrays, p, node, shadow)
+    _recount(board, talker, 0)
+    return [choice for choice in choices if choice]

@@ -1,0 +1,63 @@
+"""All that the service needs of a cycle, so that the model can be let go."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rescheduler.cluster.moves import Move, MoveTraffic
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.config.policy import Policy
+from rescheduler.planner.model import Model
+from rescheduler.planner.output.result import Plan
+from rescheduler.planner.output.totals import cross_node_bytes
+from rescheduler.planner.planning import cycle
+from rescheduler.planner.search.multi_step import patience
+from rescheduler.planner.state.cache import Memo
+from rescheduler.planner.state.history import HOUR, REMEMBERED_FOR, Agenda, History
+
+
+class Outcome(NamedTuple):
+    plan: Plan
+    agenda: Agenda
+    # The count of pods that stay, by code.
+    refused: Mapping[str, int]
+    # What earlier moves turned out to give.
+    measured: list[tuple[Move, MoveTraffic]]
+    # When time alone could change any of this. Only `budgets.windows` are left out.
+    until: float
+
+
+def outcome(
+    snapshot: Snapshot, policy: Policy, history: History, now: float, memo: Memo
+) -> Outcome:
+    model = Model(snapshot, policy, history, now, memo=memo)
+    measured = list(_measured(model))
+    plan, agenda, stays = cycle(model)
+    until = min(moment for moment in _turning_points(model) if moment > now)
+    return Outcome(plan, agenda, stays.counts(), measured, until)
+
+
+def _measured(model: Model) -> Iterator[tuple[Move, MoveTraffic]]:
+    """For the moves after which a whole window of traffic has been seen."""
+    fresh = model.census.snapshot.traffic.state == "fresh"
+    for move in model.history.verdicts if fresh else ():
+        traffic, workload = move.status.traffic, model.census.workload(move.workload)
+        due = move.phase == "Succeeded" and model.now >= move.finished + model.policy.traffic.window
+        if due and workload and traffic and traffic.measured_gain is None:
+            gain = round(traffic.before - cross_node_bytes(model, workload), 1)
+            yield move, replace(traffic, measured_gain=gain)
+
+
+def _turning_points(model: Model) -> Iterator[float]:
+    policy, history, budgets = model.policy, model.history, model.policy.budgets
+    yield model.protections.until
+    yield history.tripped_until(budgets.breaker)
+    for move in history.moves:
+        yield move.started + HOUR
+        yield move.finished + REMEMBERED_FOR
+        yield move.finished + policy.traffic.window
+        yield history.backoff_until(move.workload, budgets)
+        yield history.cooldown_until(move.workload, budgets)
+    for errands in history.agenda:
+        yield errands[0].begun + patience(policy)

@@ -1,0 +1,1 @@
+"""What a plan says: its moves, reasons, refusals and totals."""

@@ -1,0 +1,112 @@
+"""Who talks to whom across nodes and zones, before and after a plan's moves.
+
+`Totals` has only the sums. This breaks them down for a report, and no cycle runs it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from rescheduler.cluster import well_known as marks
+from rescheduler.cluster.nodes import Node
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, ZONE_LEVEL
+from rescheduler.planner.output.result import PlannedMove
+from rescheduler.planner.state.index import Census
+from rescheduler.planner.state.traffic_graph import Graph
+
+# A client and its server, or the zones of the two.
+Pair = tuple[str, str]
+
+
+class Crossings(NamedTuple):
+    """Bytes per second, as kube-proxy routes them."""
+
+    # By pair of workloads, each as namespace/name.
+    total: dict[Pair, float]
+    across_nodes: dict[Pair, float]
+    across_zones: dict[Pair, float]
+    # By pair of zones, with what stays inside one.
+    by_zone: dict[Pair, float]
+
+
+class _Replicas(NamedTuple):
+    total: int
+    on_node: Counter[str]
+    in_zone: Counter[str]
+
+
+def zone_names(nodes: Iterable[Node]) -> dict[str, str]:
+    """Each node's zone, with its region where two regions have a zone of that name."""
+    places = {n.name: (n.topology(marks.REGION), n.topology(marks.ZONE)) for n in nodes}
+    regions = Counter(zone for _, zone in set(places.values()))
+    return {
+        name: f"{region}/{zone}".strip("/") if regions[zone] > 1 else zone
+        for name, (region, zone) in places.items()
+    }
+
+
+def crossings(snapshot: Snapshot, moves: Iterable[PlannedMove]) -> tuple[Crossings, Crossings]:
+    """Before and after the moves."""
+    if not snapshot.traffic.flows:
+        return Crossings({}, {}, {}, {}), Crossings({}, {}, {}, {})
+    census = Census(snapshot)
+    graph = Graph(census)
+    zones, seats = zone_names(snapshot.nodes.values()), census.seats["node"].tolist()
+    workloads = (census.workloads[w] for w in graph.workload_of)
+    names = [f"{workload.namespace}/{workload.name}" for workload in workloads]
+
+    def placed(moved: Mapping[str, str]) -> Iterator[_Replicas]:
+        for talker in range(graph.workload_of.size):
+            nodes = [
+                moved.get(census.pod(p).key, census.nodes.names[seats[p]])
+                for s in graph.shapes_of(talker)
+                for p in range(census.first_pod[s], census.first_pod[s + 1])
+                if seats[p] != NOWHERE
+            ]
+            yield _Replicas(len(nodes), Counter(nodes), Counter(zones[node] for node in nodes))
+
+    targets = {move.pod: move.target for move in moves}
+    before, after = (_routed(graph, names, list(placed(each)), zones) for each in ({}, targets))
+    return before, after
+
+
+def _routed(
+    graph: Graph, names: list[str], talkers: list[_Replicas], zones: Mapping[str, str]
+) -> Crossings:
+    found = Crossings(*(defaultdict(float) for _ in Crossings._fields))
+    for (client, server, routing), rate in zip(
+        graph.edges.tolist(), graph.rates.tolist(), strict=True
+    ):
+        pair, clients, servers = (names[client], names[server]), talkers[client], talkers[server]
+        in_zone = 0.0
+        for (one, other), share in _zone_shares(clients, servers, routing):
+            found.by_zone[one, other] += rate * share
+            in_zone += share if one == other else 0.0
+        found.total[pair] += rate
+        found.across_zones[pair] += rate * max(1 - in_zone, 0.0)
+        found.across_nodes[pair] += rate * max(1 - _on_node(clients, servers, routing, zones), 0.0)
+    return found
+
+
+def _zone_shares(
+    clients: _Replicas, servers: _Replicas, routing: int
+) -> Iterator[tuple[Pair, float]]:
+    for zone, count in clients.in_zone.items():
+        if routing <= ZONE_LEVEL and zone in servers.in_zone:
+            yield (zone, zone), count / clients.total
+        else:
+            for other, there in servers.in_zone.items():
+                yield (zone, other), count / clients.total * there / servers.total
+
+
+def _on_node(
+    clients: _Replicas, servers: _Replicas, routing: int, zones: Mapping[str, str]
+) -> float:
+    share = 0.0
+    # Sorted, so that the same plan gives the same page to the last digit.
+    for node in sorted(clients.on_node.keys() & servers.on_node.keys()):
+        near = servers.on_node[node]
+        reached = {NODE_LEVEL: near, ZONE_LEVEL: servers.in_zone[zones[node]]}
+        share += clients.on_node[node] / clients.total * near / reached.get(routing, servers.total)
+    return share

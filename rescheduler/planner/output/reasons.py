@@ -1,0 +1,139 @@
+"""Words and figures for each decision: why a pod moves, and why it does not."""
+
+import numpy as np
+
+from rescheduler.cluster.moves import OwnerName
+from rescheduler.cluster.telemetry import byte_rate
+from rescheduler.planner.costs.criteria import CRITERIA, TERMS
+from rescheduler.planner.eligibility.protections import Refusal
+from rescheduler.planner.kernels import arrays as a
+from rescheduler.planner.kernels.arrays import CLOSENESS, SCORE, TRAFFIC_SCORE, Array
+from rescheduler.planner.kernels.moves import terms
+from rescheduler.planner.model import Model
+from rescheduler.planner.output.result import Alternative, PlannedMove
+from rescheduler.planner.output.totals import cross_node_bytes
+from rescheduler.planner.search.simulation import Board, Step
+
+_VETOES = (
+    (a.CLOSED, "node-closed", "takes no pods"),
+    (a.NODE_AFFINITY, "node-affinity", "does not match its node selector or affinity"),
+    (a.TAINT, "taint", "has a taint that it does not tolerate"),
+    (a.VOLUME, "volume", "cannot reach its volume"),
+    (a.NO_ROOM, "no-room", "has no room for it"),
+    (a.HOST_PORT, "host-port", "has its host port in use"),
+    (a.POD_AFFINITY, "pod-affinity", "is not near the pods that it requires"),
+    (a.ANTI_AFFINITY, "anti-affinity", "is ruled out by a required anti-affinity"),
+    (a.SPREAD, "topology-spread", "would break its topology spread constraint"),
+    (a.ANCHOR, "pod-affinity", "would take it from pods that require it"),
+    (a.GATHERS, "availability", "would gather all replicas on one node or in one zone"),
+    (a.WISH, "soft-constraint", "goes against a preferred affinity or spread"),
+    (a.LOCAL_SERVICE, "local-service", "has no endpoint of a node-local Service that it may call"),
+    (a.OVERLOADS, "server-load", "would load one server replica past traffic.maxServerLoad"),
+    (a.RETURNS, "no-return", "is one that its workload has just left"),
+)
+_GAINS = {
+    "qos": "eases overcommitted limits",
+    "priority": "puts it further from preemption",
+    "fairness": "brings its tenant nearer its fair share of the node",
+    "storage": "evens out storage",
+    "quota": "parts it from tenants that no quota bounds",
+    "rbac": "parts powerful service accounts from other tenants",
+    "networkPolicy": "parts pods of different tenants that can reach each other",
+    "isolation": "improves its tenant's isolation",
+    "repair": "mends a broken constraint or unstacks replicas",
+}
+
+
+def veto_reason(veto: int) -> Refusal:
+    """The reason reads on from the node's name."""
+    return next(Refusal(code, text) for bit, code, text in _VETOES if veto & bit)
+
+
+def blocked(model: Model, node: int, veto: int) -> Refusal:
+    code, text = veto_reason(veto)
+    return Refusal(code, f"the better node {model.nodes[node]} {text}")
+
+
+def alternatives(
+    board: Board, gains: Array, first: list[int], others: int = 2
+) -> list[Alternative]:
+    """After a scored appraisal: these nodes, and then the best-scored others."""
+    arrays = board.arrays
+    rest = np.flatnonzero(arrays.veto == 0)
+    rest = rest[np.argsort(-arrays.scores[SCORE, rest], kind="stable")[: others + len(first)]]
+    return [
+        Alternative(
+            board.model.nodes[n],
+            {
+                c.key: round(v, 4)
+                for c, v in zip(CRITERIA, arrays.columns[:, n].tolist(), strict=True)
+            },
+            round(float(arrays.scores[CLOSENESS, n]), 4),
+            int(arrays.scores[TRAFFIC_SCORE, n]),
+            round(float(arrays.scores[SCORE, n]), 4),
+            round(float(gains[n]), 3),
+        )
+        for n in list(dict.fromkeys([*first, *rest.tolist()]))[: others + len(first)]
+    ]
+
+
+def gain_by_term(board: Board, p: int, target: int) -> dict[str, float]:
+    parts = np.zeros(a.TERM_COUNT)
+    terms(board.arrays, p, target, parts)
+    return {name: round(v, 3) for name, v in zip(TERMS, parts.tolist(), strict=True) if round(v, 3)}
+
+
+def play(board: Board, step: Step, group: int, grouped: bool) -> PlannedMove:
+    """Makes the step on the board, and tells of it."""
+    model, p = board.model, step.pod
+    pod, shape = model.census.pod(p), model.shape(p)
+    assert pod.owner is not None
+    gains = board.gains(p, step.target, scored=True)
+    matrix = alternatives(board, gains, [step.origin, step.target])
+    parts = gain_by_term(board, p, step.target)
+    crossing = cross_node_bytes(model, shape.workload)
+    board.redo([step])
+    saved = crossing - cross_node_bytes(model, shape.workload)
+    return PlannedMove(
+        pod=pod.key,
+        origin=model.nodes[step.origin],
+        target=model.nodes[step.target],
+        uid=pod.uid,
+        owner=OwnerName(pod.owner.kind, pod.owner.name, pod.owner.uid),
+        workload=shape.workload.title,
+        tenant=model.party(p).name,
+        mode=model.party(p).mode,
+        method=model.protections.method(model.shape_index(p)),
+        gain=round(step.gain, 3),
+        gains=parts,
+        reason=_why(board, step, parts, saved),
+        group=group,
+        grouped=grouped,
+        cross_node_bytes=round(crossing, 1),
+        cross_node_bytes_saved=round(saved, 1),
+        alternatives=matrix,
+    )
+
+
+def _why(board: Board, step: Step, parts: dict[str, float], saved: float) -> str:
+    model, arrays = board.model, board.arrays
+    origin = model.nodes[step.origin]
+    if step.gain <= board.price:
+        if model.policy.objective == "pack":
+            return f"helps to empty {origin}"
+        return "makes way for the moves that follow"
+    most = max(parts.values(), default=0.0)
+    reasons = []
+    for name in sorted((n for n in parts if parts[n] >= most / 4), key=lambda n: -parts[n])[:2]:
+        if name in ("cpu", "memory"):
+            g, ends = TERMS.index(name), [step.origin, step.target]
+            carried = arrays.carried[model.shape_index(step.pod), 0, g]
+            here, there = (arrays.gauges[0, g, ends] + [carried, -carried]) * arrays.scale[g, ends]
+            what = "CPU" if name == "cpu" else name
+            reasons.append(f"evens out {what} ({here:.0%} against {abs(there):.0%})")
+        elif name == "traffic":
+            off = f"takes {byte_rate(saved)} off the network"
+            reasons.append(off if saved > 0 else "brings it nearer the pods that it talks to")
+        else:
+            reasons.append(_GAINS.get(name, f"empties {origin}"))
+    return ", and ".join(reasons)

@@ -1,0 +1,63 @@
+"""The pods that a plan leaves where they are, and why."""
+
+from collections import Counter
+
+import numpy as np
+
+from rescheduler.planner.eligibility.protections import Refusal
+from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.output import reasons
+from rescheduler.planner.output.result import Refused
+from rescheduler.planner.search.simulation import Board
+
+
+class Stays:
+    """Every protected pod, and every other that stays although a move would pay.
+
+    `refused` has the pods whose move was tried. The others that could move are `waiting`.
+    """
+
+    def __init__(
+        self, board: Board, found: Array, refused: dict[int, Refusal], waiting: Refusal
+    ) -> None:
+        self._model = model = board.model
+        self._found, self._refused, self._waiting = found, refused, waiting
+        self._price = board.price
+        self._gains = np.maximum(found["gain"], found["blocked"])
+        self._stays = ~model.movable | (self._gains > board.price)
+        self._stays[[step.pod for step in board.steps]] = False
+        pods = board.arrays.pods
+        self._stays &= (pods["home"] != NOWHERE) & ~pods["terminating"]
+
+    def of(self, p: int) -> Refusal | None:
+        if not self._stays[p]:
+            return None
+        if refusal := self._model.refusals[p] or self._refused.get(p):
+            return refusal
+        finding = self._found[p]
+        if self._model.movable[p] and finding["gain"] <= self._price:
+            return reasons.blocked(self._model, finding["blocked_node"], finding["veto"])
+        return self._waiting
+
+    def listed(self) -> list[Refused]:
+        pod, gains = self._model.census.pod, self._gains.tolist()
+        return [
+            Refused(pod(p).key, *refusal, round(gains[p], 3) if gains[p] > self._price else None)
+            for p in np.flatnonzero(self._stays).tolist()
+            if (refusal := self.of(p))
+        ]
+
+    def counts(self) -> Counter[str]:
+        """By code. It is what `listed` adds up to, without a look at each pod that only waits."""
+        model, plain = self._model, self._stays & self._model.movable
+        plain[list(self._refused)] = False
+        special = np.flatnonzero(self._stays & ~plain).tolist()
+        counts = Counter(
+            (model.refusals[p] or self._refused.get(p) or self._waiting).code for p in special
+        )
+        blocked = plain & (self._found["gain"] <= self._price)
+        counts[self._waiting.code] += int(plain.sum() - blocked.sum())
+        vetoes, pods = np.unique(self._found["veto"][blocked], return_counts=True)
+        for veto, count in zip(vetoes.tolist(), pods.tolist(), strict=True):
+            counts[reasons.veto_reason(veto).code] += count
+        return +counts

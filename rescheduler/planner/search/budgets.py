@@ -1,0 +1,178 @@
+"""The one place that enforces limits on how many moves run, and when."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from cronsim import CronSim
+
+from rescheduler.cluster.moves import timestamp
+from rescheduler.config.policy import Budgets
+from rescheduler.planner.eligibility.protections import Refusal
+from rescheduler.planner.eligibility.quotas import quota_use
+from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.model import Model
+
+# Proposals wait for a person, so they have a limit of their own and leave the others free.
+_PROPOSALS_PER_TENANT = 10
+
+
+def in_window(budgets: Budgets, now: float) -> bool:
+    zone = ZoneInfo(budgets.time_zone)
+    for window in budgets.windows:
+        since = datetime.fromtimestamp(now - window.duration, zone)
+        opened = next(CronSim(window.schedule, since), None)
+        if opened is not None and opened.timestamp() <= now:
+            return True
+    return not budgets.windows
+
+
+class Allowance:
+    """What is left for moves that start together. With `starting`, approval has been given."""
+
+    def __init__(self, model: Model, *, starting: bool = False) -> None:
+        self._model, self._starting = model, starting
+        self._budgets = model.policy.budgets
+        self._taken: Counter[Hashable] = Counter()
+        census, history = model.census, model.history
+        homes = model.arrays.pods["home"]
+        on_node = np.bincount(homes[homes != NOWHERE], minlength=len(model.nodes))
+        # A percentage of an empty node's pods must still let one arrive.
+        room = [self._budgets.per_node.of(max(n, 1)) for n in range(on_node.max(initial=0) + 1)]
+        self._node_room = np.array(room, int)[on_node]
+        self._pods_in: Counter[str] = Counter()
+        for workload in census.workloads:
+            self._pods_in[workload.namespace] += len(workload.pods)
+        self._tripped = history.tripped_until(self._budgets.breaker)
+        self._in_window = in_window(self._budgets, model.now)
+        for move in history.within_the_hour(model.now):
+            self._taken.update(["hour", ("hour", move.spec.tenant)])
+        for move in census.snapshot.moves.values():
+            if move.running or (move.waiting and not starting):
+                spec = move.spec
+                ends = (census.nodes.index.get(name) for name in (spec.origin, spec.target))
+                nodes = [n for n in ends if n is not None]
+                self._count(move.namespace, move.workload, spec.tenant, nodes, move.proposed)
+                row = census.row(f"{move.namespace}/{spec.pod}")
+                if row is not None and census.pod(row).uid == spec.pod_uid:
+                    pod = census.snapshot.pods[census.pod(row).key]
+                    if pod.alive and not pod.detached:
+                        self._claim(row, serving=not model.protections.away[move.workload])
+
+    def turns_taken(self, tenant: str) -> int:
+        return self._taken["hour", tenant] + self._taken["proposed", tenant]
+
+    def busy_nodes(self) -> Array:
+        return np.asarray(self._node_room <= 0)
+
+    def take(self, p: int, origin: int, target: int) -> None:
+        shape, tenant = self._model.shape(p), self._model.party(p).name
+        self._count(shape.namespace, shape.workload.key, tenant, [origin, target], self._waits(p))
+        self._claim(p)
+
+    def _waits(self, p: int) -> bool:
+        return (
+            self._model.party(p).mode != "auto"
+            and self._model.policy.mode != "observe"
+            and not self._starting
+        )
+
+    def _count(
+        self, namespace: str, workload: str, tenant: str, nodes: list[int], proposed: bool
+    ) -> None:
+        self._taken["workload", workload] += 1
+        if proposed:
+            self._taken["proposed", tenant] += 1
+        else:
+            self._node_room[nodes] -= 1
+            self._taken.update(["all", "hour", ("namespace", namespace)])
+            self._taken.update([("tenant", tenant), ("hour", tenant)])
+
+    def _claim(self, p: int, *, serving: bool = True) -> None:
+        """Takes what the cluster's own budgets and quotas do not yet show as taken."""
+        protections, s = self._model.protections, self._model.shape_index(p)
+        shape = self._model.shape(p)
+        if protections.no_surge[s]:
+            self._taken.update(protections.budgets[s])
+            self._taken["evicted", shape.workload] += serving
+        else:
+            for quota in protections.quotas.covering(shape):
+                for name, value in quota_use(shape.needs).items():
+                    self._taken[quota, name] += value
+
+    def halted(self) -> Refusal | None:
+        """Why no move at all may start."""
+        budgets, now = self._budgets, self._model.now
+        if not self._in_window:
+            return Refusal("window", "no window of budgets.windows is open")
+        if self._tripped > now:
+            until = timestamp(self._tripped)
+            return Refusal("breaker", f"too many moves missed, so all are halted until {until}")
+        if self._tripped and self._taken["all"]:
+            return Refusal("breaker", "after a halt, one trial move must succeed first")
+        if self._taken["all"] >= budgets.concurrent.of(self._pods_in.total()):
+            return Refusal("budget", f"budgets.concurrent ({budgets.concurrent}) is used up")
+        if self._taken["hour"] >= budgets.per_hour:
+            return Refusal("budget", f"budgets.perHour ({budgets.per_hour}) is used up")
+        return None
+
+    def refusal(self, p: int, target: int = NOWHERE) -> Refusal | None:
+        return self.halted() or next(self._refusals(p, target), None)
+
+    def of_tenant(self, p: int) -> Refusal | None:
+        """Why no pod of this one's tenant may move."""
+        party, taken = self._model.party(p), self._taken
+        own = party.spec.budget
+        for key, limit, name in (
+            ("tenant", own.concurrent, "concurrent"),
+            ("hour", own.per_hour, "perHour"),
+        ):
+            if limit is not None and taken[key, party.name] >= limit:
+                return Refusal("tenant-budget", f"budget.{name} of Tenant {party.name} is used up")
+        if self._waits(p) and taken["proposed", party.name] >= _PROPOSALS_PER_TENANT:
+            return Refusal("budget", f"{_PROPOSALS_PER_TENANT} proposals already await approval")
+        return None
+
+    def of_namespace(self, p: int) -> Refusal | None:
+        namespace = self._model.shape(p).namespace
+        limit = self._budgets.per_namespace.of(self._pods_in[namespace])
+        if self._taken["namespace", namespace] >= limit:
+            return Refusal("budget", f"budgets.perNamespace ({limit}) is used up")
+        return None
+
+    def _refusals(self, p: int, target: int) -> Iterator[Refusal]:
+        model, budgets, workload = self._model, self._budgets, self._model.shape(p).workload
+        if (until := model.history.backoff_until(workload.key, budgets)) > model.now:
+            yield Refusal("backoff", f"its last move missed, so it waits until {timestamp(until)}")
+        if (until := model.history.cooldown_until(workload.key, budgets)) > model.now:
+            yield Refusal("cooldown", f"{workload.title} rests until {timestamp(until)}")
+        limit = budgets.per_workload.of(len(workload.pods))
+        if self._taken["workload", workload.key] >= limit:
+            yield Refusal("budget", f"budgets.perWorkload ({limit}) is used up")
+        yield from filter(None, (self.of_namespace(p), self.of_tenant(p)))
+        for n in (model.node(p), target):
+            if n != NOWHERE and self._node_room[n] <= 0:
+                yield Refusal("budget", f"budgets.perNode is used up on {model.nodes[n]}")
+        yield from self._claimed(p)
+
+    def _claimed(self, p: int) -> Iterator[Refusal]:
+        protections, s = self._model.protections, self._model.shape_index(p)
+        shape, taken = self._model.shape(p), self._taken
+        if protections.no_surge[s]:
+            for budget in protections.budgets[s]:
+                if taken[budget] >= budget.allowed:
+                    reason = f"other moves take all that PodDisruptionBudget {budget.name} allows"
+                    yield Refusal("disruption-budget", reason)
+            if protections.serving(shape.workload) - taken["evicted", shape.workload] < 2:
+                yield Refusal("only-replica", "other moves leave it the only serving replica")
+            return
+        more = quota_use(shape.needs)
+        for quota in protections.quotas.covering(shape):
+            used = dict(quota.used)
+            for name, hard in quota.hard:
+                if more.get(name) and used.get(name, 0) + taken[quota, name] + more[name] > hard:
+                    yield Refusal(
+                        "quota", f"other moves take the room in ResourceQuota {quota.name}"
+                    )

@@ -1,0 +1,43 @@
+"""Sweeps over many pods, on as many cores as the process may use."""
+
+from collections import deque
+from contextlib import suppress
+
+import numpy as np
+
+from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, scratch
+from rescheduler.planner.kernels.sweep import CHAMPION, FINDING, sweep
+from rescheduler.planner.model import Model
+from rescheduler.runtime.cores import on_all_cores
+
+# Pairs of a shape and a node. Below this, threads cost more than they save.
+_PAIRS_IN_A_BATCH = 1 << 20
+
+
+def survey(model: Model, wanted: Array, scored: bool) -> Array:
+    """[P] FINDING, for the pods that are wanted. The number of cores has no bearing on it."""
+    arrays, nodes = model.arrays, len(model.nodes)
+    found = np.zeros(arrays.pods.size, FINDING)
+    found["gain"] = found["blocked"] = NO_GAIN
+    found["blocked_node"] = NOWHERE
+    shapes = np.flatnonzero(np.bincount(arrays.pods["shape"][wanted]))
+    # Shapes that read the same channels come together.
+    priority = np.array([model.census.shapes[s].spec.priority for s in shapes.tolist()])
+    shapes = shapes[np.lexsort((priority, arrays.shapes["tenant"][shapes]))]
+    batches = deque(np.array_split(shapes, 1 + shapes.size * nodes // _PAIRS_IN_A_BATCH))
+
+    def work(own: Arrays) -> None:
+        chosen, champions = np.zeros(nodes, np.uint32), np.zeros(2 * nodes, CHAMPION)
+        with suppress(IndexError):
+            while True:
+                sweep(own, batches.popleft(), wanted, scored, found, chosen, champions)
+
+    def in_thread() -> None:
+        fresh = scratch(nodes, arrays.slot_of.size, arrays.replicas.shape[1])
+        work(arrays._replace(pods=arrays.pods.copy(), **fresh))
+
+    if len(batches) > 1:
+        on_all_cores(in_thread)
+    elif shapes.size:
+        work(arrays)
+    return found

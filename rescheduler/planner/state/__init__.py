@@ -1,0 +1,1 @@
+"""The index of a snapshot: nodes, workloads, pod classes, tenants, traffic and past moves."""

@@ -1,0 +1,114 @@
+"""Which node each pod counts on, while moves and rollouts are under way."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rescheduler.cluster import well_known as marks
+from rescheduler.cluster.controllers import Controller
+from rescheduler.cluster.moves import Move
+from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.wire import Owner, label
+from rescheduler.planner.state.workloads import controller_of, workload_key
+
+
+class Seat(NamedTuple):
+    pod: Pod
+    # The node that the cost counts it on, and another on which the scheduler may count it, or "".
+    node: str
+    shadow: str
+
+
+class Seating:
+    """`newcomers` are the keys of unbound pods to find a place for."""
+
+    def __init__(self, snapshot: Snapshot, newcomers: Collection[str]) -> None:
+        self._snapshot, self._newcomers = snapshot, newcomers
+        # By UID, the pods that a Move seats. It gives None to one that counts nowhere.
+        self.moved: dict[str, Seat | None] = {}
+        # The families and the workloads that a Move or a newcomer bears on.
+        self.families: set[str] = set()
+        self.workloads: set[str] = set()
+        for _, move in sorted(item for item in snapshot.moves.items() if item[1].open):
+            self._note(move)
+        # For each workload with a newcomer, the owner whose pods are about to replace the others.
+        self._rolling: dict[str, Owner | None] = {}
+        for pod in map(snapshot.pods.__getitem__, sorted(newcomers)):
+            self._rolling[workload_key(snapshot, pod)] = pod.owner
+            self.families.add(pod.family)
+        self.workloads.update(self._rolling)
+
+    def seat(self, pod: Pod, workload: str) -> Seat | None:
+        """For a pod that no Move seats. None if it takes no room anywhere."""
+        nodes = self._snapshot.nodes
+        if pod.node in nodes:
+            outgoing = self._rolling and self._rolling.get(workload, pod.owner) != pod.owner
+            return (
+                Seat(pod, "", pod.node) if pod.terminating or outgoing else Seat(pod, pod.node, "")
+            )
+        if self._newcomers and pod.key in self._newcomers:
+            return Seat(pod, "", "")
+        return Seat(pod, "", pod.nominated) if not pod.node and pod.nominated in nodes else None
+
+    def _note(self, move: Move) -> None:
+        old = self._pod(move.namespace, move.spec.pod, move.spec.pod_uid)
+        new = self._pod(move.namespace, move.status.replacement, move.status.replacement_uid)
+        self.workloads.add(move.workload)
+        self.families.update(pod.family for pod in (old, new) if pod)
+        if move.phase != "RollingBack" and move.spec.target in self._snapshot.nodes:
+            for seat in self._under_way(move, old, new):
+                self.moved.setdefault(seat.pod.uid, seat if seat.node or seat.shadow else None)
+                self.workloads.add(workload_key(self._snapshot, seat.pod))
+
+    def _under_way(self, move: Move, old: Pod | None, new: Pod | None) -> Iterator[Seat]:
+        """The cost sees a move as made. The scheduler may see its pod at both ends."""
+        spec = move.spec
+        owner = Owner(spec.owner.kind, spec.owner.name, spec.owner.uid, "apps/v1", True)
+        origin = old.node if old and old.node in self._snapshot.nodes else ""
+        if old and old.detached:
+            restored = (marks.TEMPLATE_HASH, label(old.labels, marks.DETACHED) or "")
+            old = replace(old, owner=owner, labels=old.labels | {restored})
+        if new and new.node:
+            if old:
+                yield Seat(old, "", origin)
+            return
+        subject = old or new or (self._unborn(move, owner) if move.running else None)
+        if subject:
+            yield Seat(subject, spec.target, origin)
+        if old and new:
+            yield Seat(new, "", "")
+
+    def _pod(self, namespace: str, name: str, uid: str) -> Pod | None:
+        pod = self._snapshot.pods.get(f"{namespace}/{name}")
+        return pod if pod and pod.uid == uid and not pod.finished else None
+
+    def _unborn(self, move: Move, owner: Owner) -> Pod | None:
+        creator = controller_of(self._snapshot, move.namespace, owner)
+        return expected_pod(creator, move.metadata.name) if creator else None
+
+
+def expected_pod(creator: Controller, name: str) -> Pod | None:
+    """A pod that a controller has yet to create."""
+    if creator.template is None:
+        return None
+    return Pod(
+        namespace=creator.namespace,
+        name=name,
+        uid=f"expected/{creator.namespace}/{name}",
+        labels=creator.template.labels,
+        spec=creator.template.spec,
+        held=creator.template.spec.resources,
+        owner=Owner(creator.kind, creator.name, creator.uid, "apps/v1", True),
+        node="",
+        nominated="",
+        created=0.0,
+        phase="Pending",
+        ready_since=None,
+        terminating=False,
+        static=False,
+        pin="",
+        move="",
+        gated=False,
+    )

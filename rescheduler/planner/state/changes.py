@@ -1,0 +1,65 @@
+"""What differs between two snapshots, and which pods that bears on."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
+
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.planner.state.workloads import key_of
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+
+
+def changed(old: Mapping[_K, _V], new: Mapping[_K, _V]) -> list[_K]:
+    """A record that has not changed is the same object, so none is compared."""
+    if old is new:
+        return []
+    before = old.get
+    keys = [key for key, value in new.items() if before(key) is not value]
+    if len(old) + sum(key not in old for key in keys) > len(new):
+        keys += [key for key in old if key not in new]
+    return keys
+
+
+def touched(old: Snapshot, new: Snapshot) -> set[str]:
+    """The keys of the families and workloads whose pods may now be sorted or judged otherwise."""
+    if changed(old.limit_ranges, new.limit_ranges):
+        return {*old.families, *new.families}
+    return {
+        *changed(old.families, new.families),
+        *_by_controllers(old, new),
+        *_by_nodes(old, new),
+        *_by_usage(old, new),
+    }
+
+
+def _by_controllers(old: Snapshot, new: Snapshot) -> Iterator[str]:
+    for before, after in (
+        (old.deployments, new.deployments),
+        (old.replica_sets, new.replica_sets),
+        (old.stateful_sets, new.stateful_sets),
+    ):
+        for key in changed(before, after):
+            for each in filter(None, (before.get(key), after.get(key))):
+                yield f"{each.namespace}/{each.kind}/{each.name}"
+                if each.owner:
+                    yield key_of(each.namespace, each.owner)
+
+
+def _by_nodes(old: Snapshot, new: Snapshot) -> Iterator[str]:
+    names = {
+        name
+        for name in changed(old.nodes, new.nodes)
+        if name not in old.nodes
+        or name not in new.nodes
+        or old.nodes[name].leaving != new.nodes[name].leaving
+    }
+    for pod in new.pods.values() if names else ():
+        if pod.node in names or pod.nominated in names:
+            yield pod.family
+
+
+def _by_usage(old: Snapshot, new: Snapshot) -> Iterator[str]:
+    for namespace, name in changed(old.usage, new.usage):
+        if pod := new.pods.get(f"{namespace}/{name}"):
+            yield pod.family

@@ -1,0 +1,128 @@
+"""Sorts a snapshot's pods into workloads, starting from what an earlier one was sorted into."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from rescheduler.cluster.namespaces import LimitRange
+from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.planner.state.assumed import Seat, Seating
+from rescheduler.planner.state.changes import touched
+from rescheduler.planner.state.pod_classes import Shape, shapes_of
+from rescheduler.planner.state.usage import Uses
+from rescheduler.planner.state.workloads import (
+    Workload,
+    controller_of,
+    head_of,
+    key_of,
+    workload_key,
+)
+
+
+class Sorted(NamedTuple):
+    snapshot: Snapshot
+    # By key, in the order of the keys.
+    workloads: dict[str, tuple[Workload, tuple[Shape, ...]]]
+    # The families and workloads that were sorted with regard to a Move or a newcomer.
+    provisional: frozenset[str]
+
+
+NOTHING = Sorted(Snapshot(), {}, frozenset())
+
+
+def sort_pods(snapshot: Snapshot, newcomers: Collection[str], earlier: Sorted) -> Sorted:
+    """The result is the same whatever `earlier` is. The nearer it is, the less there is to do."""
+    seating = Seating(snapshot, newcomers)
+    provisional = frozenset(seating.families | seating.workloads)
+    keys = touched(earlier.snapshot, snapshot) | provisional | earlier.provisional
+    if snapshot.usage or earlier.snapshot.usage:
+        # These borrow from pods that are gone, whose readings name no family.
+        keys.update(key for key, (each, _) in earlier.workloads.items() if each.unmeasured)
+    members = _members(snapshot, earlier, keys)
+    moved: dict[str, list[Seat]] = defaultdict(list)
+    for seat in filter(None, seating.moved.values()):
+        moved[workload_key(snapshot, seat.pod)].append(seat)
+    active = Counter(
+        key_of(each.namespace, each.owner)
+        for each in (snapshot.replica_sets.values() if members else ())
+        if each.replicas and each.owner
+    )
+    seated = [
+        found
+        for key, families in members.items()
+        if (found := _seated(snapshot, seating, key, families, moved.get(key, []), active[key]))
+    ]
+    kept = {key: each for key, each in earlier.workloads.items() if key not in members}
+    uses = Uses(snapshot, (workload for workload, _ in (*kept.values(), *seated)))
+    defaults: dict[str, list[LimitRange]] = defaultdict(list)
+    for _, each in sorted(snapshot.limit_ranges.items()):
+        defaults[each.namespace].append(each)
+    while seated:
+        workload, seats = seated.pop()
+        measured = uses.of(workload, seats)
+        shapes = shapes_of(snapshot, workload, seats, measured, defaults[workload.namespace])
+        kept[workload.key] = workload, shapes
+    return Sorted(snapshot, {key: kept[key] for key in sorted(kept)}, provisional)
+
+
+def _by_workload(snapshot: Snapshot, family: Iterable[Pod]) -> dict[str, list[Pod]]:
+    """Nearly always one. An owner that was made anew under its old name can leave two."""
+    keys: dict[object, str] = {}
+    found: dict[str, list[Pod]] = defaultdict(list)
+    for pod in family:
+        if (key := keys.get(pod.owner)) is None:
+            key = keys[pod.owner] = workload_key(snapshot, pod)
+        found[key].append(pod)
+    return found
+
+
+def _members(
+    snapshot: Snapshot, earlier: Sorted, keys: set[str]
+) -> dict[str, dict[str, list[Pod]]]:
+    """For each workload that must be sorted again, its pods by family."""
+    stale = set(keys)
+    for key in keys:
+        stale.update(_by_workload(earlier.snapshot, earlier.snapshot.families.get(key, ())))
+    members: dict[str, dict[str, list[Pod]]] = {key: {} for key in stale}
+    for family in keys:
+        for key, pods in _by_workload(snapshot, snapshot.families.get(family, ())).items():
+            members.setdefault(key, {})[family] = pods
+    for key, families in members.items():
+        known = earlier.workloads.get(key)
+        for family in known[0].families if known else ():
+            if family not in keys:
+                families[family] = _by_workload(snapshot, snapshot.families[family])[key]
+    return members
+
+
+def _seated(
+    snapshot: Snapshot,
+    seating: Seating,
+    key: str,
+    families: dict[str, list[Pod]],
+    seats: list[Seat],
+    active_sets: int,
+) -> tuple[Workload, list[Seat]] | None:
+    waiting = []
+    for pods in families.values():
+        for pod in pods:
+            if not pod.finished and pod.uid not in seating.moved:
+                if seat := seating.seat(pod, key):
+                    seats.append(seat)
+                elif pod.alive:
+                    waiting.append(pod)
+    if not seats and not waiting:
+        return None
+    seats.sort(key=lambda seat: seat.pod.name)
+    waiting.sort(key=lambda pod: pod.name)
+    first = seats[0].pod if seats else waiting[0]
+    head = head_of(snapshot, first)
+    controller = controller_of(snapshot, first.namespace, head)
+    workload = Workload(
+        key, first.namespace, head.kind, head.name, controller, active_sets, tuple(families)
+    )
+    workload.pods = waiting + [
+        pod for pod, node, shadow in seats if pod.alive and (node or not shadow or not pod.node)
+    ]
+    return workload, seats

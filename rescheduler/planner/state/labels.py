@@ -1,0 +1,81 @@
+"""Finds the shapes that a label selector picks, without trying each one."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple, Protocol, TypeVar
+
+from rescheduler.cluster.selectors import Selector
+from rescheduler.cluster.wire import Labels
+from rescheduler.planner.state.pod_classes import Shape
+
+
+class _Selecting(Protocol):
+    @property
+    def namespace(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def selector(self) -> Selector: ...
+
+
+_S = TypeVar("_S", bound=_Selecting)
+
+
+class Answers(NamedTuple):
+    """For one namespace. They hold for as long as its shapes have the same labels."""
+
+    labels: list[Labels]
+    # Counted from the namespace's first shape.
+    picks: dict[Selector, tuple[int, ...]]
+
+
+class LabelIndex:
+    """The shapes of a namespace must stand together."""
+
+    def __init__(self, shapes: Sequence[Shape], earlier: Mapping[str, Answers]) -> None:
+        self.answers: dict[str, Answers] = {}
+        self.spans: dict[str, range] = {}
+        self._count = 0
+        self._with_label: dict[str, dict[tuple[str, str], list[int]]] = {}
+        for namespace, members in groupby(shapes, attrgetter("namespace")):
+            labels, known = [shape.labels for shape in members], earlier.get(namespace)
+            same = known and known.labels == labels
+            self.answers[namespace] = known if known and same else Answers(labels, {})
+            self.spans[namespace] = range(self._count, self._count + len(labels))
+            self._count += len(labels)
+
+    def select(self, namespaces: Iterable[str], selector: Selector) -> list[int]:
+        return sorted(s for namespace in namespaces for s in self._within(namespace, selector))
+
+    def selecting(self, table: Mapping[str, _S]) -> list[tuple[_S, ...]]:
+        """For each shape, the records that select it, by name."""
+        found: list[tuple[_S, ...]] = [()] * self._count
+        shared = set()
+        for each in table.values():
+            for s in self._within(each.namespace, each.selector):
+                if found[s]:
+                    shared.add(s)
+                found[s] += (each,)
+        for s in shared:
+            found[s] = tuple(sorted(found[s], key=attrgetter("name")))
+        return found
+
+    def _within(self, namespace: str, selector: Selector) -> Iterable[int]:
+        if (answers := self.answers.get(namespace)) is None:
+            return ()
+        if (picks := answers.picks.get(selector)) is None:
+            picks = answers.picks[selector] = self._search(namespace, selector)
+        return map(self.spans[namespace].start.__add__, picks)
+
+    def _search(self, namespace: str, selector: Selector) -> tuple[int, ...]:
+        labels = self.answers[namespace].labels
+        if (having := self._with_label.get(namespace)) is None:
+            having = self._with_label[namespace] = defaultdict(list)
+            for i, pairs in enumerate(labels):
+                for pair in pairs:
+                    having[pair].append(i)
+        lists: Iterable[Sequence[int]] = (having.get(pair, ()) for pair in selector.equal)
+        fewest = min(lists, key=len, default=range(len(labels)))
+        return tuple(i for i in fewest if selector.matches(labels[i]))

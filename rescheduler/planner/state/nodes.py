@@ -1,0 +1,89 @@
+"""The nodes in a fixed order, with their labels as arrays."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from rescheduler.cluster import well_known as marks
+from rescheduler.cluster.nodes import Node
+from rescheduler.cluster.selectors import NodeTerm, Requirement, Taint
+from rescheduler.planner.kernels.arrays import NOWHERE, Array
+
+
+def _numbered(values: Iterable[str | None]) -> tuple[Array, dict[str, int]]:
+    seen: dict[str, int] = {}
+    ids = [NOWHERE if value is None else seen.setdefault(value, len(seen)) for value in values]
+    return np.array(ids, np.int32), seen
+
+
+class Nodes:
+    def __init__(self, table: Mapping[str, Node]) -> None:
+        self.table = table
+        self.records = [table[name] for name in sorted(table)]
+        self.names = [node.name for node in self.records]
+        self.index = {name: n for n, name in enumerate(self.names)}
+        self.open = np.array([not node.closed for node in self.records], bool)
+        self.tainted: dict[Taint, list[int]] = defaultdict(list)
+        for n, node in enumerate(self.records):
+            for taint in node.taints:
+                self.tainted[taint].append(n)
+        self._labels = [dict(node.labels) for node in self.records]
+        self._columns: dict[str, tuple[Array, dict[str, int]]] = {}
+        regions, self.zones = self._topology(marks.REGION), self._topology(marks.ZONE)
+        # Each node's domain at the three levels. Zones of two regions may share a name.
+        self.levels = [
+            np.arange(len(self), dtype=np.int32),
+            _numbered(map("/".join, zip(regions, self.zones, strict=True)))[0],
+            _numbered(regions)[0],
+        ]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def _topology(self, key: str) -> list[str]:
+        legacy = marks.LEGACY_TOPOLOGY[key]
+        return [labels.get(key) or labels.get(legacy) or "" for labels in self._labels]
+
+    def domains(self, label: str) -> Array:
+        """[N]: a number for each value of the label, and NOWHERE for none."""
+        return self._column(label)[0]
+
+    def _column(self, label: str) -> tuple[Array, dict[str, int]]:
+        if label not in self._columns:
+            self._columns[label] = _numbered(labels.get(label) for labels in self._labels)
+        return self._columns[label]
+
+    def meeting(self, requirements: Iterable[Requirement]) -> Array:
+        """[N] bool."""
+        result = np.ones(len(self), bool)
+        for each in requirements:
+            ids, values = self._column(each.key)
+            # NOWHERE indexes the last answer, which is for a node without the label.
+            if each.operator == "In":
+                answers = np.zeros(len(values) + 1, bool)
+                answers[[values[value] for value in each.values or () if value in values]] = True
+            else:
+                answers = np.array([each.accepts(value) for value in (*values, None)])
+            result &= answers[ids]
+        return result
+
+    def having_any(self, keys: Iterable[str]) -> Array:
+        return ~self.meeting(Requirement(key, "DoesNotExist") for key in keys)
+
+    def labelled(self, pairs: Iterable[tuple[str, str]]) -> Array:
+        return self.meeting(Requirement(key, "In", (value,)) for key, value in pairs)
+
+    def matching(self, terms: Iterable[NodeTerm]) -> Array:
+        """[N] bool: the nodes that match any of the terms."""
+        result = np.zeros(len(self), bool)
+        for term in terms:
+            if term.match_expressions or term.match_fields:
+                found = self.meeting(term.match_expressions or ())
+                for each in term.match_fields or ():
+                    named = np.zeros(len(self), bool)
+                    named[[self.index[v] for v in each.values or () if v in self.index]] = True
+                    found &= ~named if each.operator == "NotIn" else named
+                    found &= each.key == "metadata.name"
+                result |= found
+        return result

@@ -1,0 +1,162 @@
+"""Sorts a workload's pods into shapes: sets of pods that placement cannot tell apart."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from rescheduler.cluster.controllers import Controller
+from rescheduler.cluster.namespaces import LimitRange
+from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.podspec import PodSpec, PreferredNodes
+from rescheduler.cluster.resources import Size
+from rescheduler.cluster.selectors import NodeTerm, Toleration
+from rescheduler.cluster.sharing import shared
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.wire import Labels, Record
+from rescheduler.planner.state.assumed import Seat
+from rescheduler.planner.state.workloads import Workload, controller_of
+
+
+class Wishes(Record, frozen=True, cache_hash=True):
+    """What a replacement asks of a node's labels and taints."""
+
+    node_selector: Labels
+    node_affinity: tuple[tuple[NodeTerm, ...], ...]
+    preferred_nodes: tuple[PreferredNodes, ...]
+    tolerations: tuple[Toleration, ...]
+    # Those of the running pod.
+    tolerating: tuple[Toleration, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Shape:
+    """It holds no row or index, so that it can serve one census after another."""
+
+    workload: Workload
+    namespace: str
+    creator: Controller | None
+    labels: Labels
+    running: PodSpec
+    # The spec of a replacement, what that needs, and what each pod holds now.
+    spec: PodSpec
+    needs: Size
+    holds: Size
+    wishes: Wishes
+    use: Use | None
+    # Part of the cluster's own machinery, and so no tenant's.
+    platform: bool
+    # Whether it keeps an autoscaler from removing its node.
+    occupies: bool
+    # The pod's name, where that is its own and outlives it or cannot be replaced.
+    identity: str
+    pods: list[Pod] = field(default_factory=list)
+    # Their nodes. A cycle reads these, and leaves the pods themselves out of the CPU's cache.
+    homes: list[str] = field(default_factory=list)
+    # The seats of those that are coming or going, each with its place among the pods.
+    unsettled: tuple[tuple[int, Seat], ...] = ()
+
+
+def shapes_of(
+    snapshot: Snapshot,
+    workload: Workload,
+    seats: Sequence[Seat],
+    measured: Mapping[str, Use],
+    defaults: Sequence[LimitRange],
+) -> tuple[Shape, ...]:
+    known: dict[object, Shape] = {}
+    named = workload.kind in ("StatefulSet", "Pod")
+    last: tuple[object, ...] = ()
+    for seat in seats:
+        pod, node, shadow = seat
+        use, identity = measured.get(pod.uid) if measured else None, pod.name if named else ""
+        # Most are like the one before, and comparing shared values is quicker than hashing them.
+        if (key := (pod.owner, pod.labels, pod.spec, pod.held, use, identity)) != last:
+            if key not in known:
+                known[key] = _shape(snapshot, workload, pod, use, identity, defaults)
+            shape, last = known[key], key
+        if shadow or node != pod.node or not node:
+            shape.unsettled += ((len(shape.pods), seat),)
+        shape.pods.append(pod)
+        shape.homes.append(pod.node)
+    return tuple(known.values())
+
+
+def _shape(
+    snapshot: Snapshot,
+    workload: Workload,
+    pod: Pod,
+    use: Use | None,
+    identity: str,
+    defaults: Sequence[LimitRange],
+) -> Shape:
+    creator = None if pod.static else controller_of(snapshot, pod.namespace, pod.owner)
+    spec = pod.spec
+    if creator and creator.template:
+        spec = _replacement(spec, creator.template.spec, defaults)
+    needs = spec.resources.size()
+    wishes = Wishes(
+        spec.node_selector,
+        spec.node_affinity,
+        spec.preferred_nodes,
+        spec.tolerations,
+        pod.spec.tolerations,
+    )
+    daemon = pod.static or workload.kind == "DaemonSet"
+    return Shape(
+        workload=workload,
+        namespace=pod.namespace,
+        creator=creator,
+        labels=pod.labels,
+        running=pod.spec,
+        spec=spec,
+        needs=needs,
+        holds=needs if pod.held is spec.resources else pod.held.size(),
+        wishes=shared(wishes),
+        use=use,
+        platform=daemon or pod.namespace == "kube-system",
+        occupies=not daemon,
+        identity=identity,
+    )
+
+
+def _replacement(running: PodSpec, template: PodSpec, defaults: Sequence[LimitRange]) -> PodSpec:
+    """The template has what will be asked for, and the running pod what admission adds to that.
+
+    We cannot tell which of their differences will come back, so the replacement is held to both.
+    """
+    resources = template.resources
+    for each in defaults:
+        resources = resources.defaulted(dict(each.requests), dict(each.limits))
+    both = {
+        name: tuple(dict.fromkeys(getattr(running, name) + getattr(template, name)))
+        for name in (
+            "node_affinity",
+            "preferred_nodes",
+            "affinity",
+            "anti_affinity",
+            "spreads",
+            "host_ports",
+            "mounts",
+        )
+    }
+    # More constraints can mean fewer pods to count, so holding it to both is not always cautious.
+    edited = not template.node_selector <= running.node_selector or any(
+        both[name] != tuple(dict.fromkeys(getattr(running, name)))
+        for name in ("node_affinity", "affinity")
+    )
+    counts = (running.spreads or running.affinity) and (template.spreads or template.affinity)
+    unclear = "its template selects other nodes or peers than it does" if edited and counts else ""
+    spec = replace(
+        running,
+        resources=resources.at_least(running.resources),
+        node_selector=running.node_selector | template.node_selector,
+        # A toleration that only the running pod has may have been added by hand.
+        tolerations=template.tolerations,
+        unjudged=running.unjudged or template.unjudged or unclear,
+        **both,
+    )
+    if spec.resources == running.resources:
+        spec = replace(spec, resources=running.resources)
+    return shared(replace(spec, node_selector=shared(spec.node_selector)))

@@ -1,0 +1,45 @@
+"""Which workload a pod that is gone belonged to. Its name is all that is left of it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from rescheduler.planner.state.workloads import Workload
+
+_SUFFIX = 5
+# A generated name keeps this much of its prefix, which can cut off the hash or the name's end.
+_STEM = 58
+# Kubernetes generates names without vowels, which tells web-x7k2p from a neighbour's web-proxy.
+_WORD = re.compile(r"[a-z]*[aeiou][a-z]*")
+
+
+class Lineage:
+    def __init__(self, workloads: Iterable[Workload]) -> None:
+        self._named: dict[tuple[str, str], list[Workload]] = defaultdict(list)
+        self._cut: dict[tuple[str, str], Workload] = {}
+        for workload in workloads:
+            if workload.kind != "Pod":
+                self._named[workload.namespace, workload.name].append(workload)
+                self._cut.setdefault((workload.namespace, workload.name[:_STEM]), workload)
+
+    def named(self, namespace: str, name: str) -> list[Workload]:
+        return self._named.get((namespace, name), [])
+
+    def owner(self, namespace: str, pod: str) -> Workload | None:
+        parent, _, suffix = pod.rpartition("-")
+        generated = len(suffix) == _SUFFIX and not _WORD.fullmatch(suffix)
+        for workload in self.named(namespace, parent):
+            fits = suffix.isdigit() if workload.kind == "StatefulSet" else generated
+            if fits and workload.kind != "Deployment":
+                return workload
+        name, _, revision = parent.rpartition("-")
+        if len(suffix) == _SUFFIX <= len(revision) and not _WORD.fullmatch(revision):
+            for workload in self.named(namespace, name):
+                if workload.kind == "Deployment":
+                    return workload
+        if len(pod) != _STEM + _SUFFIX:
+            return None
+        stem = pod[:_STEM]
+        return self._cut.get((namespace, stem)) or self._cut.get(
+            (namespace, stem.rpartition("-")[0])
+        )

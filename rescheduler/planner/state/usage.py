@@ -1,0 +1,56 @@
+"""Gives each pod its measured use, or its workload's where it has no history of its own."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from statistics import median
+
+from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.telemetry import Use
+from rescheduler.planner.state.assumed import Seat
+from rescheduler.planner.state.pod_names import Lineage
+from rescheduler.planner.state.workloads import Workload
+
+# Replicas this near their workload's median count as the median, and so stay one shape.
+_ALIKE = 0.25
+
+
+class Uses:
+    def __init__(self, snapshot: Snapshot, workloads: Iterable[Workload]) -> None:
+        self._snapshot, self._workloads = snapshot, workloads
+
+    @cached_property
+    def _gone(self) -> dict[Workload, list[Use]]:
+        lineage = Lineage(sorted((w for w in self._workloads if w.pods), key=lambda w: w.key))
+        gone: dict[Workload, list[Use]] = defaultdict(list)
+        for (namespace, name), use in self._snapshot.usage.items():
+            pod = self._snapshot.pods.get(f"{namespace}/{name}")
+            if not (pod and pod.alive) and (owner := lineage.owner(namespace, name)):
+                gone[owner].append(use)
+        return gone
+
+    def of(self, workload: Workload, seats: Sequence[Seat]) -> dict[str, Use]:
+        """By pod UID. It also notes in the workload whether it had to borrow."""
+        usage = self._snapshot.usage
+        if not usage or not workload.pods:
+            return {}
+        own = [usage.get((pod.namespace, pod.name)) for pod in workload.pods]
+        known = [use for use in own if use]
+        workload.unmeasured = not known
+        if not known:
+            outgoing = (usage.get((pod.namespace, pod.name)) for pod, _, _ in seats if pod.alive)
+            known = [*filter(None, outgoing), *self._gone.get(workload, ())]
+        if not known:
+            return {}
+        typical = Use(*map(median, zip(*known, strict=True)))
+        return {
+            pod.uid: mine if mine and _apart(mine, typical) else typical
+            for pod, mine in zip(workload.pods, own, strict=True)
+        }
+
+
+def _apart(mine: Use, typical: Use) -> bool:
+    return (
+        abs(mine.millicores - typical.millicores) > _ALIKE * typical.millicores
+        or abs(mine.memory_bytes - typical.memory_bytes) > _ALIKE * typical.memory_bytes
+    )

@@ -1,0 +1,92 @@
+"""What a pod's volumes mean for moving it."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from rescheduler.cluster import kinds
+from rescheduler.cluster.podspec import MIGRATED_DRIVERS, Mount
+from rescheduler.cluster.storage import Volume
+from rescheduler.planner.state.index import Census
+from rescheduler.planner.state.pod_classes import Shape
+
+_STORAGE_KINDS = {kinds.CLAIM, kinds.VOLUME, kinds.CSI_NODE, kinds.ATTACHMENT}
+
+
+@dataclass(frozen=True, slots=True)
+class Mounted:
+    # Its persistent volumes, by name.
+    volumes: tuple[tuple[str, Volume], ...] = ()
+    # The CSI drivers that its node must run, and the attachments that it needs of each.
+    drivers: tuple[tuple[str, int], ...] = ()
+    # What it keeps on its node and would lose, or "".
+    local: str = ""
+    # Whether other tenants should be wary of it: it uses the node's own disks.
+    on_host: bool = False
+    # Whether it has a volume that only one node can attach.
+    single_attach: bool = False
+    unjudged: str = ""
+
+
+_NOTHING = Mounted()
+
+
+def mounted(census: Census) -> list[Mounted]:
+    """For each shape."""
+    mounting = [(s, shape) for s, shape in enumerate(census.shapes) if shape.spec.mounts]
+    users: Counter[tuple[str, str]] = Counter()
+    for _, shape in mounting:
+        for mount in shape.spec.mounts:
+            if mount.type == "persistentVolumeClaim":
+                users[shape.namespace, mount.name] += len(shape.pods)
+    found = [_NOTHING] * len(census.shapes)
+    # Volumes that name no claim mean the same for any pod.
+    plain: dict[tuple[Mount, ...], Mounted] = {}
+    for s, shape in mounting:
+        mounts = shape.spec.mounts
+        found[s] = plain.get(mounts) or _of(census, shape, users)
+        if not any(mount.name for mount in mounts):
+            plain[mounts] = found[s]
+    return found
+
+
+def _of(census: Census, shape: Shape, users: Counter[tuple[str, str]]) -> Mounted:
+    snapshot = census.snapshot
+    volumes: dict[str, Volume] = {}
+    drivers: Counter[str] = Counter()
+    local, unjudged, on_host, single_attach = "", "", False, False
+    for mount in shape.spec.mounts:
+        if mount.type in ("emptyDir", "hostPath"):
+            local = f"a volume of type {mount.type}"
+            on_host |= mount.type == "hostPath"
+        elif mount.type == "csi":
+            drivers[mount.name] += 0
+        elif mount.type not in ("persistentVolumeClaim", "ephemeral"):
+            unjudged = f"it has a volume of type {mount.type}"
+            if mount.type in MIGRATED_DRIVERS:
+                drivers[MIGRATED_DRIVERS[mount.type]] += 1
+        else:
+            if mount.type == "ephemeral":
+                unjudged = "its replacement would need a new ephemeral volume"
+            claim = snapshot.claims.get(f"{shape.namespace}/{mount.name}")
+            volume = snapshot.volumes.get(claim.volume) if claim else None
+            if claim is None or volume is None or snapshot.unreadable & _STORAGE_KINDS:
+                unjudged = unjudged or f"the volume behind its claim {mount.name} is unknown"
+                continue
+            if volume.driver and claim.volume not in volumes:
+                drivers[volume.driver] += 1
+            volumes[claim.volume] = volume
+            if volume.local:
+                local, on_host = f"the local volume {claim.volume}", True
+            if not claim.usable:
+                unjudged = f"its claim {mount.name} is unbound or is being deleted"
+            # Only a StatefulSet waits for the old pod to go before it creates the new one.
+            replaced_early = shape.workload.kind != "StatefulSet" and shape.pods[0].node
+            if claim.exclusive and replaced_early:
+                unjudged = f"its replacement would be Pending on the one-pod claim {mount.name}"
+            if not claim.shareable:
+                single_attach = True
+                if users[shape.namespace, mount.name] > 1:
+                    unjudged = f"other pods hold its claim {mount.name} to its node"
+    return Mounted(
+        tuple(volumes.items()), tuple(drivers.items()), local, on_host, single_attach, unjudged
+    )

@@ -1,0 +1,116 @@
+"""An explanation for the terminal."""
+
+from collections.abc import Iterator
+
+from rich.table import Table
+
+from rescheduler.cluster.telemetry import byte_rate
+from rescheduler.planner.explaining import (
+    HIGHER_IS_BETTER,
+    Appraisal,
+    Explanation,
+    RecordedMove,
+)
+from rescheduler.report.terminal import console, printable, table
+
+_MODES = {
+    "approve": "The mode is approve, so the Move will wait for `rescheduler approve`.",
+    "observe": "The mode is observe, so the service only logs this.",
+}
+
+
+def print_explanation(told: Explanation) -> None:
+    out = console()
+    for part in _parts(told):
+        if isinstance(part, str):
+            # Unbroken, so that a name or a command can be copied.
+            out.print(printable(part), soft_wrap=True)
+        else:
+            out.print(part)
+
+
+def _parts(told: Explanation) -> Iterator[str | Table]:
+    if planned := told.planned:
+        route = f"from {planned.origin} to {planned.target} by {planned.method}"
+        yield f"{told.pod} moves {route} in the next cycle: {told.reason}."
+        if planned.mode in _MODES:
+            yield _MODES[planned.mode]
+    elif told.verdict == "gone":
+        yield f"{told.pod} is gone: {told.reason}."
+    else:
+        place = f" on {told.node}" if told.node else ""
+        yield f"{told.pod} stays{place} ({told.code}): {told.reason}."
+    for move in told.moves:
+        yield ""
+        yield from _move(move)
+    if appraisal := told.appraisal:
+        yield from ("", *_gain(appraisal, grouped=bool(planned and planned.grouped)))
+        yield from ("", f"Decision matrix for {told.workload}, of tenant {told.tenant}:")
+        yield _matrix(appraisal)
+        if appraisal.barred:
+            yield from ("", _barred(appraisal))
+
+
+def _move(move: RecordedMove) -> Iterator[str]:
+    when = move.finished_at or move.created_at
+    message = f": {move.message}" if move.message else ""
+    yield f"Move {move.name}, {move.phase}{f' at {when}' if when else ''}{message}"
+    yield f"  Pod {move.pod} from {move.origin} to {move.target} by {move.method}"
+    yield f"  Why: it {move.reason or 'has no recorded reason'}, for a gain of {move.gain:.2f}"
+    if move.replacement:
+        landed = f" on {move.landed_on}" if move.landed_on else ""
+        yield f"  Replacement: {move.replacement}{landed}"
+    if traffic := move.traffic:
+        measured = "not yet" if traffic.measured_gain is None else byte_rate(traffic.measured_gain)
+        predicted = byte_rate(traffic.predicted_gain)
+        yield f"  Off the network: {predicted} predicted, {measured} measured"
+    if move.phase == "Proposed":
+        yield f"  To let it run: rescheduler approve {move.name}"
+
+
+def _gain(appraisal: Appraisal, grouped: bool) -> Iterator[str]:
+    if appraisal.gain is None:
+        yield "No other node can take it."
+        return
+    pays = appraisal.gain > appraisal.threshold
+    yield (
+        f"A move to {appraisal.best} gains {appraisal.gain:.2f}, which is "
+        f"{'above' if pays else 'not above'} the threshold of {appraisal.threshold:g} (movePrice)."
+        + (" It pays together with other moves." if grouped and not pays else "")
+    )
+    terms = [(name, gain) for name, gain in appraisal.gains.items() if round(gain, 2)]
+    if terms := sorted(terms, key=lambda term: -abs(term[1])):
+        yield "By term: " + ", ".join(f"{name} {gain:+.2f}" for name, gain in terms)
+
+
+def _matrix(appraisal: Appraisal) -> Table:
+    own, *others = nodes = appraisal.alternatives
+    rows = [
+        (
+            key,
+            "higher" if key in HIGHER_IS_BETTER else "lower",
+            f"{weight:.3f}",
+            *(f"{node.criteria[key]:.3f}" for node in nodes),
+        )
+        for key, weight in appraisal.weights.items()
+    ]
+    # For a pod with no peers, closeness stands alone.
+    talks = any(node.traffic_score or node.score != node.closeness for node in nodes)
+    share = appraisal.traffic_weight if talks else 0.0
+    rows += [
+        ("Closeness", "higher", f"{1 - share:.3f}", *(f"{n.closeness:.3f}" for n in nodes)),
+        ("Traffic score", "higher", f"{share:.3f}", *(str(n.traffic_score) for n in nodes)),
+        ("Score", "higher", "", *(f"{node.score:.3f}" for node in nodes)),
+        ("Gain", "higher", "", "", *(f"{node.gain:.2f}" for node in others)),
+    ]
+    names = (f">{own.node} (now)", *(f">{node.node}" for node in others))
+    made = table(("", "Better", ">Weight", *names), rows)
+    made.rows[len(appraisal.weights) - 1].end_section = True
+    return made
+
+
+def _barred(appraisal: Appraisal) -> Table:
+    rows = (
+        (each.code, each.count, ", ".join(each.examples), each.reason) for each in appraisal.barred
+    )
+    return table(("Ruled out", ">Nodes", "For example", "Each one"), rows)

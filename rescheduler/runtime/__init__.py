@@ -1,0 +1,1 @@
+"""What the process needs of its machine: compiled kernels, threads, cores and ports."""

@@ -1,0 +1,76 @@
+"""Three tenants on six nodes in three zones, placed as if the last nodes had only just joined."""
+
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
+from rescheduler.cluster.wire import Json
+from rescheduler.sandbox import Series, objects
+
+NODES = {f"{zone}{n}": f"zone-{zone}" for zone in "abc" for n in (1, 2)}
+
+# Namespace, name, millicores, and the node of each replica.
+_WORKLOADS = (
+    ("shop", "web", 400, ("a1", "a1", "a1")),
+    ("shop", "cart", 300, ("a1",)),
+    ("shop", "redis", 200, ("b1",)),
+    ("shop", "checkout", 300, ("a2", "a2")),
+    ("shop", "catalog", 300, ("a1",)),
+    ("shop", "search", 300, ("c1",)),
+    ("payments", "api", 400, ("a2", "a2")),
+    ("payments", "fraud", 300, ("a1",)),
+    ("payments", "ledger", 500, ("b1",)),
+    ("analytics", "ingest", 500, ("a1", "a1")),
+    ("analytics", "reports", 400, ("a2", "a2", "b1")),
+)
+# Client, server, and megabytes per second.
+_TRAFFIC = (
+    ("shop/cart", "shop/redis", 60),
+    ("shop/catalog", "shop/search", 45),
+    ("payments/fraud", "payments/ledger", 40),
+    ("shop/checkout", "payments/api", 2),
+    ("shop/web", "shop/cart", 1),
+)
+
+
+def cluster() -> list[Json]:
+    tenants = {"shop": 2, "payments": 1, "analytics": 1}
+    pinned = {marks.EVICT: "false"}
+    return objects.flatten(
+        [objects.node(name, cpu=4, zone=zone) for name, zone in NODES.items()],
+        [
+            {
+                "apiVersion": kinds.TENANT.api_version,
+                "kind": kinds.TENANT.name,
+                "metadata": {"name": name},
+                "spec": {"namespaces": [name], "share": share},
+            }
+            for name, share in tenants.items()
+        ],
+        [
+            (
+                objects.deployment(
+                    name,
+                    on,
+                    namespace,
+                    cpu=f"{millicores}m",
+                    memory="512Mi",
+                    annotations=pinned if name == "ledger" else None,
+                ),
+                objects.service(name, namespace, trafficDistribution="PreferSameZone"),
+                objects.disruption_budget(name, namespace, min_available=1),
+            )
+            for namespace, name, millicores, on in _WORKLOADS
+        ],
+    )
+
+
+def traffic() -> list[Series]:
+    """As the agent would export it."""
+    keys = ("source_namespace", "source", "destination_namespace", "destination")
+    return [
+        Series(
+            "rescheduler_traffic_bytes_total",
+            dict(zip(keys, f"{client}/{server}".split("/"), strict=True)),
+            rate=megabytes * 1e6,
+        )
+        for client, server, megabytes in _TRAFFIC
+    ]

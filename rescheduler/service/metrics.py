@@ -1,0 +1,138 @@
+"""Every metric that the service exports. None has a label for a pod, workload or node."""
+
+from collections import Counter as Tally
+from collections.abc import Iterable, Mapping
+from typing import get_args
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+)
+
+from rescheduler.cluster.moves import Move
+from rescheduler.cluster.telemetry import TrafficState
+from rescheduler.planner.output.result import Plan
+
+OUTCOMES = ("Succeeded", "Missed", "Failed", "Cancelled", "Interrupted", "Expired")
+TRAFFIC_STATES = get_args(TrafficState)
+_LANDINGS_COUNTED = 100
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        gauge, counter = self._gauge, self._counter
+        self.leader = gauge("leader", "1 on the replica that plans.")
+        self.config_valid = gauge("config_valid", "0 while the latest config edit is refused.")
+        self.config_valid.set(1)
+        self.config_errors = counter("config_errors", "Config edits that were refused.")
+        self.watch_age = gauge("watch_age_seconds", "Since a watch last showed life.", "resource")
+        self.watch_synced = gauge("watch_synced", "1 while a watch is current.", "resource")
+        self.gated_age = gauge("oldest_gated_pod_seconds", "The longest wait at our gate.")
+        self.detached_age = gauge("oldest_detached_pod_seconds", "The oldest surge's age.")
+        self.cycles = counter("cycles", "Planning cycles.")
+        self.cycle_seconds = Histogram(
+            "rescheduler_cycle_duration_seconds",
+            "From the start of a cycle to its plan.",
+            registry=self.registry,
+            buckets=(0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100),
+        )
+        self.moves = counter("moves", "Moves that have ended.", "outcome")
+        for outcome in OUTCOMES:
+            self.moves.labels(outcome.lower())
+        self._tenant_moves = counter("tenant_moves", "Moves that took a pod away.", "tenant")
+        # Only the leader has these, so that a sum or a maximum over replicas is right.
+        self.of_leader = CollectorRegistry()
+        self._led = {
+            name: Gauge(f"rescheduler_{name}", text, labels, registry=self.of_leader)
+            for name, text, *labels in (
+                ("misplaced_pods", "Pods that would be worth moving, whether or not they may."),
+                ("scored_pods", "Pods whose placement was scored."),
+                ("mean_score", "The mean score of the nodes that pods are on."),
+                ("planned_moves", "Moves in the latest plan."),
+                ("open_moves", "Moves that have not ended.", "phase"),
+                ("refused_pods", "Pods that stay, by reason.", "reason"),
+                ("landing_rate", "The share of recent replacements that reached their target."),
+                ("breaker_open", "1 while too many misses halt all moves."),
+                ("webhook_reachable", "0 if the API server did not get an answer to a probe."),
+                ("evenness", "Mean over peak CPU load of the nodes."),
+                ("traffic_state", "1 for the state of the traffic data.", "state"),
+                ("traffic_bytes_per_second", "All traffic between known workloads."),
+                ("cross_node_bytes_per_second", "Traffic that leaves its node."),
+                ("cross_zone_bytes_per_second", "Traffic that leaves its zone."),
+                ("unknown_flows", "Traffic rows that name no known pod or workload."),
+                ("cross_zone_monthly_cost", "What traffic across zones costs a month."),
+                ("expected_monthly_saving", "What the planned moves would take off that."),
+                ("jain_index", "Jain's index of tenants' shares against their entitlements."),
+                ("tenant_dominant_share", "A tenant's share of the cluster.", "tenant"),
+                ("tenant_entitlement", "The share that a tenant is entitled to.", "tenant"),
+                ("tenant_misplaced_pods", "A tenant's misplaced pods.", "tenant"),
+            )
+        }
+        self.leading(False)
+
+    def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
+        return Gauge(f"rescheduler_{name}", text, labels, registry=self.registry)
+
+    def _counter(self, name: str, text: str, *labels: str) -> Counter:
+        return Counter(f"rescheduler_{name}", text, labels, registry=self.registry)
+
+    def registries(self) -> list[CollectorRegistry]:
+        return [self.registry, self.of_leader] if self._planned else [self.registry]
+
+    def leading(self, leading: bool) -> None:
+        self.leader.set(leading)
+        # Before the first probe nothing is known, and `observe` never probes.
+        self.show("webhook_reachable", float("nan"))
+        self._planned = False
+
+    def finished(self, move: Move) -> None:
+        self.moves.labels(move.phase.lower()).inc()
+        if move.status.disrupted:
+            self._tenant_moves.labels(move.spec.tenant).inc()
+
+    def show(self, name: str, value: float) -> None:
+        self._led[name].set(value)
+
+    def _show_each(self, name: str, values: Iterable[tuple[str, float]]) -> None:
+        self._led[name].clear()
+        for label, value in values:
+            self._led[name].labels(label).set(value)
+
+    def show_moves(self, moves: Iterable[Move]) -> None:
+        ordered = sorted(moves, key=lambda move: move.finished)
+        self._show_each("open_moves", Tally(m.phase.lower() for m in ordered if m.open).items())
+        landed = [m.status.landed_on == m.spec.target for m in ordered if m.status.landed_on]
+        recent = landed[-_LANDINGS_COUNTED:]
+        self.show("landing_rate", sum(recent) / len(recent) if recent else float("nan"))
+
+    def show_plan(self, plan: Plan, refused: Mapping[str, int], traffic_state: str) -> None:
+        now, cost = plan.before, plan.before.monthly_cost or 0.0
+        # With no data, nothing is known. That is not the same as no traffic.
+        known = 1.0 if traffic_state in ("fresh", "stale") else float("nan")
+        for name, value in (
+            ("misplaced_pods", plan.misplaced),
+            ("scored_pods", plan.scored),
+            ("mean_score", plan.mean_score),
+            ("planned_moves", len(plan.moves)),
+            ("evenness", now.evenness),
+            ("traffic_bytes_per_second", known * now.bytes),
+            ("cross_node_bytes_per_second", known * now.cross_node_bytes),
+            ("cross_zone_bytes_per_second", known * now.cross_zone_bytes),
+            ("unknown_flows", plan.unknown_flows),
+            ("cross_zone_monthly_cost", known * cost),
+            ("expected_monthly_saving", known * (plan.monthly_saving or 0.0)),
+            ("jain_index", plan.jain_index),
+        ):
+            self.show(name, value)
+        self._show_each("refused_pods", refused.items())
+        self._show_each("traffic_state", ((s, s == traffic_state) for s in TRAFFIC_STATES))
+        tenants = plan.tenants
+        self._show_each("tenant_dominant_share", ((t.name, t.dominant_share) for t in tenants))
+        self._show_each("tenant_entitlement", ((t.name, t.entitlement) for t in tenants))
+        self._show_each("tenant_misplaced_pods", ((t.name, t.misplaced) for t in tenants))
+        self._planned = True

@@ -1,0 +1,165 @@
+"""How to ask for bytes between pods in each exporter's own terms."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rescheduler.cluster.telemetry import End, EndKind
+from rescheduler.config.telemetry import TrafficLabels
+from rescheduler.telemetry.prometheus import span
+
+_KINDS: dict[str, EndKind] = {"": "", "pod": "pod", "service": "service"}
+_WINDOW = re.compile(r"\$window\b|\$\{window\}")
+# One target under two scrape jobs, or as seen by both halves of an HA pair.
+_SCRAPES = ("job", "prometheus_replica")
+
+
+class EndLabels(NamedTuple):
+    """The labels that name one end. A pod's name, where a row has one, wins over its owner's."""
+
+    namespace: str
+    owner: str = ""
+    owner_kind: str = ""
+    pod: str = ""
+    # What an owner is when no label says.
+    kind: EndKind = ""
+
+    def names(self) -> list[str]:
+        return [name for name in (self.namespace, self.owner, self.owner_kind, self.pod) if name]
+
+    def read(self, labels: Mapping[str, str]) -> End | None:
+        namespace = labels.get(self.namespace)
+        if namespace and (pod := labels.get(self.pod)):
+            return End(namespace, pod, "pod")
+        if namespace and (owner := labels.get(self.owner)):
+            kind = self.kind or _KINDS.get(labels.get(self.owner_kind, "").lower(), "workload")
+            return End(namespace, owner, kind)
+        return None
+
+
+class Sampling(NamedTuple):
+    """The exporter counts one packet in N. `metric` tells N, if it is scraped."""
+
+    metric: str
+    default: int
+
+
+@dataclass(frozen=True)
+class Preset:
+    metrics: tuple[str, ...]
+    matchers: str
+    source: EndLabels
+    destination: EndLabels
+    client_first: bool = True
+    # Series that differ in `copies` saw the same bytes, unless they differ in `parts` too.
+    copies: tuple[str, ...] = _SCRAPES
+    parts: tuple[str, ...] = ("instance",)
+    sampling: Sampling | None = None
+
+    def rates(self, window: float) -> str:
+        """`rate` divides by the whole window, so a pod and its replacement add up to the mean."""
+        # `a + b` would drop a pair that has only one of the two. `or` keeps both, once a label
+        # tells them apart.
+        series = " or ".join(
+            f'label_replace(rate({selector}), "metric", "{metric}", "", "")'
+            for metric, selector in zip(self.metrics, self._selectors(window), strict=True)
+        )
+        ends = [*self.source.names(), *self.destination.names()]
+        seen = _over("sum", [*ends, *self.parts, *self.copies], series)
+        return _over("sum", ends, _over("max", [*ends, *self.parts], seen))
+
+    def pulse(self, seconds: float) -> str:
+        """Has a row if there is a sample this recent, by the server's own clock."""
+        return " or ".join(f"count(count_over_time({each}))" for each in self._selectors(seconds))
+
+    def _selectors(self, seconds: float) -> list[str]:
+        return [f"{metric}{{{self.matchers}}}[{span(seconds)}]" for metric in self.metrics]
+
+
+class Custom:
+    """The user's query, sent as written. Their label names only look things up in its result."""
+
+    client_first = True
+    sampling = None
+
+    def __init__(self, query: str, labels: TrafficLabels) -> None:
+        self._query = query
+        self.source = EndLabels(labels.source_namespace, labels.source)
+        self.destination = EndLabels(labels.destination_namespace, labels.destination)
+
+    def rates(self, window: float) -> str:
+        return _WINDOW.sub(span(window), self._query)
+
+    def pulse(self, seconds: float) -> str:
+        # On lines of its own, since it may end in a comment.
+        return f"count(\n{self.rates(seconds)}\n)"
+
+
+def _over(operator: str, labels: Iterable[str], series: str) -> str:
+    return f"{operator} by ({', '.join(labels)}) ({series})"
+
+
+def _both(matchers: str, *sides: str) -> str:
+    return ", ".join(matchers.replace("*", side) for side in sides)
+
+
+# In the order that `auto` tries them.
+PRESETS = {
+    "agent": Preset(
+        ("rescheduler_traffic_bytes_total",),
+        "",
+        EndLabels("source_namespace", "source"),
+        EndLabels("destination_namespace", "destination"),
+    ),
+    # Both proxies report each request.
+    "istio": Preset(
+        (
+            "istio_request_bytes_sum",
+            "istio_response_bytes_sum",
+            "istio_tcp_sent_bytes_total",
+            "istio_tcp_received_bytes_total",
+        ),
+        'reporter="source", ' + _both('*_workload!~"unknown|"', "source", "destination"),
+        EndLabels("source_workload_namespace", "source_workload", kind="workload"),
+        EndLabels("destination_workload_namespace", "destination_workload", kind="workload"),
+    ),
+    # Each byte passes four sockets: two in each proxy.
+    "linkerd": Preset(
+        ("tcp_write_bytes_total", "tcp_read_bytes_total"),
+        'direction="outbound", peer="dst", dst_pod!=""',
+        EndLabels("namespace", pod="pod"),
+        EndLabels("dst_namespace", pod="dst_pod"),
+    ),
+    # Two agents count a flow between nodes and one a local flow, so a sum would fake a gain from
+    # every move. A row for a Service repeats the row for the pod behind it.
+    "beyla": Preset(
+        ("beyla_network_flow_bytes_total", "obi_network_flow_bytes_total"),
+        _both(
+            'k8s_*_namespace!="", k8s_*_owner_type!~"Service|Node", k8s_*_type!~"Service|Node"',
+            "src",
+            "dst",
+        ),
+        EndLabels("k8s_src_namespace", "k8s_src_owner_name", "k8s_src_owner_type", "k8s_src_name"),
+        EndLabels("k8s_dst_namespace", "k8s_dst_owner_name", "k8s_dst_owner_type", "k8s_dst_name"),
+        client_first=False,
+        copies=(*_SCRAPES, "instance", "metric"),
+        parts=("k8s_src_node_name", "k8s_dst_node_name"),
+    ),
+    # Each role counts what its side sent, so the two add up. The client's side names the Service.
+    "caretta": Preset(
+        ("caretta_links_observed",),
+        _both('*_kind!~"(?i)external|node"', "client", "server"),
+        EndLabels("client_namespace", "client_name", "client_kind"),
+        EndLabels("server_namespace", "server_name", "server_kind"),
+    ),
+    # The egress series holds the same bytes again, as does a row for a Service.
+    "netobserv": Preset(
+        ("netobserv_workload_ingress_bytes_total",),
+        _both('*K8S_Namespace!="", *K8S_OwnerType!~"Service|Node"', "Src", "Dst"),
+        EndLabels("SrcK8S_Namespace", "SrcK8S_OwnerName", "SrcK8S_OwnerType"),
+        EndLabels("DstK8S_Namespace", "DstK8S_OwnerName", "DstK8S_OwnerType"),
+        client_first=False,
+        sampling=Sampling("netobserv_agent_sampling_rate", 50),
+    ),
+}

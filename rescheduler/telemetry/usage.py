@@ -1,0 +1,175 @@
+"""What pods really use: the median over the window, so that a short spike moves nothing."""
+
+import asyncio
+import math
+import time
+from array import array
+from collections.abc import Callable
+from statistics import median
+
+import msgspec
+from msgspec import Raw, Struct
+
+from rescheduler.cluster import kinds, quantity
+from rescheduler.cluster.telemetry import Usage, Use
+from rescheduler.config.telemetry import Prometheus
+from rescheduler.errors import UserError
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
+from rescheduler.kube.watch import list_pages
+from rescheduler.telemetry.prometheus import QueryError, Row, query, span
+
+# A window is cut into this many steps, and a pod must have been seen in this many of them.
+STEPS = 10
+ENOUGH = 4
+# A rate needs two samples, and kubelets are often scraped only once a minute.
+_SHORTEST_RATE = 150
+
+# The pod's own cgroup has no container name, and would count every container again.
+_CONTAINERS = '{container!="", container!="POD", pod!="", namespace!=""}'
+_PROMETHEUS = "Prometheus"
+_METRICS_API = "the metrics API"
+
+
+class UsageSource:
+    """From cAdvisor's series in Prometheus, else from the metrics API, else nothing.
+
+    The metrics API has no past, so its readings gather across calls. A caller that reads only
+    once passes `instant` and takes one reading as it is.
+    """
+
+    def __init__(self, instant: bool = False, clock: Callable[[], float] = time.monotonic) -> None:
+        self._history = _History(1 if instant else ENOUGH)
+        self._clock = clock
+        self._last: Usage = {}
+        self._origin = ""
+
+    async def read(
+        self, prometheus: Prometheus, window: float, api: Api | None
+    ) -> tuple[Usage, tuple[str, ...]]:
+        """Never raises. A source that is simply not installed is no cause for a warning."""
+        troubles = []
+        for origin in (_PROMETHEUS, _METRICS_API):
+            try:
+                if origin == _PROMETHEUS and prometheus.url:
+                    usage = await _from_prometheus(prometheus, window)
+                elif origin == _METRICS_API and api:
+                    usage = await self._from_metrics_api(api, window)
+                else:
+                    continue
+            except UserError as error:
+                absent = isinstance(error, ApiError) and error.status == 404
+                if not absent or origin == self._origin:
+                    troubles.append(str(error))
+                continue
+            if usage:
+                self._last, self._origin = usage, origin
+                return usage, tuple(f"measured use comes from {origin}: {t}" for t in troubles)
+            if origin == self._origin:
+                troubles.append(f"{origin} no longer has any: check that it scrapes the kubelets")
+        if not troubles:
+            self._last, self._origin = {}, ""
+        state = "is out of date" if self._last else "is unknown"
+        return self._last, tuple(f"measured use {state}: {trouble}" for trouble in troubles)
+
+    async def _from_metrics_api(self, api: Api, window: float) -> Usage:
+        now = self._clock()
+        # Cycles can come in bursts, and a burst must not fill the history with one moment.
+        if now - self._history.updated >= window / STEPS:
+            readings: dict[tuple[str, str], Use] = {}
+            async for page in list_pages(api, kinds.POD_METRICS):
+                readings |= await asyncio.to_thread(_readings, page)
+            await asyncio.to_thread(self._history.add, readings, now, window)
+        return self._history.medians
+
+
+async def _from_prometheus(prometheus: Prometheus, window: float) -> Usage:
+    step = math.ceil(window / STEPS)
+
+    def steps(series: str) -> str:
+        # The maximum takes one of the copies that a second scrape job or a restart leaves.
+        containers = f"max by (namespace, pod, container) ({series})"
+        return f"(sum by (namespace, pod) ({containers}))[{span(window)}:{span(step)}]"
+
+    async def ask(promql: str) -> list[Row]:
+        answer = await query(prometheus, promql)
+        if answer.partial:
+            raise QueryError(answer.partial)
+        return answer.rows
+
+    rate_span = span(max(step, _SHORTEST_RATE))
+    cpu = steps(f"rate(container_cpu_usage_seconds_total{_CONTAINERS}[{rate_span}])")
+    memory = steps(f"container_memory_working_set_bytes{_CONTAINERS}")
+    cores = await ask(f"quantile_over_time(0.5, {cpu}) and count_over_time({cpu}) >= {ENOUGH}")
+    if not cores:
+        return {}
+    return await asyncio.to_thread(_join, cores, await ask(f"quantile_over_time(0.5, {memory})"))
+
+
+def _join(cores: list[Row], memory: list[Row]) -> Usage:
+    def by_pod(rows: list[Row]) -> dict[tuple[str, str], float]:
+        return {
+            (labels.get("namespace", ""), labels.get("pod", "")): value
+            for labels, value in rows
+            if 0 <= value < math.inf
+        }
+
+    held = by_pod(memory)
+    return {pod: Use(used * 1000, held[pod]) for pod, used in by_pod(cores).items() if pod in held}
+
+
+class _Name(Struct):
+    namespace: str
+    name: str
+
+
+class _Container(Struct):
+    usage: dict[str, str]
+
+
+class _PodMetrics(Struct):
+    metadata: _Name
+    containers: list[_Container]
+
+
+def _readings(page: list[Raw]) -> dict[tuple[str, str], Use]:
+    readings = {}
+    decode = msgspec.json.Decoder(_PodMetrics).decode
+    for item in page:
+        try:
+            pod = decode(item)
+            cores, memory = (
+                float(sum(quantity.parse(each.usage[resource]) for each in pod.containers))
+                for resource in ("cpu", "memory")
+            )
+        except (msgspec.DecodeError, KeyError, ValueError):
+            continue  # A pod that is starting or stopping has only part of a reading.
+        if pod.containers and min(cores, memory) >= 0:
+            readings[pod.metadata.namespace, pod.metadata.name] = Use(cores * 1000, memory)
+    return readings
+
+
+class _History:
+    """At most one reading a step for each pod, for as long as the window."""
+
+    def __init__(self, enough: int) -> None:
+        self.updated = -math.inf
+        self.medians: Usage = {}
+        self._enough = enough
+        # Flat triples of time, millicores and bytes: tuples would take five times the memory.
+        self._pods: dict[tuple[str, str], array[float]] = {}
+
+    def add(self, readings: Usage, now: float, window: float) -> None:
+        for pod, use in readings.items():
+            self._pods.setdefault(pod, array("d")).extend((now, *use))
+        self._pods = {pod: past for pod, past in self._pods.items() if now - past[-3] < window}
+        for past in self._pods.values():
+            # Where cycles are far apart, older readings stay, or there would never be enough.
+            while len(past) > 3 * self._enough and now - past[0] >= window:
+                del past[:3]
+        self.updated = now
+        self.medians = {
+            pod: Use(median(past[1::3]), median(past[2::3]))
+            for pod, past in self._pods.items()
+            if len(past) >= 3 * self._enough
+        }

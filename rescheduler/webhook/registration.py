@@ -1,0 +1,99 @@
+"""The MutatingWebhookConfiguration, and the proof that the API server really calls us."""
+
+import base64
+from urllib.parse import urlsplit
+
+from rescheduler.cluster import kinds
+from rescheduler.cluster import well_known as marks
+from rescheduler.cluster.wire import Json
+from rescheduler.errors import UserError
+from rescheduler.kube.client import Api
+from rescheduler.kube.failures import ApiError
+from rescheduler.kube.installed import NAME, REGISTRATION
+
+# As in k8s/webhook.yaml. One entry takes both pods and probes, so what stops one stops the other.
+WEBHOOK: Json = {
+    "name": "steer.rescheduler.io",
+    "admissionReviewVersions": ["v1"],
+    "failurePolicy": "Ignore",
+    "sideEffects": "NoneOnDryRun",
+    "timeoutSeconds": 2,
+    "rules": [
+        {"apiGroups": [group], "apiVersions": [version], "operations": ["CREATE"], "resources": [r]}
+        for group, version, r in (("", "v1", "pods"), ("rescheduler.io", "v1alpha1", "moves"))
+    ],
+    "matchConditions": [
+        {
+            "name": "pod-or-probe",
+            "expression": "request.resource.resource == 'pods' || request.dryRun",
+        }
+    ],
+    "namespaceSelector": {
+        "matchExpressions": [
+            {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]}
+        ]
+    },
+    "objectSelector": {
+        "matchExpressions": [
+            {"key": "app.kubernetes.io/name", "operator": "NotIn", "values": ["rescheduler"]}
+        ]
+    },
+}
+
+
+class Registration:
+    def __init__(self, api: Api, namespace: str, url: str | None) -> None:
+        self._api, self._url = api, url
+        self._started = False
+        self.host = f"{NAME}.{namespace}.svc"
+        if url is not None:
+            parts = urlsplit(url)
+            if parts.scheme != "https" or not parts.hostname:
+                raise UserError(f"--webhook-url {url} must have the form https://HOST:PORT")
+            self.host = parts.hostname
+
+    async def publish(self, authorities: bytes) -> None:
+        """Only a start creates it. Deleting it afterwards is a way to stop all evictions."""
+        wanted = {"caBundle": base64.b64encode(authorities).decode()}
+        found = await self._api.find(REGISTRATION)
+        if found is None and self._url and not self._started:
+            webhook = WEBHOOK | {"clientConfig": wanted | {"url": self._url}}
+            fresh = {"metadata": {"name": NAME}, "webhooks": [webhook]}
+            await self._api.create(kinds.WEBHOOK_REGISTRATION.path(), fresh)
+        elif found and found.get("webhooks"):
+            present = found["webhooks"][0]["clientConfig"]
+            wanted = wanted | {"url": self._url} if self._url else present | wanted
+            if wanted != present:
+                patch = [{"op": "replace", "path": "/webhooks/0/clientConfig", "value": wanted}]
+                await self._api.patch(REGISTRATION, patch)
+        self._started = True
+
+
+async def probe(api: Api, namespace: str, move: str = "") -> str:
+    """Why a new pod in this namespace would not be steered, or "". Nothing is stored."""
+    dummy = {
+        "apiVersion": kinds.MOVE.api_version,
+        "kind": kinds.MOVE.name,
+        "metadata": {"generateName": "probe-", "labels": {marks.PROBE: move}},
+        "spec": dict.fromkeys(("pod", "podUID", "workload", "from", "to"), "probe")
+        | {"owner": {"kind": "ReplicaSet", "name": "probe", "uid": "probe"}},
+    }
+    found = await api.find(REGISTRATION)
+    if found is None:
+        return (
+            f"the MutatingWebhookConfiguration {NAME} is missing; apply k8s/ or give --webhook-url"
+        )
+    rules = (rule for hook in found.get("webhooks") or () for rule in hook.get("rules") or ())
+    if not any("pods" in rule["resources"] and "CREATE" in rule["operations"] for rule in rules):
+        return f"the MutatingWebhookConfiguration {NAME} has no rule for pods; apply k8s/ again"
+    try:
+        answer = await api.create(kinds.MOVE.path(namespace), dummy, dry_run=True)
+    except ApiError as error:
+        # A quota or policy of one namespace must not stop the moves of the others.
+        return f"namespace {namespace} does not accept a Move: {error.message}"
+    if marks.PROBE not in (answer["metadata"].get("annotations") or {}):
+        return (
+            f"the API server got no answer from the webhook for namespace {namespace}; "
+            "check that it can reach the webhook's port in time"
+        )
+    return ""

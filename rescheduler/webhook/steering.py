@@ -1,0 +1,71 @@
+"""The node affinity that we write into a pod, and how it is taken out again."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import NamedTuple
+
+from rescheduler.cluster import well_known as marks
+from rescheduler.cluster.selectors import PREFERRED, REQUIRED, name_is
+from rescheduler.cluster.wire import Json
+
+
+class Hint(NamedTuple):
+    # Nodes with weights from 1 to 100.
+    preferred: Sequence[tuple[str, int]] = ()
+    required: Sequence[str] = ()
+    gate: bool = False
+    move: str = ""
+
+
+def preferring(pod: Json, nodes: Sequence[tuple[str, int]]) -> Json:
+    """The pod's affinity, with these preferences in place of any that we gave it before."""
+    earlier = (pod["metadata"].get("annotations") or {}).get(marks.PREFERRED, "").split(",")
+    ours = [{"matchFields": [name_is(name)]} for name in earlier]
+    affinity: Json = deepcopy(pod["spec"].get("affinity") or {})
+    of_nodes = affinity.pop("nodeAffinity", None) or {}
+    terms = [term for term in of_nodes.pop(PREFERRED, None) or () if term["preference"] not in ours]
+    terms += [{"weight": w, "preference": {"matchFields": [name_is(name)]}} for name, w in nodes]
+    if terms:
+        of_nodes[PREFERRED] = terms
+    return affinity | ({"nodeAffinity": of_nodes} if of_nodes else {})
+
+
+def _require(affinity: Json, nodes: Sequence[str]) -> None:
+    """Terms are ORed and a name takes one value, so each term is copied for each node."""
+    of_nodes = affinity.setdefault("nodeAffinity", {})
+    own = (of_nodes.get(REQUIRED) or {}).get("nodeSelectorTerms")
+    # An empty term matches no node, and would begin to if we added a name to it.
+    terms = [term for term in own if any(term.values())] if own else [{}]
+    of_nodes[REQUIRED] = {
+        "nodeSelectorTerms": [
+            term | {"matchFields": [*(term.get("matchFields") or ()), name_is(name)]}
+            for term in terms
+            for name in nodes
+        ]
+        or own
+    }
+
+
+def json_patch(pod: Json, hint: Hint) -> list[Json]:
+    """For a pod that is being created."""
+    metadata, spec = pod["metadata"], pod["spec"]
+    affinity = preferring(pod, hint.preferred)
+    if hint.required:
+        _require(affinity, hint.required)
+    notes = {
+        marks.MOVE: hint.move,
+        marks.PREFERRED: ",".join(name for name, _ in hint.preferred),
+        marks.REQUIRED: ",".join(hint.required),
+    }
+    values: Json = {
+        "/spec/affinity": affinity,
+        "/metadata/annotations": (metadata.get("annotations") or {})
+        | {key: value for key, value in notes.items() if value},
+    }
+    if hint.gate:
+        values["/spec/schedulingGates"] = [
+            *(spec.get("schedulingGates") or ()),
+            {"name": marks.GATE},
+        ]
+        values["/metadata/labels"] = (metadata.get("labels") or {}) | {marks.GATE: "true"}
+    return [{"op": "add", "path": path, "value": value} for path, value in values.items() if value]
