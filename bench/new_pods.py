@@ -7,8 +7,7 @@ import time
 from collections import Counter
 
 from bench.live import evictions
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.sandbox import Sandbox
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.service import Service, configure
@@ -34,7 +33,7 @@ async def trial(service, title, servers):
         title,
         f"{beside} of {len(servers)}",
         f"{await evictions(box) - evicted:.0f}",
-        sum(marks.PREFERRED in pod["metadata"].get("annotations", {}) for pod in pods),
+        sum(well_known.PREFERRED in pod["metadata"].get("annotations", {}) for pod in pods),
         max(counts.values()),
         len(await held_pods(box)),
         f"{seconds:.1f} s",

@@ -21,9 +21,9 @@ from rescheduler.cluster.telemetry import Use
 from rescheduler.cluster.wire import Metadata
 from rescheduler.config.policy import Policy
 from rescheduler.planner.model import Model
-from rescheduler.planner.planning import cycle
+from rescheduler.planner.planning import plan_cycle
 from rescheduler.planner.state.history import History
-from rescheduler.planner.state.smoothing import Steady
+from rescheduler.planner.state.smoothing import Smoother
 from tests.kit.planning import NOW, snapshot, traffic
 
 CHURNING, QUIET = 200, 100
@@ -75,8 +75,8 @@ def landed(move, number, now):
 
 def run(seed, steadied=True, nodes=12, churning=CHURNING, quiet=QUIET):
     """The evictions of each cycle, and how many moves went back to a node lately left."""
-    world, steady, policy = World(seed, nodes), Steady(), Policy()
-    done, agenda, just_moved, evictions = [], (), set(), []
+    world, steady, policy = World(seed, nodes), Smoother(), Policy()
+    done, multi_step, just_moved, evictions = [], (), set(), []
     left, returns = defaultdict(list), 0
     for turn in range(churning + quiet):
         now = NOW + turn * policy.interval
@@ -87,7 +87,7 @@ def run(seed, steadied=True, nodes=12, churning=CHURNING, quiet=QUIET):
         if steadied:
             flows, usage = steady.traffic(flows), steady.usage(usage)
         taken = snapshot(made, traffic=flows, usage=usage)
-        plan, agenda, _ = cycle(Model(taken, policy, History(done, agenda), now))
+        plan, multi_step, _ = plan_cycle(Model(taken, policy, History(done, multi_step), now))
         checked(made, msgspec.to_builtins(plan))
         pods = [f"default/{each['metadata']['name']}" for each in made if each["kind"] == "Pod"]
         seats = [(app, i) for app in world.apps.values() for i in range(len(app.on))]

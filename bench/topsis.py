@@ -52,15 +52,15 @@ def main():
 
     # The two take turns, so that a busy machine slows both alike.
     spent = {closeness: 0.0, with_numpy: 0.0}
-    for shapes in np.array_split(np.arange(options.shapes), ROUNDS):
-        batch = [cases[s % MATRICES] for s in shapes]
+    for classes in np.array_split(np.arange(options.classes), ROUNDS):
+        batch = [cases[s % MATRICES] for s in classes]
         for score in spent:
             start = time.process_time()
             for case in batch:
                 score(*case, ours, spare)
             spent[score] += time.process_time() - start
     ratio = spent[with_numpy] / spent[closeness]
-    print(f"{options.shapes:,} shapes x {options.nodes:,} nodes x {BENEFIT.size} criteria")
+    print(f"{options.classes:,} shapes x {options.nodes:,} nodes x {BENEFIT.size} criteria")
     print(f"kernel {spent[closeness]:.2f} CPU-s, numpy {spent[with_numpy]:.2f} CPU-s")
     print(f"{ratio:.1f} times as fast (target {TARGET:g})")
     return int(ratio < TARGET)

@@ -32,8 +32,8 @@ def explain(
     """Show why a pod moved, why it moves next, or why it stays. It changes nothing."""
     import msgspec
 
+    from rescheduler import planner
     from rescheduler.cli import inputs
-    from rescheduler.planner import explaining as explanation
     from rescheduler.report import explain_tables, terminal
 
     # In `--snapshot a b NAMESPACE/POD`, the file b is the first argument.
@@ -46,7 +46,7 @@ def explain(
         taken, policy, warnings, now = inputs.gather(sources, say)
         # At once, since one of them may be why the pod or its Moves are not found.
         terminal.warn(warnings)
-        told = explanation.explain(taken, policy, now, pod)
+        told = planner.explain(taken, policy, now, pod)
     terminal.warn(told.warnings)
     if output is Output.json:
         terminal.print_json(msgspec.structs.replace(told, warnings=warnings + told.warnings))

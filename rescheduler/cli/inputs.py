@@ -163,7 +163,7 @@ def _absences(snapshot: Snapshot) -> list[str]:
         f"the snapshot has no {kind.plural}, so {effect}"
         for kind, table, matters, effect in (
             (kinds.POD, snapshot.pods, True, "there is nothing to move"),
-            (kinds.DISRUPTION_BUDGET, snapshot.budgets, True, "no budget holds a pod back"),
+            (kinds.DISRUPTION_BUDGET, snapshot.pdbs, True, "no budget holds a pod back"),
             (kinds.NAMESPACE, snapshot.namespaces, True, "no namespace pins its pods"),
             (kinds.SERVICE, snapshot.services, True, "their routing is not counted"),
             (kinds.REPLICA_SET, snapshot.replica_sets, "ReplicaSet" in owners, stay),

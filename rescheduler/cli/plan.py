@@ -42,11 +42,10 @@ def plan(
     """Show what would move and why. It changes nothing, and needs nothing installed."""
     import msgspec
 
+    from rescheduler import planner
     from rescheduler.cli import inputs
-    from rescheduler.planner import planning as planner
-    from rescheduler.planner.state.history import History
-    from rescheduler.report import plan_tables as tables
-    from rescheduler.report import terminal
+    from rescheduler.planner import History
+    from rescheduler.report import plan_tables, terminal
     from rescheduler.report.page import page
 
     sources = inputs.Sources(kubeconfig, context, dumps(snapshot, more), config, traffic)
@@ -71,7 +70,7 @@ def plan(
     if output is Output.json:
         terminal.print_json(result)
     else:
-        tables.print_plan(result, whole=whole)
+        plan_tables.print_plan(result, whole=whole)
     if report:
         print(f"The report is in {terminal.printable(str(report))}", file=sys.stderr)
 

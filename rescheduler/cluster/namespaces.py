@@ -1,6 +1,6 @@
 """Namespaces and the limits set on their pods: disruption budgets, quotas and limit ranges."""
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.podspec import PodSpec
 from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
 from rescheduler.cluster.selectors import LabelSelector, Requirement, Selector
@@ -21,7 +21,9 @@ class WireNamespace(Object, frozen=True):
     def record(self) -> Namespace:
         metadata = self.metadata
         labels = (metadata.labels or {}) | {NAME_LABEL: metadata.name}
-        steer = labels.get(marks.STEER_NEW_PODS) or metadata.annotation(marks.STEER_NEW_PODS)
+        steer = labels.get(well_known.STEER_NEW_PODS) or metadata.annotation(
+            well_known.STEER_NEW_PODS
+        )
         return Namespace(
             metadata.name,
             frozenset(labels.items()),

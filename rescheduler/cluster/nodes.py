@@ -1,6 +1,6 @@
 """Nodes."""
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
 from rescheduler.cluster.selectors import Taint
 from rescheduler.cluster.sharing import shared
@@ -30,7 +30,7 @@ class Node(Record, frozen=True):
 
     def topology(self, key: str) -> str:
         """Its zone or region, or ""."""
-        return label(self.labels, key) or label(self.labels, marks.LEGACY_TOPOLOGY[key]) or ""
+        return label(self.labels, key) or label(self.labels, well_known.LEGACY_TOPOLOGY[key]) or ""
 
 
 class _Spec(Wire, frozen=True):

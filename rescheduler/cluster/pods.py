@@ -4,7 +4,7 @@ import sys
 
 from msgspec.structs import replace
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.podspec import PodSpec, WireRequirements, WireSpec, pod_spec
 from rescheduler.cluster.quantity import Quantity, amounts, frozen, largest
 from rescheduler.cluster.resources import Resources
@@ -67,7 +67,7 @@ class Pod(Record, frozen=True):
 
     @property
     def detached(self) -> bool:
-        return self.owner is None and label(self.labels, marks.DETACHED) is not None
+        return self.owner is None and label(self.labels, well_known.DETACHED) is not None
 
 
 class _ContainerStatus(Wire, frozen=True):
@@ -114,8 +114,8 @@ class WirePod(Object, frozen=True):
             terminating=metadata.deletion_timestamp is not None,
             static="kubernetes.io/config.mirror" in (metadata.annotations or ()),
             pin=metadata.pin,
-            move=metadata.annotation(marks.MOVE),
-            gated=any(gate.name == marks.GATE for gate in self.spec.scheduling_gates or ()),
+            move=metadata.annotation(well_known.MOVE),
+            gated=any(gate.name == well_known.GATE for gate in self.spec.scheduling_gates or ()),
         )
 
 

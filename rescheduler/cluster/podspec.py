@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import field, json
 from msgspec.structs import replace
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.quantity import Quantity, amounts, frozen
 from rescheduler.cluster.resources import Container, Resources
 from rescheduler.cluster.selectors import (
@@ -184,7 +184,7 @@ _encode = json.Encoder().encode
 def pod_spec(spec: WireSpec, metadata: Metadata, *, stored: bool = False) -> PodSpec:
     """`stored` is for a pod that the API server has created, and not for a template."""
     mounts = tuple(_mounts(spec, metadata.name))
-    ours = metadata.annotation(marks.REQUIRED), metadata.annotation(marks.PREFERRED)
+    ours = metadata.annotation(well_known.REQUIRED), metadata.annotation(well_known.PREFERRED)
     # Replicas are listed one after another, and differ only in what is left out here.
     common = replace(spec, node_name=None, volumes=None)
     key = _encode((common, mounts, metadata.labels, ours, stored))
@@ -206,8 +206,10 @@ def _pod_spec(
     record = PodSpec(
         resources=shared(_resources(spec)),
         node_selector=shared(frozenset((spec.node_selector or {}).items())),
-        node_affinity=_required_nodes(nodes.required, metadata.annotation(marks.REQUIRED)),
-        preferred_nodes=_preferred_nodes(nodes.preferred, metadata.annotation(marks.PREFERRED)),
+        node_affinity=_required_nodes(nodes.required, metadata.annotation(well_known.REQUIRED)),
+        preferred_nodes=_preferred_nodes(
+            nodes.preferred, metadata.annotation(well_known.PREFERRED)
+        ),
         tolerations=shared(spec.tolerations or ()),
         affinity=_terms(affinity.pod_affinity, unmerged),
         anti_affinity=_terms(affinity.pod_anti_affinity, unmerged),

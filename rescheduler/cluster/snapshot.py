@@ -6,9 +6,8 @@ from typing import NamedTuple, Self
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from rescheduler.cluster import controllers, kinds, network, storage
+from rescheduler.cluster import controllers, kinds, network, rbac, storage
 from rescheduler.cluster import namespaces as ns
-from rescheduler.cluster import rbac as access
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.nodes import Node, WireNode
@@ -26,7 +25,7 @@ class Snapshot(Struct, frozen=True):
     deployments: Mapping[str, controllers.Controller] = field(default_factory=dict)
     replica_sets: Mapping[str, controllers.Controller] = field(default_factory=dict)
     stateful_sets: Mapping[str, controllers.Controller] = field(default_factory=dict)
-    budgets: Mapping[str, ns.DisruptionBudget] = field(default_factory=dict)
+    pdbs: Mapping[str, ns.DisruptionBudget] = field(default_factory=dict)
     quotas: Mapping[str, ns.Quota] = field(default_factory=dict)
     limit_ranges: Mapping[str, ns.LimitRange] = field(default_factory=dict)
     services: Mapping[str, network.Service] = field(default_factory=dict)
@@ -35,10 +34,10 @@ class Snapshot(Struct, frozen=True):
     volumes: Mapping[str, storage.Volume] = field(default_factory=dict)
     drivers: Mapping[str, storage.Drivers] = field(default_factory=dict)
     attachments: Mapping[str, storage.Attachment] = field(default_factory=dict)
-    roles: Mapping[str, access.Role] = field(default_factory=dict)
-    cluster_roles: Mapping[str, access.Role] = field(default_factory=dict)
-    role_bindings: Mapping[str, access.Binding] = field(default_factory=dict)
-    cluster_role_bindings: Mapping[str, access.Binding] = field(default_factory=dict)
+    roles: Mapping[str, rbac.Role] = field(default_factory=dict)
+    cluster_roles: Mapping[str, rbac.Role] = field(default_factory=dict)
+    role_bindings: Mapping[str, rbac.Binding] = field(default_factory=dict)
+    cluster_role_bindings: Mapping[str, rbac.Binding] = field(default_factory=dict)
     tenants: Mapping[str, Tenant] = field(default_factory=dict)
     moves: Mapping[str, Move] = field(default_factory=dict)
     # The pods again, by `Pod.family` and in no order.
@@ -86,7 +85,7 @@ SOURCES = (
     Source(kinds.DEPLOYMENT, "deployments", controllers.WireDeployment),
     Source(kinds.REPLICA_SET, "replica_sets", controllers.WireReplicaSet),
     Source(kinds.STATEFUL_SET, "stateful_sets", controllers.WireStatefulSet),
-    Source(kinds.DISRUPTION_BUDGET, "budgets", ns.WireDisruptionBudget),
+    Source(kinds.DISRUPTION_BUDGET, "pdbs", ns.WireDisruptionBudget),
     Source(kinds.SERVICE, "services", network.WireService),
     Source(kinds.MOVE, "moves", Move),
     Source(kinds.TENANT, "tenants", WireTenant),
@@ -112,8 +111,8 @@ SOURCES = (
     Source(kinds.VOLUME, "volumes", storage.WireVolume, _CLAIMS),
     Source(kinds.CSI_NODE, "drivers", storage.WireCsiNode, _CLAIMS),
     Source(kinds.ATTACHMENT, "attachments", storage.WireAttachment, _CLAIMS),
-    Source(kinds.ROLE, "roles", access.WireRole, _RBAC),
-    Source(kinds.CLUSTER_ROLE, "cluster_roles", access.WireRole, _RBAC),
-    Source(kinds.ROLE_BINDING, "role_bindings", access.WireBinding, _RBAC),
-    Source(kinds.CLUSTER_ROLE_BINDING, "cluster_role_bindings", access.WireBinding, _RBAC),
+    Source(kinds.ROLE, "roles", rbac.WireRole, _RBAC),
+    Source(kinds.CLUSTER_ROLE, "cluster_roles", rbac.WireRole, _RBAC),
+    Source(kinds.ROLE_BINDING, "role_bindings", rbac.WireBinding, _RBAC),
+    Source(kinds.CLUSTER_ROLE_BINDING, "cluster_role_bindings", rbac.WireBinding, _RBAC),
 )

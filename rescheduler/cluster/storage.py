@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.podspec import MIGRATED_DRIVERS
 from rescheduler.cluster.selectors import NodeSelector, NodeTerm
 from rescheduler.cluster.wire import Object, Record, Wire
@@ -80,7 +80,7 @@ class WireVolume(Object, frozen=True):
             node_affinity=None if required is None else required.node_selector_terms or (),
             zones=tuple(
                 (name, tuple(labels[name].split("__")))
-                for names in marks.LEGACY_TOPOLOGY.items()
+                for names in well_known.LEGACY_TOPOLOGY.items()
                 for name in names
                 if name in labels
             ),

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.sharing import shared, shared_set
 
 Json = dict[str, Any]
@@ -57,7 +57,7 @@ class Metadata(Wire, frozen=True):
 
     @property
     def pin(self) -> str:
-        return marks.pin(self.annotations or {}, self.labels or {})
+        return well_known.pin(self.annotations or {}, self.labels or {})
 
     def annotation(self, key: str) -> str:
         return (self.annotations or {}).get(key, "")

@@ -87,7 +87,7 @@ class Breaker(Section, frozen=True):
             raise ValueError("misses is above ofLast, so the breaker could never open")
 
 
-class Budgets(Section, frozen=True):
+class BudgetConfig(Section, frozen=True):
     concurrent: Limit = Limit("10")
     per_node: Limit = Limit("2")
     per_namespace: Limit = Limit("5")
@@ -137,7 +137,7 @@ class Policy(Section, frozen=True):
     weights: Weights = Weights()
     scope: Scope = Scope()
     allow: Allow = Allow()
-    budgets: Budgets = Budgets()
+    budgets: BudgetConfig = BudgetConfig()
     moves: Moves = Moves()
     search: Search = Search()
     traffic: TrafficPolicy = TrafficPolicy()

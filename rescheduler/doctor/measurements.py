@@ -6,8 +6,7 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.telemetry import End, Traffic, byte_rate
 from rescheduler.config.policy import Policy
 from rescheduler.doctor.finding import Finding
-from rescheduler.planner.state.index import Census
-from rescheduler.planner.state.traffic_graph import Graph
+from rescheduler.planner import unknown_ends
 from rescheduler.telemetry.prometheus import QueryError, query
 
 # Some bytes always belong to Jobs that have ended, or to workloads that have been deleted.
@@ -42,7 +41,7 @@ def source(traffic: Traffic) -> Finding | None:
 
 
 def mapping(snapshot: Snapshot) -> Finding:
-    traffic, unknown = snapshot.traffic, set(Graph(Census(snapshot)).unknown)
+    traffic, unknown = snapshot.traffic, unknown_ends(snapshot)
     lost: dict[End, float] = defaultdict(float)
     for flow in traffic.flows:
         if end := next((each for each in (flow.source, flow.destination) if each in unknown), None):

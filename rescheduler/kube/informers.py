@@ -33,7 +33,7 @@ async def _count(api: Api, kind: Kind) -> None:
     require_within_limit(kind, 1 + first.get("metadata", {}).get("remainingItemCount", 0))
 
 
-class Mirror:
+class InformerCache:
     def __init__(self, api: Api, *, silence: float = 45.0) -> None:
         self.store = Store()
         self._api = api

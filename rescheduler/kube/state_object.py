@@ -5,7 +5,7 @@ from rescheduler.cluster.wire import Json
 from rescheduler.kube.client import Api
 
 
-class Shelf:
+class StateObject:
     """The manifests ship it empty, so that our rights can be limited to its name."""
 
     def __init__(self, api: Api, kind: Kind, namespace: str, name: str) -> None:

@@ -3,7 +3,7 @@
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.planner.state.tenancy import claimants
+from rescheduler.planner import claimants
 
 
 def of_workload(view: Snapshot, move: Move) -> str:

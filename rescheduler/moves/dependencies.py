@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
-from rescheduler.kube.informers import Mirror
-from rescheduler.moves.pod_index import Roster
-from rescheduler.moves.writer import Book
-from rescheduler.planner.state.cache import Memo
+from rescheduler.kube.informers import InformerCache
+from rescheduler.moves.pod_index import PodIndex
+from rescheduler.moves.writer import MoveWriter
+from rescheduler.planner import PlanningCache
 
 
-class Tools(NamedTuple):
+class Dependencies(NamedTuple):
     api: Api
-    mirror: Mirror
-    roster: Roster
-    book: Book
+    informers: InformerCache
+    pod_index: PodIndex
+    writer: MoveWriter
     policy: Callable[[], Policy]
-    memo: Memo
+    cache: PlanningCache

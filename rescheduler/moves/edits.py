@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.wire import Json
 from rescheduler.kube.client import Api
@@ -50,13 +49,16 @@ async def detach(api: Api, pod: Pod, move: str) -> bool:
     def change(live: Json) -> Json | None:
         metadata = live["metadata"]
         labels = metadata.get("labels") or {}
-        pinned = marks.pin(metadata.get("annotations") or {}, labels)
-        if pinned or marks.TEMPLATE_HASH not in labels or "deletionTimestamp" in metadata:
+        pinned = well_known.pin(metadata.get("annotations") or {}, labels)
+        if pinned or well_known.TEMPLATE_HASH not in labels or "deletionTimestamp" in metadata:
             return None
         return {
             "metadata": {
-                "labels": {marks.TEMPLATE_HASH: None, marks.DETACHED: labels[marks.TEMPLATE_HASH]},
-                "annotations": {marks.MOVE: move},
+                "labels": {
+                    well_known.TEMPLATE_HASH: None,
+                    well_known.DETACHED: labels[well_known.TEMPLATE_HASH],
+                },
+                "annotations": {well_known.MOVE: move},
                 "ownerReferences": _owners(live, control=False),
             }
         }
@@ -64,26 +66,26 @@ async def detach(api: Api, pod: Pod, move: str) -> bool:
     return await _edit(api, pod, change)
 
 
-async def hand_back(api: Api, pod: Pod, replacements: Sequence[Pod]) -> bool:
+async def reattach(api: Api, pod: Pod, replacements: Sequence[Pod]) -> bool:
     """Undoes `detach`. The ReplicaSet then has a pod too many, and must pick the replacement."""
     if await live_pod(api, pod.namespace, pod.name, pod.uid) is None:
         return False
     for each in replacements:
         try:
-            await _set_deletion_cost(api, each, marks.LOWEST_DELETION_COST)
+            await _set_deletion_cost(api, each, well_known.LOWEST_DELETION_COST)
         except ApiError:
             # A ReplicaSet drops a pod that is on no node first, whatever it costs.
             if each.node:
                 raise
 
     def change(live: Json) -> Json | None:
-        revision = (live["metadata"].get("labels") or {}).get(marks.DETACHED)
+        revision = (live["metadata"].get("labels") or {}).get(well_known.DETACHED)
         if revision is None or "deletionTimestamp" in live["metadata"]:
             return None
         return {
             "metadata": {
-                "labels": {marks.TEMPLATE_HASH: revision, marks.DETACHED: None},
-                "annotations": {marks.MOVE: None},
+                "labels": {well_known.TEMPLATE_HASH: revision, well_known.DETACHED: None},
+                "annotations": {well_known.MOVE: None},
                 "ownerReferences": _owners(live, control=True),
             }
         }
@@ -91,17 +93,17 @@ async def hand_back(api: Api, pod: Pod, replacements: Sequence[Pod]) -> bool:
     return await _edit(api, pod, change)
 
 
-async def reprieve(api: Api, pod: Pod) -> None:
+async def clear_deletion_cost(api: Api, pod: Pod) -> None:
     """For a replacement that its ReplicaSet has kept after all."""
     await _set_deletion_cost(api, pod, None)
 
 
 async def _set_deletion_cost(api: Api, pod: Pod, cost: str | None) -> None:
     def change(live: Json) -> Json | None:
-        present = (live["metadata"].get("annotations") or {}).get(marks.DELETION_COST)
-        if (present == marks.LOWEST_DELETION_COST) == (cost is not None):
+        present = (live["metadata"].get("annotations") or {}).get(well_known.DELETION_COST)
+        if (present == well_known.LOWEST_DELETION_COST) == (cost is not None):
             return None
-        return {"metadata": {"annotations": {marks.DELETION_COST: cost}}}
+        return {"metadata": {"annotations": {well_known.DELETION_COST: cost}}}
 
     await _edit(api, pod, change)
 
@@ -109,14 +111,14 @@ async def _set_deletion_cost(api: Api, pod: Pod, cost: str | None) -> None:
 def _other_gates(live: Json) -> list[Json] | None:
     """None if our gate is not among the pod's."""
     gates = live["spec"].get("schedulingGates") or []
-    others = [gate for gate in gates if gate["name"] != marks.GATE]
+    others = [gate for gate in gates if gate["name"] != well_known.GATE]
     return None if others == gates else others
 
 
-async def send(api: Api, pod: Pod, nodes: Sequence[tuple[str, int]]) -> bool:
+async def nominate(api: Api, pod: Pod, nodes: Sequence[tuple[str, int]]) -> bool:
     """Lifts our gate with the first node nominated and all preferred. With none, it goes free."""
 
-    def nominate(live: Json) -> Json | None:
+    def name_node(live: Json) -> Json | None:
         best = nodes[0][0] if nodes else None
         if _other_gates(live) is None or live["status"].get("nominatedNodeName") == best:
             return None
@@ -126,18 +128,18 @@ async def send(api: Api, pod: Pod, nodes: Sequence[tuple[str, int]]) -> bool:
         if (others := _other_gates(live)) is None:
             return None
         affinity = preferring(live, nodes)
-        notes: Json = {marks.PREFERRED: ",".join(name for name, _ in nodes) or None}
+        notes: Json = {well_known.PREFERRED: ",".join(name for name, _ in nodes) or None}
         # A merge patch keeps what it does not name.
         of_nodes = dict.fromkeys((live["spec"].get("affinity") or {}).get("nodeAffinity") or ())
         of_nodes |= affinity.get("nodeAffinity", {})
         patch = {"nodeAffinity": of_nodes if "nodeAffinity" in affinity else None}
         return {
             "metadata": {
-                "labels": {marks.GATE: None},
-                "annotations": notes if nodes else notes | {marks.MOVE: None},
+                "labels": {well_known.GATE: None},
+                "annotations": notes if nodes else notes | {well_known.MOVE: None},
             },
             "spec": {"schedulingGates": others or None, "affinity": patch if affinity else None},
         }
 
-    await _edit(api, pod, nominate, "status")
+    await _edit(api, pod, name_node, "status")
     return await _edit(api, pod, lift)

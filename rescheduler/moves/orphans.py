@@ -5,14 +5,14 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.evictions import Eviction, evict
 from rescheduler.moves import edits
-from rescheduler.moves.dependencies import Tools
+from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.lookups import live_move, live_pod, live_pods
 from rescheduler.moves.reconciler import PENDING_PATIENCE
 
@@ -24,14 +24,14 @@ LONGEST_AT_GATE_WITH_NO_MOVE = 8.0
 
 
 async def _return(api: Api, pod: Pod) -> bool:
-    revision = dict(pod.labels)[marks.DETACHED]
-    siblings = await live_pods(api, pod.namespace, f"{marks.TEMPLATE_HASH}={revision}")
+    revision = dict(pod.labels)[well_known.DETACHED]
+    siblings = await live_pods(api, pod.namespace, f"{well_known.TEMPLATE_HASH}={revision}")
     # A replacement that missed the webhook has no mark, but it is the newest.
     marked = [each for each in siblings if each.move == pod.move]
     newest = sorted(
         (each for each in siblings if each.created >= pod.created), key=lambda p: p.created
     )
-    return await edits.hand_back(api, pod, (marked or newest)[-1:])
+    return await edits.reattach(api, pod, (marked or newest)[-1:])
 
 
 async def _replace(api: Api, pod: Pod) -> bool:
@@ -43,7 +43,7 @@ async def _replace(api: Api, pod: Pod) -> bool:
 
 
 async def _lift(api: Api, pod: Pod) -> bool:
-    return await edits.send(api, pod, [])
+    return await edits.nominate(api, pod, [])
 
 
 async def release_all(api: Api, *, pending: bool = True) -> list[str]:
@@ -54,8 +54,8 @@ async def release_all(api: Api, *, pending: bool = True) -> list[str]:
     done, failures = [], []
     unbound = await live_pods(api, field="spec.nodeName=") if pending else []
     for pods, free, result in (
-        (await live_pods(api, label=marks.DETACHED), _return, "is back with its ReplicaSet"),
-        (await live_pods(api, label=marks.GATE), _lift, "is free to be scheduled"),
+        (await live_pods(api, label=well_known.DETACHED), _return, "is back with its ReplicaSet"),
+        (await live_pods(api, label=well_known.GATE), _lift, "is free to be scheduled"),
         ([p for p in unbound if p.move and not p.gated], _replace, "was Pending and is replaced"),
     ):
         for pod in pods:
@@ -68,17 +68,17 @@ async def release_all(api: Api, *, pending: bool = True) -> list[str]:
     return done
 
 
-class Sweeper:
-    def __init__(self, tools: Tools) -> None:
-        self._api, self._roster, self._policy = tools.api, tools.roster, tools.policy
+class OrphanCollector:
+    def __init__(self, deps: Dependencies) -> None:
+        self._api, self._pod_index, self._policy = deps.api, deps.pod_index, deps.policy
 
     async def run(self) -> None:
         """Apart, so that a pod that cannot be freed of one thing holds up none of the others."""
         async with asyncio.TaskGroup() as tasks:
             for pause, pods, sweep in (
-                (0.2, self._roster.gated, self._sweep_gated),
-                (3.0, self._roster.detached, self._sweep_detached),
-                (1.0, self._roster.unbound, self._sweep_unbound),
+                (0.2, self._pod_index.gated, self._sweep_gated),
+                (3.0, self._pod_index.detached, self._sweep_detached),
+                (1.0, self._pod_index.unbound, self._sweep_unbound),
             ):
                 tasks.create_task(self._keep(pause, pods, sweep), name=sweep.__name__)
 
@@ -114,7 +114,7 @@ class Sweeper:
         else:
             stale = waited > LONGEST_AT_GATE_WITH_NO_MOVE
         if stale:
-            await edits.send(self._api, pod, [])
+            await edits.nominate(self._api, pod, [])
 
     async def _sweep_detached(self, pod: Pod, _: float, move: Move | None) -> None:
         if move is None and await _return(self._api, pod):

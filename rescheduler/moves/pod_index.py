@@ -11,7 +11,7 @@ def short(uid: str) -> str:
     return uid[:8]
 
 
-class Roster:
+class PodIndex:
     def __init__(self, store: Store) -> None:
         self._families = store.families
         # By UID, each with the time at which we first saw it so.

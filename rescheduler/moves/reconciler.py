@@ -10,9 +10,8 @@ from rescheduler.cluster.pods import Pod
 from rescheduler.errors import UserError
 from rescheduler.kube.evictions import Eviction, evict
 from rescheduler.kube.failures import ApiError
-from rescheduler.moves import abort_conditions as upsets
-from rescheduler.moves import edits
-from rescheduler.moves.dependencies import Tools
+from rescheduler.moves import abort_conditions, edits
+from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.lookups import any_serving, live_move, live_pod
 from rescheduler.webhook.registration import probe
 
@@ -30,14 +29,14 @@ PENDING_PATIENCE = 20.0
 _SCALE_DOWN_PATIENCE = 10.0
 
 
-class Mover:
+class MoveReconciler:
     """`resumed`: an earlier leader began this Move, so a miss may be our own restart's doing."""
 
-    def __init__(self, tools: Tools, move: Move, *, resumed: bool) -> None:
-        self._api, self._mirror, self._roster, self._book, self._policy, _ = tools
+    def __init__(self, deps: Dependencies, move: Move, *, resumed: bool) -> None:
+        self._api, self._informers, self._pod_index, self._writer, self._policy, _ = deps
         self.move, self._resumed = move, resumed
         self.stopping = False
-        self._view = self._mirror.store.view()
+        self._view = self._informers.store.view()
         self._phase_began = time.monotonic()
         self._ready_since: float | None = None
         self._lapsed_unattended = resumed and self._overdue
@@ -54,14 +53,14 @@ class Mover:
         while self.move.running:
             before = self.move
             try:
-                self._view = self._mirror.store.view()
+                self._view = self._informers.store.view()
                 if unsure or self.move.key not in self._view.moves:
                     # The sweeper undoes what a deleted Move has left.
                     current = await live_move(self._api, before.namespace, before.metadata.name)
                     if current is None:
                         return
                     self.move, unsure = current, False
-                if self.move.running and (self._mirror.synced or self.stopping):
+                if self.move.running and (self._informers.synced or self.stopping):
                     await steps[self.move.phase]()
             except UserError as error:
                 log.warning("Move %s will try again: %s", self.move.key, error)
@@ -82,9 +81,9 @@ class Mover:
             await asyncio.sleep(_RETRY)
             return
         pod = await self._live(self.move.spec.pod, self.move.spec.pod_uid)
-        if pod is None or not pod.serving or self._roster.born_during(self.move):
+        if pod is None or not pod.serving or self._pod_index.born_during(self.move):
             await self._close("Cancelled", "the pod or its siblings changed before the move began")
-        elif upset := self._upset(pod):
+        elif upset := self._abort_reason(pod):
             await self._close("Cancelled", upset)
         elif self.move.spec.method == "evict" and not await any_serving(self._api, self._siblings):
             await self._close("Cancelled", "no other replica is serving")
@@ -107,7 +106,7 @@ class Mover:
             return
         if answer is Eviction.ACCEPTED:
             how = "Starting its replacement first" if surge else "Evicted it"
-            await self._book.announce(self.move, "Started", f"{how}: it {self.move.spec.reason}")
+            await self._writer.announce(self.move, "Started", f"{how}: it {self.move.spec.reason}")
         else:
             changed = answer is Eviction.GONE
             why = "the pod has just changed" if changed else "a PodDisruptionBudget refused"
@@ -120,7 +119,7 @@ class Mover:
             if original and not original.detached:
                 await self._close("Interrupted", "the pod was never let go", disrupted=False)
             return
-        if born := self._roster.born_during(self.move):
+        if born := self._pod_index.born_during(self.move):
             await self._advance("Landing", replacement=born[0].name, replacement_uid=born[0].uid)
         elif not await self._gave_way() and self._overdue:
             await self._abandon(
@@ -143,10 +142,10 @@ class Mover:
                 # Unless the rollback removes it, the sweeper frees or replaces it.
                 await self._abandon("Missed", "its replacement could not be scheduled")
             elif pod.gated:
-                await edits.send(self._api, pod, [(target, 100)])
+                await edits.nominate(self._api, pod, [(target, 100)])
         elif pod.node != target:
             ours = self._resumed and pod.move != self.move.metadata.name
-            outcome = "Cancelled" if upsets.of_node(self._view, target) else "Missed"
+            outcome = "Cancelled" if abort_conditions.of_node(self._view, target) else "Missed"
             message = f"its replacement landed on {pod.node}"
             await self._abandon("Interrupted" if ours else outcome, message, landed_on=pod.node)
         elif self._available(pod):
@@ -174,7 +173,7 @@ class Mover:
         if original is None:
             await self._succeed()
             return
-        if upset := self._upset(original, draining=True):
+        if upset := self._abort_reason(original, draining=True):
             await self._abandon("Cancelled", upset)
             return
         if self.stopping:
@@ -199,23 +198,27 @@ class Mover:
             await asyncio.sleep(_RETRY)
 
     async def _succeed(self) -> None:
-        await self._mirror.catch_up(lambda _: self._original is None)
+        await self._informers.catch_up(lambda _: self._original is None)
         name, target = self.move.status.replacement, self.move.spec.target
         await self._close("Succeeded", f"its replacement {name} is Ready", landed_on=target)
 
     async def _roll_back(self) -> None:
         move, original = self.move, self._original
-        surplus = [self._replacement] if self._replacement else self._roster.born_during(move)[:1]
+        surplus = (
+            [self._replacement] if self._replacement else self._pod_index.born_during(move)[:1]
+        )
         if original and original.detached:
-            await edits.hand_back(self._api, original, surplus)
-            await self._mirror.catch_up(lambda _: not (self._original and self._original.detached))
+            await edits.reattach(self._api, original, surplus)
+            await self._informers.catch_up(
+                lambda _: not (self._original and self._original.detached)
+            )
             self._phase_began = time.monotonic()
             return
         owner = self._view.replica_sets.get(f"{move.namespace}/{move.spec.owner.name}")
-        alive = sum(pod.alive for pod in self._roster.siblings(move))
+        alive = sum(pod.alive for pod in self._pod_index.siblings(move))
         if not owner or alive <= owner.replicas:
             for pod in surplus:
-                await edits.reprieve(self._api, pod)
+                await edits.clear_deletion_cost(self._api, pod)
         # If its controller is behind, the replacement must stay the one that it will pick.
         elif self._waited < _SCALE_DOWN_PATIENCE and not self.stopping:
             return
@@ -226,15 +229,15 @@ class Mover:
         original, new, spec = self._original, self._replacement, self.move.spec
         if original is None:
             # With no pod to go back to, the replacement is seen through while it is wanted.
-            upset = upsets.of_workload(self._view, self.move)
+            upset = abort_conditions.of_workload(self._view, self.move)
             upset = upset or (
-                "" if new and new.serving else upsets.of_node(self._view, spec.target)
+                "" if new and new.serving else abort_conditions.of_node(self._view, spec.target)
             )
         elif (
             new
             and new.serving
             and new.node == spec.target
-            and upsets.of_node(self._view, spec.origin)
+            and abort_conditions.of_node(self._view, spec.origin)
         ):
             # A drain waits for the detached pod, and its replacement already serves.
             await self._advance("Evicting", landed_on=spec.target)
@@ -243,21 +246,21 @@ class Mover:
             await self._abandon("Interrupted", "the rescheduler is stopping")
             return True
         else:
-            upset = self._upset(original)
+            upset = self._abort_reason(original)
         if upset:
             await self._abandon("Cancelled", upset)
         return bool(upset)
 
-    def _upset(self, pod: Pod, *, draining: bool = False) -> str:
+    def _abort_reason(self, pod: Pod, *, draining: bool = False) -> str:
         """With `draining`, a drain of the origin is a reason to go on."""
         view, move = self._view, self.move
         if move.phase in ("Landing", "Evicting") and not pod.detached:
             return "the pod was released"
         return (
-            upsets.of_workload(view, move)
-            or upsets.of_consent(view, move, pod, self._policy().mode)
-            or upsets.of_node(view, move.spec.target)
-            or ("" if draining else upsets.of_node(view, move.spec.origin))
+            abort_conditions.of_workload(view, move)
+            or abort_conditions.of_consent(view, move, pod, self._policy().mode)
+            or abort_conditions.of_node(view, move.spec.target)
+            or ("" if draining else abort_conditions.of_node(view, move.spec.origin))
         )
 
     async def _abandon(self, outcome: str, message: str, **changes: Any) -> None:
@@ -269,17 +272,17 @@ class Mover:
             await self._close(outcome, message, **changes)
 
     async def _advance(self, phase: str, **changes: Any) -> None:
-        self.move = await self._book.write(self.move, phase=phase, **changes)
+        self.move = await self._writer.write(self.move, phase=phase, **changes)
         self._phase_began = time.monotonic()
 
     async def _close(self, outcome: str, message: str, **changes: Any) -> None:
-        self.move = await self._book.close(self.move, outcome, message, **changes)
+        self.move = await self._writer.close(self.move, outcome, message, **changes)
 
     async def _live(self, name: str, uid: str) -> Pod | None:
         return await live_pod(self._api, self.move.namespace, name, uid)
 
     def _stored(self, name: str, uid: str) -> Pod | None:
-        pod = self._mirror.store.view().pods.get(f"{self.move.namespace}/{name}")
+        pod = self._informers.store.view().pods.get(f"{self.move.namespace}/{name}")
         return pod if pod and pod.uid == uid and pod.alive else None
 
     @property
@@ -293,7 +296,7 @@ class Mover:
     @property
     def _siblings(self) -> list[Pod]:
         spec = self.move.spec
-        return [pod for pod in self._roster.siblings(self.move) if pod.uid != spec.pod_uid]
+        return [pod for pod in self._pod_index.siblings(self.move) if pod.uid != spec.pod_uid]
 
     @property
     def _waited(self) -> float:

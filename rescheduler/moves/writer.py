@@ -22,9 +22,8 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.wire import Json, at_or_after
 from rescheduler.kube.client import Api
 from rescheduler.kube.events import record
-from rescheduler.kube.informers import Mirror
-from rescheduler.planner.output.result import PlannedMove
-from rescheduler.planner.state.history import History
+from rescheduler.kube.informers import InformerCache
+from rescheduler.planner import History, PlannedMove
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +35,13 @@ def path_of(move: Move, subresource: str = "") -> str:
     return kinds.MOVE.path(move.namespace, move.metadata.name, subresource)
 
 
-class Book:
+class MoveWriter:
     """A write fails with a 409 if the Move has changed, so two leaders cannot both advance it."""
 
-    def __init__(self, api: Api, mirror: Mirror, finished: Callable[[Move], None]) -> None:
-        self._api, self._mirror, self._finished = api, mirror, finished
+    def __init__(
+        self, api: Api, informers: InformerCache, finished: Callable[[Move], None]
+    ) -> None:
+        self._api, self._informers, self._finished = api, informers, finished
 
     async def open(self, planned: PlannedMove, steering: Steering) -> Move:
         namespace, pod = planned.pod.split("/")
@@ -86,11 +87,11 @@ class Book:
             stored = view.moves.get(move.key)
             return stored is not None and at_or_after(stored.metadata.resource_version, version)
 
-        await self._mirror.catch_up(seen, timeout=2)
+        await self._informers.catch_up(seen, timeout=2)
         return written
 
     async def close(self, move: Move, outcome: str, message: str, **changes: Any) -> Move:
-        earlier = History(self._mirror.store.view().moves.values()).misses(move.workload)
+        earlier = History(self._informers.store.view().moves.values()).misses(move.workload)
         move = await self.write(
             move,
             phase=outcome,
@@ -125,7 +126,7 @@ class Book:
         }
 
     def _workload(self, move: Move) -> Json | None:
-        found = self._mirror.store.view().workload(move)
+        found = self._informers.store.view().workload(move)
         if found is None or not move.status.disrupted:
             return None
         names = {"kind": found.kind, "namespace": found.namespace, "name": found.name}

@@ -1,1 +1,68 @@
-"""From a snapshot to a plan. No I/O and no clock."""
+"""The planner: from a snapshot of a cluster to a plan. It does no I/O and reads no clock.
+
+Other packages use only the names below. Start at `plan`, and see docs/architecture.md.
+"""
+
+from rescheduler.planner.eligibility.scope import InScope, opted_in
+from rescheduler.planner.explaining import explain
+from rescheduler.planner.new_pods import Choice, place_new, precompute_choices
+from rescheduler.planner.outcome import Outcome, cycle_outcome
+from rescheduler.planner.output.crossings import Crossings, crossings, unknown_ends, zone_names
+from rescheduler.planner.output.explanation import (
+    HIGHER_IS_BETTER,
+    Appraisal,
+    Explanation,
+    RecordedMove,
+)
+from rescheduler.planner.output.result import (
+    NodeLoad,
+    Plan,
+    PlannedMove,
+    Refused,
+    TenantReport,
+    Totals,
+)
+from rescheduler.planner.planning import plan
+from rescheduler.planner.search.budgets import in_window
+from rescheduler.planner.state.cache import PlanningCache
+from rescheduler.planner.state.history import HOUR, History, MultiStepPlan
+from rescheduler.planner.state.smoothing import Smoother
+from rescheduler.planner.state.tenancy import claimants
+from rescheduler.planner.validation import RETRY_LATER, validate
+from rescheduler.planner.warmup import warm_up
+
+__all__ = [
+    "HIGHER_IS_BETTER",
+    "HOUR",
+    "RETRY_LATER",
+    "Appraisal",
+    "Choice",
+    "Crossings",
+    "Explanation",
+    "History",
+    "InScope",
+    "MultiStepPlan",
+    "NodeLoad",
+    "Outcome",
+    "Plan",
+    "PlannedMove",
+    "PlanningCache",
+    "RecordedMove",
+    "Refused",
+    "Smoother",
+    "TenantReport",
+    "Totals",
+    "claimants",
+    "crossings",
+    "cycle_outcome",
+    "explain",
+    "in_window",
+    "opted_in",
+    "place_new",
+    "plan",
+    "precompute_choices",
+    "unknown_ends",
+    "validate",
+    "warm_up",
+    "zone_names",
+]

@@ -6,89 +6,26 @@ The verdict is read from the next cycle's plan, so the two cannot disagree. Enco
 
 import difflib
 from collections import defaultdict
-from typing import Literal
 
 import numpy as np
-from msgspec import field
 from msgspec.structs import replace
 
-from rescheduler.cluster.moves import Method, Move, MoveTraffic
+from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
 from rescheduler.planner.costs.criteria import CRITERIA
 from rescheduler.planner.eligibility.protections import Refusal
-from rescheduler.planner.kernels.gains import BENEFIT
 from rescheduler.planner.model import Model
 from rescheduler.planner.output import reasons
-from rescheduler.planner.output.result import Alternative, PlannedMove, Value
-from rescheduler.planner.planning import cycle
-from rescheduler.planner.search.simulation import Board
-from rescheduler.planner.state.cache import Memo
-from rescheduler.planner.state.history import Agenda, History
+from rescheduler.planner.output.explanation import Appraisal, Barred, Explanation, RecordedMove
+from rescheduler.planner.planning import plan_cycle
+from rescheduler.planner.search.simulation import Simulation
+from rescheduler.planner.state.cache import PlanningCache
+from rescheduler.planner.state.history import History, MultiStepPlan
 
-HIGHER_IS_BETTER = {c.key for c, benefit in zip(CRITERIA, BENEFIT, strict=True) if benefit}
 _EXAMPLES = 3
-
-
-class RecordedMove(Value, frozen=True):
-    """A Move resource."""
-
-    name: str
-    pod: str
-    replacement: str
-    origin: str = field(name="from")
-    target: str = field(name="to")
-    landed_on: str
-    method: Method
-    phase: str
-    message: str
-    gain: float
-    reason: str
-    created_at: str | None
-    finished_at: str | None
-    traffic: MoveTraffic | None
-
-
-class Barred(Value, frozen=True):
-    """The nodes that a pod may not go to for one reason, which reads on from a node's name."""
-
-    code: str
-    reason: str
-    count: int
-    examples: list[str]
-
-
-class Appraisal(Value, frozen=True):
-    # Its target, or else the node with the most gain of those that it may go to.
-    best: str | None
-    gain: float | None
-    gains: dict[str, float]
-    # A move must gain more than this.
-    threshold: float
-    weights: dict[str, float]
-    traffic_weight: float
-    # Its own node, `best`, and the best-scored others.
-    alternatives: list[Alternative]
-    barred: list[Barred]
-
-
-class Explanation(Value, frozen=True):
-    pod: str
-    verdict: Literal["moves", "stays", "gone"]
-    # For a pod that stays: as in a plan's `refused`, or `no-gain`.
-    code: str | None
-    reason: str
-    # Oldest first.
-    moves: list[RecordedMove]
-    node: str | None = None
-    workload: str | None = None
-    tenant: str | None = None
-    planned: PlannedMove | None = None
-    # None for a pod that is not scored.
-    appraisal: Appraisal | None = None
-    warnings: list[str] = field(default_factory=list)
 
 
 def explain(snapshot: Snapshot, policy: Policy, now: float, key: str) -> Explanation:
@@ -98,47 +35,49 @@ def explain(snapshot: Snapshot, policy: Policy, now: float, key: str) -> Explana
         if not moves:
             raise UserError(_unknown(snapshot, key))
         return Explanation(key, "gone", None, _fate(snapshot, moves), recorded)
-    history, memo = History(snapshot.moves.values()), Memo()
-    plan, agenda, stays = cycle(Model(snapshot, policy, history, now, memo=memo))
+    history, cache = History(snapshot.moves.values()), PlanningCache()
+    plan, multi_step, refusals = plan_cycle(Model(snapshot, policy, history, now, cache=cache))
     # The cycle's own model has its moves made.
-    model = Model(snapshot, policy, history, now, memo=memo)
+    model = Model(snapshot, policy, history, now, cache=cache)
     told = Explanation(key, "stays", "not-ready", "", recorded, pod.node or None)
     told = replace(told, warnings=plan.warnings)
-    p = model.census.row(key)
+    p = model.index.row(key)
     if p is None or not pod.node or not pod.alive:
         return replace(told, reason=_why_not_running(pod))
-    board = Board(model)
+    simulation = Simulation(model)
     planned = next((move for move in plan.moves if move.pod == key), None)
-    appraisal = _appraise(board, p) if model.judged[p] else None
-    told = replace(told, workload=model.shape(p).workload.title, tenant=model.party(p).name)
+    appraisal = _appraise(simulation, p) if model.judged[p] else None
+    told = replace(told, workload=model.pod_class(p).workload.title, tenant=model.tenant(p).name)
     if planned and appraisal:
         # The figures at its turn, which earlier moves of the cycle have changed.
         appraisal = replace(appraisal, best=planned.target, gain=planned.gain, gains=planned.gains)
         appraisal = replace(appraisal, alternatives=planned.alternatives)
         told = replace(told, verdict="moves", code=None, reason=f"it {planned.reason}")
         return replace(told, planned=planned, appraisal=appraisal)
-    code, reason = stays.of(p) or _why_it_stays(board, p, agenda)
+    code, reason = refusals.of(p) or _why_it_stays(simulation, p, multi_step)
     return replace(told, code=code, reason=reason, appraisal=appraisal)
 
 
-def _appraise(board: Board, p: int) -> Appraisal:
-    model, arrays, origin = board.model, board.arrays, board.model.node(p)
-    gains = board.gains(p, scored=True)
+def _appraise(simulation: Simulation, p: int) -> Appraisal:
+    model, arrays, origin = simulation.model, simulation.arrays, simulation.model.node(p)
+    gains = simulation.gains(p, scored=True)
     barred: dict[Refusal, list[str]] = defaultdict(list)
-    for n in np.flatnonzero(arrays.veto).tolist():
-        barred[reasons.veto_reason(int(arrays.veto[n]))].append(model.nodes[n])
-    others = [n for n in np.flatnonzero(arrays.veto == 0).tolist() if n != origin]
+    for n in np.flatnonzero(arrays.filter_failures).tolist():
+        barred[reasons.failure_reason(int(arrays.filter_failures[n]))].append(model.nodes[n])
+    others = [n for n in np.flatnonzero(arrays.filter_failures == 0).tolist() if n != origin]
     best = max(others, key=gains.__getitem__, default=None)
     first = [origin] if best is None else [origin, best]
     # Before the gain's terms, whose kernel writes over the scores.
-    alternatives = reasons.alternatives(board, gains, first)
-    weights = arrays.weights[model.shape_index(p)].tolist()
+    alternatives = reasons.alternatives(simulation, gains, first)
+    weights = arrays.weights[model.class_index(p)].tolist()
     return Appraisal(
         best=None if best is None else model.nodes[best],
         gain=None if best is None else round(float(gains[best]), 3),
-        gains={} if best is None else reasons.gain_by_term(board, p, best),
-        threshold=board.price,
-        weights={c.key: round(weight, 4) for c, weight in zip(CRITERIA, weights, strict=True)},
+        gains={} if best is None else reasons.gain_by_term(simulation, p, best),
+        threshold=simulation.price,
+        weights={
+            each.key: round(weight, 4) for each, weight in zip(CRITERIA, weights, strict=True)
+        },
         traffic_weight=model.policy.traffic.weight,
         alternatives=alternatives,
         barred=[
@@ -148,18 +87,20 @@ def _appraise(board: Board, p: int) -> Appraisal:
     )
 
 
-def _why_it_stays(board: Board, p: int, agenda: Agenda) -> Refusal:
+def _why_it_stays(simulation: Simulation, p: int, multi_step: MultiStepPlan) -> Refusal:
     """For a pod that is free to move, and of which the plan says nothing."""
-    model, pod = board.model, board.model.census.pod(p)
-    workload = model.shape(p).workload
-    for step in (errand for group in agenda for errand in group):
+    model, pod = simulation.model, simulation.model.index.pod(p)
+    workload = model.pod_class(p).workload
+    for step in (step for group in multi_step for step in group):
         if (step.workload, step.origin) == (workload.key, pod.node) and step.pod in ("", pod.name):
             later = f"a later step of a long plan takes a pod of {workload.title} from here"
             return Refusal("waiting", f"{later} to {step.target}")
-    finding = board.survey(np.arange(model.movable.size) == p)[p]
-    if finding["gain"] > board.price:
+    candidate = simulation.find_candidates(np.arange(model.movable.size) == p)[p]
+    if candidate["gain"] > simulation.price:
         return Refusal("no-gain", "its move no longer pays once the next cycle's others are made")
-    return Refusal("no-gain", f"no move of it would gain more than movePrice ({board.price:g})")
+    return Refusal(
+        "no-gain", f"no move of it would gain more than movePrice ({simulation.price:g})"
+    )
 
 
 def _why_not_running(pod: Pod) -> str:

@@ -14,9 +14,9 @@ from rescheduler.planner.eligibility.scope import opted_in
 from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, SCORE, ZONE_LEVEL, Array
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.model import Model
-from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.state.assumed import expected_pod
-from rescheduler.planner.state.cache import Memo
+from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History
 from rescheduler.planner.state.workloads import Workload
 
@@ -36,69 +36,76 @@ _STRANGER = "+new"
 _STRANGERS_REQUESTS = {"cpu": "100m", "memory": "128Mi"}
 
 
-def _apart(board: Board, workload: Workload) -> Array:
+def _apart(simulation: Simulation, workload: Workload) -> Array:
     """[N]: the nodes on which one more replica would not join all the others.
 
     A zone counts only if the workload's running pods span several.
     """
-    pods = board.arrays.pods[board.model.census.rows_of(workload)]
+    pods = simulation.arrays.pods[simulation.model.index.rows_of(workload)]
     placed, homes = (nodes[nodes != NOWHERE] for nodes in (pods["node"], pods["home"]))
-    among = np.ones(len(board.model.nodes), bool)
-    for level in () if board.model.policy.allow.gathering else (NODE_LEVEL, ZONE_LEVEL):
-        domain = board.arrays.domain[level]
+    among = np.ones(len(simulation.model.nodes), bool)
+    for level in () if simulation.model.policy.allow.gathering else (NODE_LEVEL, ZONE_LEVEL):
+        domain = simulation.arrays.domain[level]
         spanned = level == NODE_LEVEL or np.unique(domain[homes]).size > 1
         if spanned and (taken := np.unique(domain[placed])).size == 1:
             among &= domain != taken[0]
     return among
 
 
-def _overloads(board: Board, p: int, node: int) -> bool:
+def _overloads(simulation: Simulation, p: int, node: int) -> bool:
     """`near_best` makes this costly test only for a pod that has a node. It keeps the scores."""
-    model, replicas = board.model, board.arrays.talkers["replicas"]
-    talker = model.graph.talker_of[model.shape_index(p)]
-    controller = model.shape(p).workload.controller
-    if talker == NOWHERE:
+    model, replicas = simulation.model, simulation.arrays.traffic_peers["replicas"]
+    traffic_peer = model.graph.peer_of[model.class_index(p)]
+    controller = model.pod_class(p).workload.controller
+    if traffic_peer == NOWHERE:
         return False
     # The first pod of a rollout does not send all of its workload's traffic.
-    counted = int(replicas[talker])
-    replicas[talker] = max(counted, controller.replicas if controller else 0)
-    overloads = board.gain(p, node) is None
-    replicas[talker] = counted
+    counted = int(replicas[traffic_peer])
+    replicas[traffic_peer] = max(counted, controller.replicas if controller else 0)
+    overloads = simulation.gain(p, node) is None
+    replicas[traffic_peer] = counted
     return overloads
 
 
-def _choose(board: Board, p: int) -> Choice:
+def _choose(simulation: Simulation, p: int) -> Choice:
     """Seats the pod too, so that the next one sees it there."""
-    model, arrays = board.model, board.arrays
-    if arrays.shapes["site"][model.shape_index(p)] == NOWHERE:
+    model, arrays = simulation.model, simulation.arrays
+    if arrays.classes["filter_row"][model.class_index(p)] == NOWHERE:
         return ()
-    apart, bearable = _apart(board, model.shape(p).workload), np.ones(len(model.nodes), bool)
+    apart, bearable = (
+        _apart(simulation, model.pod_class(p).workload),
+        np.ones(len(model.nodes), bool),
+    )
     for _ in range(_MOST_OVERLOADING):
-        near, gains = board.near_best(p, apart & bearable)
+        near, gains = simulation.near_best(p, apart & bearable)
         if not near.size:
-            near, gains = board.near_best(p, bearable)
+            near, gains = simulation.near_best(p, bearable)
         if not near.size:
             return ()
-        fitting = np.flatnonzero((arrays.veto == 0) & bearable)
-        if not _overloads(board, p, int(near[0])):
+        fitting = np.flatnonzero((arrays.filter_failures == 0) & bearable)
+        if not _overloads(simulation, p, int(near[0])):
             break
         bearable[near[0]] = False
     else:
         return ()
     ranked = [*near[:_NODES_NAMED], *fitting[np.argsort(-gains[fitting])[:_NODES_NAMED]]]
     best, *others = list(dict.fromkeys(map(int, ranked)))[:_NODES_NAMED]
-    others = [n for n in others if not _overloads(board, p, n)]
+    others = [n for n in others if not _overloads(simulation, p, n)]
     top = max(float(arrays.scores[SCORE, best]), 1e-6)
     choice = []
     for n in others:
         most = 99 if n in near else _FALLBACK_WEIGHT
         choice.append((n, min(max(round(most * float(arrays.scores[SCORE, n]) / top), 1), most)))
-    board.move(p, best, 0.0)
+    simulation.move(p, best, 0.0)
     return tuple((model.nodes[n], weight) for n, weight in [(best, 100), *choice])
 
 
 def place_new(
-    snapshot: Snapshot, policy: Policy, now: float, pods: Collection[str], memo: Memo | None = None
+    snapshot: Snapshot,
+    policy: Policy,
+    now: float,
+    pods: Collection[str],
+    cache: PlanningCache | None = None,
 ) -> dict[str, Choice]:
     """For unbound pods, by key. Each sees those before it, so a burst does not pile up."""
     # The last batch may not be bound yet, and this one must not be sent to the same nodes.
@@ -108,13 +115,13 @@ def place_new(
         if pod.nominated and not (pod.node or pod.gated or pod.move or key in pods)
     ]
     snapshot = snapshot.with_pods(sent) if sent else snapshot
-    board = Board(Model(snapshot, policy, History(), now, pods, memo))
-    rows = {key: board.model.census.row(key) for key in sorted(pods)}
-    return {key: () if p is None else _choose(board, p) for key, p in rows.items()}
+    simulation = Simulation(Model(snapshot, policy, History(), now, pods, cache))
+    rows = {key: simulation.model.index.row(key) for key in sorted(pods)}
+    return {key: () if p is None else _choose(simulation, p) for key, p in rows.items()}
 
 
-def foresee(
-    snapshot: Snapshot, policy: Policy, now: float, memo: Memo | None = None
+def precompute_choices(
+    snapshot: Snapshot, policy: Policy, now: float, cache: PlanningCache | None = None
 ) -> dict[str, list[Choice]]:
     """Choices for the next pods of each opted-in workload, by "namespace/name".
 
@@ -139,17 +146,21 @@ def foresee(
     if not expected:
         return {}
     new = {pod.key: pod for pods in expected.values() for pod in pods}
-    board = Board(Model(snapshot.with_pods(new.values()), policy, History(), now, new, memo))
-    pods, census = board.arrays.pods, board.model.census
+    simulation = Simulation(
+        Model(snapshot.with_pods(new.values()), policy, History(), now, new, cache)
+    )
+    pods, index = simulation.arrays.pods, simulation.model.index
     # The census takes all of these workloads to be rolling at once. Each must see the rest stay.
-    for p in np.flatnonzero(pods["shadow"] == pods["home"]).tolist():
-        if pods["home"][p] != NOWHERE and _stays(board, p):
-            place(board.arrays, p, int(pods["home"][p]), NOWHERE)
-    for talker in range(board.arrays.talkers.size):
-        _recount(board, talker, 0)
+    for p in np.flatnonzero(pods["reserved_node"] == pods["home"]).tolist():
+        if pods["home"][p] != NOWHERE and _stays(simulation, p):
+            place(simulation.arrays, p, int(pods["home"][p]), NOWHERE)
+    for traffic_peer in range(simulation.arrays.traffic_peers.size):
+        _recount(simulation, traffic_peer, 0)
     foreseen = {}
     for key, each in sorted(expected.items()):
-        choices = _roll(board, [row for pod in each if (row := census.row(pod.key)) is not None])
+        choices = _roll(
+            simulation, [row for pod in each if (row := index.row(pod.key)) is not None]
+        )
         foreseen[key] = list(islice(cycle(choices), max(len(choices), replicas[key])))
     return foreseen
 
@@ -163,41 +174,46 @@ def _stranger(namespace: str) -> Controller:
     return msgspec.convert(manifest, WireDeployment).record()
 
 
-def _stays(board: Board, p: int) -> bool:
-    pod = board.model.census.pod(p)
-    return pod.alive and pod.uid not in board.model.protections.moving
+def _stays(simulation: Simulation, p: int) -> bool:
+    pod = simulation.model.index.pod(p)
+    return pod.alive and pod.uid not in simulation.model.protections.moving
 
 
-def _recount(board: Board, talker: int, fewest: int) -> None:
+def _recount(simulation: Simulation, traffic_peer: int, fewest: int) -> None:
     """Shares a talker's traffic among its placed pods, or among `fewest` if that is more."""
-    if talker != NOWHERE:
-        first, shapes = board.model.census.first_pod, board.model.graph.shapes_of(talker)
-        nodes = board.arrays.pods["node"][
-            [p for s in shapes for p in range(first[s], first[s + 1])]
+    if traffic_peer != NOWHERE:
+        first, classes = (
+            simulation.model.index.first_pod,
+            simulation.model.graph.classes_of(traffic_peer),
+        )
+        nodes = simulation.arrays.pods["node"][
+            [p for c in classes for p in range(first[c], first[c + 1])]
         ]
-        board.arrays.talkers["replicas"][talker] = max((nodes != NOWHERE).sum(), fewest, 1)
+        simulation.arrays.traffic_peers["replicas"][traffic_peer] = max(
+            (nodes != NOWHERE).sum(), fewest, 1
+        )
 
 
-def _roll(board: Board, new: list[int]) -> list[Choice]:
+def _roll(simulation: Simulation, new: list[int]) -> list[Choice]:
     """Replaces one workload's pods with these, and then puts everything back."""
-    model, pods = board.model, board.arrays.pods
-    workload, talker = (
-        model.shape(new[0]).workload,
-        model.graph.talker_of[model.shape_index(new[0])],
+    model, pods = simulation.model, simulation.arrays.pods
+    workload, traffic_peer = (
+        model.pod_class(new[0]).workload,
+        model.graph.peer_of[model.class_index(new[0])],
     )
     old = [
-        (p, node, int(pods["shadow"][p]))
-        for p in model.census.rows_of(workload)
+        (p, node, int(pods["reserved_node"][p]))
+        for p in model.index.rows_of(workload)
         if (node := model.node(p)) != NOWHERE
     ]
     for p, node, _ in old:
-        place(board.arrays, p, NOWHERE, node)
+        place(simulation.arrays, p, NOWHERE, node)
     choices = []
     for count, p in enumerate(new, 1):
-        _recount(board, talker, max(len(old), count))
-        choices.append(_choose(board, p))
-    board.undo()
-    for p, node, shadow in old:
-        place(board.arrays, p, node, shadow)
-    _recount(board, talker, 0)
+        _recount(simulation, traffic_peer, max(len(old), count))
+        choices.append(_choose(simulation, p))
+    simulation.undo()
+    for p, node, reserved_node in old:
+        place(simulation.arrays, p, node, reserved_node)
+    _recount(simulation, traffic_peer, 0)
     return [choice for choice in choices if choice]

@@ -8,18 +8,18 @@ from msgspec.structs import replace
 from rescheduler.cluster.moves import Move, MoveTraffic
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
+from rescheduler.planner.locality import cross_node_bytes
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.result import Plan
-from rescheduler.planner.output.totals import cross_node_bytes
-from rescheduler.planner.planning import cycle
+from rescheduler.planner.planning import plan_cycle
 from rescheduler.planner.search.multi_step import patience
-from rescheduler.planner.state.cache import Memo
-from rescheduler.planner.state.history import HOUR, REMEMBERED_FOR, Agenda, History
+from rescheduler.planner.state.cache import PlanningCache
+from rescheduler.planner.state.history import HOUR, REMEMBERED_FOR, History, MultiStepPlan
 
 
 class Outcome(NamedTuple):
     plan: Plan
-    agenda: Agenda
+    multi_step: MultiStepPlan
     # The count of pods that stay, by code.
     refused: Mapping[str, int]
     # What earlier moves turned out to give.
@@ -28,21 +28,21 @@ class Outcome(NamedTuple):
     until: float
 
 
-def outcome(
-    snapshot: Snapshot, policy: Policy, history: History, now: float, memo: Memo
+def cycle_outcome(
+    snapshot: Snapshot, policy: Policy, history: History, now: float, cache: PlanningCache
 ) -> Outcome:
-    model = Model(snapshot, policy, history, now, memo=memo)
+    model = Model(snapshot, policy, history, now, cache=cache)
     measured = list(_measured(model))
-    plan, agenda, stays = cycle(model)
+    plan, multi_step, refusals = plan_cycle(model)
     until = min(moment for moment in _turning_points(model) if moment > now)
-    return Outcome(plan, agenda, stays.counts(), measured, until)
+    return Outcome(plan, multi_step, refusals.counts(), measured, until)
 
 
 def _measured(model: Model) -> Iterator[tuple[Move, MoveTraffic]]:
     """For the moves after which a whole window of traffic has been seen."""
-    fresh = model.census.snapshot.traffic.state == "fresh"
+    fresh = model.index.snapshot.traffic.state == "fresh"
     for move in model.history.verdicts if fresh else ():
-        traffic, workload = move.status.traffic, model.census.workload(move.workload)
+        traffic, workload = move.status.traffic, model.index.workload(move.workload)
         due = move.phase == "Succeeded" and model.now >= move.finished + model.policy.traffic.window
         if due and workload and traffic and traffic.measured_gain is None:
             gain = round(traffic.before - cross_node_bytes(model, workload), 1)
@@ -59,5 +59,5 @@ def _turning_points(model: Model) -> Iterator[float]:
         yield move.finished + policy.traffic.window
         yield history.backoff_until(move.workload, budgets)
         yield history.cooldown_until(move.workload, budgets)
-    for errands in history.agenda:
-        yield errands[0].begun + patience(policy)
+    for steps in history.multi_step:
+        yield steps[0].begun + patience(policy)

@@ -8,25 +8,26 @@ from rescheduler.cluster.snapshot import SOURCES, Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.locality import edge_shares
 from rescheduler.planner.model import Model
 from rescheduler.planner.output import reasons, totals
-from rescheduler.planner.output.refusals import Stays
+from rescheduler.planner.output.refusals import Refusals
 from rescheduler.planner.output.result import Plan
-from rescheduler.planner.search import multi_step as agenda
-from rescheduler.planner.search.budgets import Allowance
-from rescheduler.planner.search.greedy import Singles
+from rescheduler.planner.search import multi_step
+from rescheduler.planner.search.budgets import Budgets
+from rescheduler.planner.search.greedy import Greedy
 from rescheduler.planner.search.multi_step import Group
 from rescheduler.planner.search.sequence import search
-from rescheduler.planner.search.simulation import Board, Step
-from rescheduler.planner.state.history import Agenda, History
+from rescheduler.planner.search.simulation import SimulatedMove, Simulation
+from rescheduler.planner.state.history import History, MultiStepPlan
 
 
 class Cycle(NamedTuple):
     # It lists no refused pod, since there may be very many. `stays` has them.
     plan: Plan
     # What is left of a long plan, for the next cycle's history.
-    agenda: Agenda
-    stays: Stays
+    multi_step: MultiStepPlan
+    refusals: Refusals
 
 
 def plan(
@@ -44,28 +45,28 @@ def plan(
     """
     model = Model(snapshot, policy, history, now)
     if until_stable or max_moves is not None:
-        made, stays = _sequence(Board(model), max_moves)
+        made, refusals = _sequence(Simulation(model), max_moves)
     else:
-        made, _, stays = cycle(model)
-    return replace(made, refused=stays.listed())
+        made, _, refusals = plan_cycle(model)
+    return replace(made, refused=refusals.listed())
 
 
-def _sequence(board: Board, max_moves: int | None) -> tuple[Plan, Stays]:
-    found = board.survey(board.model.judged, scored=True)
-    search(board, max_moves, found)
-    groups = board.grouped(board.undo())
+def _sequence(simulation: Simulation, max_moves: int | None) -> tuple[Plan, Refusals]:
+    candidates = simulation.find_candidates(simulation.model.judged, scored=True)
+    search(simulation, max_moves, candidates)
+    groups = simulation.grouped(simulation.undo())
     steps = [(step, g, len(group) > 1) for g, group in enumerate(groups) for step in group]
     waiting = Refusal("budget", f"the {max_moves} moves are better spent on other pods")
-    return _report(board, found, steps, {}, waiting, resurvey=True)
+    return _report(simulation, candidates, steps, {}, waiting, refind=True)
 
 
-def cycle(model: Model) -> Cycle:
+def plan_cycle(model: Model) -> Cycle:
     """It leaves the model with the moves made."""
-    board = Board(model)
-    found = board.survey(model.judged, scored=True)
-    allowance = Allowance(model)
-    singles = Singles(board, allowance)
-    groups, rest = _advance(board, found, allowance, singles)
+    simulation = Simulation(model)
+    candidates = simulation.find_candidates(model.judged, scored=True)
+    budgets = Budgets(model)
+    greedy = Greedy(simulation, budgets)
+    groups, rest = _advance(simulation, candidates, budgets, greedy)
     group_of = {
         step.pod: g
         for g, group in enumerate(groups)
@@ -76,73 +77,75 @@ def cycle(model: Model) -> Cycle:
         (
             step,
             group_of.get(step.pod, len(groups) + i),
-            step.pod in group_of or step.gain <= board.price,
+            step.pod in group_of or step.gain <= simulation.price,
         )
-        for i, step in enumerate(board.steps)
+        for i, step in enumerate(simulation.steps)
     ]
-    waiting = allowance.halted() or Refusal("waiting", "it waits for other moves to end")
-    remaining = agenda.written(board, rest)
-    board.undo()
-    made, stays = _report(board, found, steps, singles.refused, waiting)
-    return Cycle(made, remaining, stays)
+    waiting = budgets.halted() or Refusal("waiting", "it waits for other moves to end")
+    remaining = multi_step.written(simulation, rest)
+    simulation.undo()
+    made, refusals = _report(simulation, candidates, steps, greedy.refused, waiting)
+    return Cycle(made, remaining, refusals)
 
 
 def _advance(
-    board: Board, found: Array, allowance: Allowance, singles: Singles
+    simulation: Simulation, candidates: Array, budgets: Budgets, greedy: Greedy
 ) -> tuple[list[Group], list[Group]]:
     """Makes the cycle's moves. Returns the long plan's groups, and what is left of them.
 
     Single moves could take the room that a half-done group has made, or undo a step of it. So only
     tenants that are owed a turn make any meanwhile, and not to the nodes that the group needs.
     """
-    model = board.model
-    groups = agenda.carried(board, model.history.agenda)
-    half_done = agenda.half_done(model, groups)
-    running = any(move.running for move in model.census.snapshot.moves.values())
-    first = singles.owed_a_turn(found, [step for group in groups for step in group.steps])
+    model = simulation.model
+    groups = multi_step.carried(simulation, model.history.multi_step)
+    half_done = multi_step.half_done(model, groups)
+    running = any(move.running for move in model.index.snapshot.moves.values())
+    first = greedy.owed_a_turn(candidates, [step for group in groups for step in group.steps])
     if first and not half_done:
-        singles.run(None, found, first)
-        if board.steps or (running and not groups):
+        greedy.run(None, candidates, first)
+        if simulation.steps or (running and not groups):
             return groups, groups
-    if not groups and not allowance.halted():
-        groups = agenda.drafted(board, found)
+    if not groups and not budgets.halted():
+        groups = multi_step.drafted(simulation, candidates)
     only = half_done if first and half_done else len(groups)
-    rest = agenda.start(board, allowance, groups, singles.refused, only)
+    rest = multi_step.start(simulation, budgets, groups, greedy.refused, only)
     if first and half_done:
-        singles.reserved[[step.target for group in groups[:only] for step in group.steps]] = True
-        singles.run(None, found, first)
-    elif not (board.steps or half_done or (rest and running)):
-        singles.run(None, found)
+        greedy.reserved[[step.target for group in groups[:only] for step in group.steps]] = True
+        greedy.run(None, candidates, first)
+    elif not (simulation.steps or half_done or (rest and running)):
+        greedy.run(None, candidates)
     return groups, rest
 
 
 def _report(
-    board: Board,
-    found: Array,
-    steps: list[tuple[Step, int, bool]],
+    simulation: Simulation,
+    candidates: Array,
+    steps: list[tuple[SimulatedMove, int, bool]],
     refused: dict[int, Refusal],
     waiting: Refusal,
     *,
-    resurvey: bool = False,
-) -> tuple[Plan, Stays]:
-    model = board.model
-    misplaced = found["gain"] > board.price
+    refind: bool = False,
+) -> tuple[Plan, Refusals]:
+    model = simulation.model
+    misplaced = candidates["gain"] > simulation.price
     tenants, jain_index = totals.tenant_reports(model, misplaced)
-    shares = totals.edge_shares(model)
+    shares = edge_shares(model)
     before = after = totals.totals(model, shares)
-    moves = [reasons.play(board, *step) for step in steps]
+    moves = [reasons.play(simulation, *step) for step in steps]
     if steps:
-        moved = {model.shape(step.pod).workload for step in board.steps}
+        moved = {model.pod_class(step.pod).workload for step in simulation.steps}
         edges = model.graph.edges_of(*moved)
-        shares[edges] = totals.edge_shares(model, edges)
+        shares[edges] = edge_shares(model, edges)
         after = totals.totals(model, shares)
-    scores = found["score"][model.judged]
+    scores = candidates["score"][model.judged]
     if steps:
-        unmoved = model.judged & (board.arrays.pods["shadow"] == NOWHERE)
+        unmoved = model.judged & (simulation.arrays.pods["reserved_node"] == NOWHERE)
         # Of a cycle's many candidates, most only wait for the budget. That needs no second look.
-        if resurvey or waiting.code == "waiting":
-            found = board.survey(
-                unmoved if resurvey else unmoved & (misplaced | (found["blocked"] > board.price))
+        if refind or waiting.code == "waiting":
+            candidates = simulation.find_candidates(
+                unmoved
+                if refind
+                else unmoved & (misplaced | (candidates["blocked"] > simulation.price))
             )
     made = Plan(
         moves=moves,
@@ -159,11 +162,11 @@ def _report(
         advice=totals.routing_advice(model, shares),
         warnings=_warnings(model),
     )
-    return made, Stays(board, found, refused, waiting)
+    return made, Refusals(simulation, candidates, refused, waiting)
 
 
 def _warnings(model: Model) -> list[str]:
-    snapshot = model.census.snapshot
+    snapshot = model.index.snapshot
     warnings = [
         f"{source.kind.plural} cannot be read, so {source.without}"
         for source in SOURCES
@@ -176,6 +179,6 @@ def _warnings(model: Model) -> list[str]:
             f"{len(unknown)} of {len(snapshot.traffic.flows)} traffic rows name no known pod or "
             f"workload and are left out, such as {', '.join(names[:3])}"
         )
-    for party in model.tenancy.parties:
-        warnings += [f"Tenant {party.name}: {message}" for _, message in party.problems]
+    for tenant in model.tenancy.tenants:
+        warnings += [f"Tenant {tenant.name}: {message}" for _, message in tenant.problems]
     return warnings

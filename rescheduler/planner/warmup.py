@@ -15,7 +15,7 @@ from rescheduler.planner.state.history import History
 def warm_up() -> None:
     model = Model(Snapshot(), Policy(), History(), 0.0)
     arrays, problem, pods = model.arrays, cut_down(model, 0)[0], np.zeros(0, np.int32)
-    found, flags = np.zeros(0, sweep.FINDING), np.zeros(0, bool)
+    found, flags = np.zeros(0, sweep.CANDIDATE), np.zeros(0, bool)
     rows, champions = np.zeros(0, np.int64), np.zeros(0, sweep.CHAMPION)
     for kernel, *arguments in (
         (state.place, arrays, 0, 0, 0),

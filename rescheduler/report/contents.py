@@ -7,8 +7,15 @@ import msgspec
 
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.wire import Json
-from rescheduler.planner.output.crossings import Crossings, crossings, zone_names
-from rescheduler.planner.output.result import NodeLoad, Plan, PlannedMove, Totals
+from rescheduler.planner import (
+    Crossings,
+    NodeLoad,
+    Plan,
+    PlannedMove,
+    Totals,
+    crossings,
+    zone_names,
+)
 from rescheduler.report.refusals import grouped
 
 # Every node and move is on the page. These two lists could be far longer, and end in trifles.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.table import Table
 
 from rescheduler.cluster.telemetry import byte_rate
-from rescheduler.planner.explaining import (
+from rescheduler.planner import (
     HIGHER_IS_BETTER,
     Appraisal,
     Explanation,

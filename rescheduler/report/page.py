@@ -13,7 +13,7 @@ from string import Template
 import msgspec
 
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.planner.output.result import Plan
+from rescheduler.planner import Plan
 from rescheduler.report.contents import contents
 
 # They share one scope, and the last one starts the drawing.

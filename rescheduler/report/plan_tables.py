@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from rescheduler.cluster.telemetry import byte_rate
-from rescheduler.planner.output.result import Plan, PlannedMove, Refused, Totals
+from rescheduler.planner import Plan, PlannedMove, Refused, Totals
 from rescheduler.report.refusals import grouped
 from rescheduler.report.terminal import console, printable, table
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from rescheduler.planner.output.result import Refused
+from rescheduler.planner import Refused
 
 
 class Group(NamedTuple):

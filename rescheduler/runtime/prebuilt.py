@@ -1,6 +1,7 @@
 """Kernels that were compiled with the image, for a read-only root and a CPU not known by then.
 
-`python -m rescheduler.runtime.prebuilt` compiles them into $RESCHEDULER_KERNELS, once for each target.
+`python -m rescheduler.runtime.prebuilt` compiles them into $RESCHEDULER_KERNELS, once for each
+target.
 """
 
 import logging
@@ -23,7 +24,7 @@ TARGETS = {
     "x86-64-v3": "avx avx2 bmi bmi2 cx16 f16c fma lzcnt movbe popcnt sahf sse4.2 ssse3 xsave",
     "generic": "",
 }
-_WARM_UP = "from rescheduler.planner.warmup import warm_up; warm_up()"
+_WARM_UP = "from rescheduler.planner import warm_up; warm_up()"
 
 
 def runnable(features: Mapping[str, bool]) -> list[str]:

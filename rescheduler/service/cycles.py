@@ -7,14 +7,11 @@ import time
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
-from rescheduler.moves.dependencies import Tools
-from rescheduler.planner.outcome import Outcome, outcome
-from rescheduler.planner.output.result import PlannedMove
-from rescheduler.planner.search.budgets import in_window
-from rescheduler.planner.state.history import History
+from rescheduler.moves.dependencies import Dependencies
+from rescheduler.planner import History, Outcome, PlannedMove, cycle_outcome, in_window
 from rescheduler.service import interpreter
 from rescheduler.service.metrics import Metrics
-from rescheduler.service.stored_plan import StoredAgenda
+from rescheduler.service.stored_plan import StoredPlan
 from rescheduler.service.tenant_status import TenantStatus
 from rescheduler.webhook.registration import probe
 
@@ -25,17 +22,17 @@ class Cycles:
     """`turn` keeps the dispatcher from starting on a cycle's Moves before all are written."""
 
     def __init__(
-        self, tools: Tools, metrics: Metrics, agenda: StoredAgenda, turn: asyncio.Lock
+        self, deps: Dependencies, metrics: Metrics, multi_step: StoredPlan, turn: asyncio.Lock
     ) -> None:
-        self._tools, self._metrics, self._agenda, self._turn = tools, metrics, agenda, turn
-        self._tenants = TenantStatus(tools.api)
+        self._deps, self._metrics, self._multi_step, self._turn = deps, metrics, multi_step, turn
+        self._tenants = TenantStatus(deps.api)
         self._said: set[str] = set()
         self._last: tuple[object, Outcome] | None = None
 
     async def once(self, snapshot: Snapshot, policy: Policy, began: float) -> None:
         """`snapshot` must have been taken since the event loop last ran."""
-        version, now = self._tools.mirror.store.version, time.time()
-        history = History(snapshot.moves.values(), await self._agenda.read())
+        version, now = self._deps.informers.store.version, time.time()
+        history = History(snapshot.moves.values(), await self._multi_step.read())
         result = await self._outcome(snapshot, version, policy, history, now)
         plan, metrics = result.plan, self._metrics
         metrics.cycle_seconds.observe(time.monotonic() - began)
@@ -53,9 +50,9 @@ class Cycles:
             notes += problems
             await self._open(steerable, policy)
             if len(steerable) == len(plan.moves):
-                await self._agenda.write(result.agenda)
+                await self._multi_step.write(result.multi_step)
             for move, traffic in result.measured:
-                await self._tools.book.write(move, traffic=traffic)
+                await self._deps.writer.write(move, traffic=traffic)
         # What holds cycle after cycle is said once.
         for note in notes:
             if note not in self._said:
@@ -72,12 +69,12 @@ class Cycles:
     ) -> Outcome:
         """The last one, if all that it rests on is the same."""
         measured = (snapshot.traffic, snapshot.usage, snapshot.unreadable)
-        grounds = (version, policy, history.agenda, in_window(policy.budgets, now), measured)
+        grounds = (version, policy, history.multi_step, in_window(policy.budgets, now), measured)
         if self._last and self._last[0] == grounds and now < self._last[1].until:
             return self._last[1]
         first = self._last is None
         result = await interpreter.planning(
-            outcome, snapshot, policy, history, now, self._tools.memo
+            cycle_outcome, snapshot, policy, history, now, self._deps.cache
         )
         self._last = grounds, result
         if first:
@@ -87,7 +84,7 @@ class Cycles:
     async def _steerable(self, moves: list[PlannedMove]) -> tuple[list[PlannedMove], list[str]]:
         """With no move to make, the probe still runs, so that the metric warns ahead of need."""
         namespaces = {move.pod.partition("/")[0] for move in moves} or {"default"}
-        problems = {name: await probe(self._tools.api, name) for name in sorted(namespaces)}
+        problems = {name: await probe(self._deps.api, name) for name in sorted(namespaces)}
         self._metrics.show("webhook_reachable", not any(problems.values()))
         return (
             [move for move in moves if not problems[move.pod.partition("/")[0]]],
@@ -98,6 +95,6 @@ class Cycles:
         async with self._turn:
             for move in moves:
                 try:
-                    await self._tools.book.open(move, policy.steering)
+                    await self._deps.writer.open(move, policy.steering)
                 except UserError as error:
                     log.warning("Cannot write a Move for %s: %s", move.pod, error)

@@ -6,31 +6,31 @@ from collections.abc import Callable
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 
-from rescheduler.kube.informers import Mirror
-from rescheduler.moves.pod_index import Roster
+from rescheduler.kube.informers import InformerCache
+from rescheduler.moves.pod_index import PodIndex
 from rescheduler.runtime.serving import status_routes
 from rescheduler.service.metrics import Metrics
 
 
 def application(
-    metrics: Metrics, mirror: Mirror, roster: Roster, serving: Callable[[], bool]
+    metrics: Metrics, informers: InformerCache, pod_index: PodIndex, serving: Callable[[], bool]
 ) -> web.Application:
     def registries() -> list[CollectorRegistry]:
-        for kind, watch in mirror.watches.items():
-            if watch.synced or kind in mirror.unsynced:
+        for kind, watch in informers.watches.items():
+            if watch.synced or kind in informers.unsynced:
                 metrics.watch_age.labels(kind.plural).set(watch.age)
             metrics.watch_synced.labels(kind.plural).set(watch.synced)
         now = time.monotonic()
         for gauge, pods in (
-            (metrics.gated_age, roster.gated),
-            (metrics.detached_age, roster.detached),
+            (metrics.gated_age, pod_index.gated),
+            (metrics.detached_age, pod_index.detached),
         ):
             gauge.set(max((now - since for _, since in pods.values()), default=0))
-        metrics.show_moves(mirror.store.view().moves.values())
+        metrics.show_moves(informers.store.view().moves.values())
         return metrics.registries()
 
     def why_unready() -> str:
-        if behind := [kind.plural for kind in mirror.unsynced]:
+        if behind := [kind.plural for kind in informers.unsynced]:
             return f"not synced: {', '.join(behind)}"
         return "" if serving() else "starting or stopping"
 

@@ -9,19 +9,19 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.telemetry import Traffic, Usage
 from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
-from rescheduler.kube.informers import Mirror
-from rescheduler.planner.state.smoothing import Steady
+from rescheduler.kube.informers import InformerCache
+from rescheduler.planner import Smoother
 from rescheduler.runtime.threads import in_background
 from rescheduler.telemetry.traffic import TrafficSource
 from rescheduler.telemetry.usage import UsageSource
 
 
 class Measurements:
-    def __init__(self, api: Api, mirror: Mirror, traffic_file: Path | None) -> None:
-        self._api, self._mirror = api, mirror
+    def __init__(self, api: Api, informers: InformerCache, traffic_file: Path | None) -> None:
+        self._api, self._informers = api, informers
         self._traffic_source = TrafficSource(traffic_file)
         self._usage_source = UsageSource()
-        self._steady = Steady()
+        self._smoother = Smoother()
         self._reading = asyncio.Lock()
         self.traffic = Traffic()
         self.usage: Usage = {}
@@ -29,12 +29,12 @@ class Measurements:
     async def refresh(self, policy: Policy) -> None:
         async with self._reading:
             traffic = await self._traffic_source.read(policy.prometheus, policy.traffic)
-            traffic = await in_background(self._steady.traffic, traffic)
+            traffic = await in_background(self._smoother.traffic, traffic)
             usage, warnings = await self._usage_source.read(
                 policy.prometheus, policy.traffic.window, self._api
             )
-            self.usage = await in_background(self._steady.usage, usage)
+            self.usage = await in_background(self._smoother.usage, usage)
             self.traffic = replace(traffic, warnings=traffic.warnings + warnings)
 
     def snapshot(self) -> Snapshot:
-        return self._mirror.snapshot(traffic=self.traffic, usage=self.usage)
+        return self._informers.snapshot(traffic=self.traffic, usage=self.usage)

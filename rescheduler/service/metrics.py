@@ -14,7 +14,7 @@ from prometheus_client import (
 
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.telemetry import TrafficState
-from rescheduler.planner.output.result import Plan
+from rescheduler.planner import Plan
 
 OUTCOMES = ("Succeeded", "Missed", "Failed", "Cancelled", "Interrupted", "Expired")
 TRAFFIC_STATES = get_args(TrafficState)

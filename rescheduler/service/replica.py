@@ -16,24 +16,20 @@ from rescheduler.errors import UserError, ungrouped
 from rescheduler.kube import installed
 from rescheduler.kube.access import SERVICE_ACCOUNT
 from rescheduler.kube.client import Api, connect
-from rescheduler.kube.informers import Mirror
+from rescheduler.kube.informers import InformerCache
 from rescheduler.kube.lease import Lease
 from rescheduler.kube.permissions import require
-from rescheduler.kube.state_object import Shelf
-from rescheduler.moves.dependencies import Tools
+from rescheduler.kube.state_object import StateObject
+from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.dispatcher import Dispatcher
-from rescheduler.moves.new_pods import steer_arrivals
-from rescheduler.moves.orphans import Sweeper, release_all
-from rescheduler.moves.pod_index import Roster
-from rescheduler.moves.writer import Book
-from rescheduler.planner.eligibility.scope import opted_in
-from rescheduler.planner.new_pods import foresee
-from rescheduler.planner.state.cache import Memo
-from rescheduler.planner.warmup import warm_up
+from rescheduler.moves.new_pods import steer_new_pods
+from rescheduler.moves.orphans import OrphanCollector, release_all
+from rescheduler.moves.pod_index import PodIndex
+from rescheduler.moves.writer import MoveWriter
+from rescheduler.planner import PlanningCache, opted_in, precompute_choices, warm_up
 from rescheduler.runtime.serving import serve
 from rescheduler.runtime.threads import in_background
-from rescheduler.service import endpoints, interpreter, rights
-from rescheduler.service import stored_plan as stored_agenda
+from rescheduler.service import endpoints, interpreter, rights, stored_plan
 from rescheduler.service.cycles import Cycles
 from rescheduler.service.measurements import Measurements
 from rescheduler.service.metrics import Metrics
@@ -92,40 +88,45 @@ class Replica:
         namespace = _OWN_NAMESPACE.read_text().strip() if in_cluster else installed.NAMESPACE
         self._namespace = namespace
         self._metrics = Metrics()
-        self._mirror = mirror = Mirror(api, silence=options.watch_silence)
+        self._informers = informers = InformerCache(api, silence=options.watch_silence)
         self._settings = settings = Settings(
             api, namespace, options.config, self._metrics, in_cluster
         )
-        self._measurements = Measurements(api, mirror, options.traffic)
+        self._measurements = Measurements(api, informers, options.traffic)
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._lease = Lease(
             api, namespace, installed.NAME, identity, duration=options.lease_duration
         )
-        book = Book(api, mirror, self._metrics.finished)
-        self._tools = Tools(
-            api, mirror, Roster(mirror.store), book, lambda: settings.policy, Memo()
+        writer = MoveWriter(api, informers, self._metrics.finished)
+        self._deps = Dependencies(
+            api,
+            informers,
+            PodIndex(informers.store),
+            writer,
+            lambda: settings.policy,
+            PlanningCache(),
         )
-        self._hints = Hints(mirror.store, self._tools.policy, lambda: self._lease.held)
+        self._hints = Hints(informers.store, self._deps.policy, lambda: self._lease.held)
         self._certificates = certificates.Certificates(
-            Shelf(api, kinds.SECRET, namespace, installed.SECRET),
+            StateObject(api, kinds.SECRET, namespace, installed.SECRET),
             Registration(api, namespace, options.webhook_url),
             options.certificate_lifetime,
         )
         self._pace = Pace()
         self._dispatcher: Dispatcher | None = None
         self._stopping = False
-        mirror.store.listeners.append(self._pace.note)
+        informers.store.listeners.append(self._pace.note)
         settings.listeners.append(self._pace.wake)
 
     async def run(self, stop: asyncio.Event) -> None:
-        options, tools = self._options, self._tools
+        options, deps = self._options, self._deps
         await self._settings.load()
-        await self._mirror.check()
+        await self._informers.check()
         await require(self._api, rights.to_move(self._namespace))
         await self._measurements.refresh(self._settings.policy)
         await self._certificates.refresh()
         status = endpoints.application(
-            self._metrics, self._mirror, tools.roster, lambda: self._hints.active
+            self._metrics, self._informers, deps.pod_index, lambda: self._hints.active
         )
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(serve(status, options.listen, "--listen"))
@@ -138,10 +139,10 @@ class Replica:
             tasks = [
                 group.create_task(work, name=name)
                 for name, work in (
-                    ("watches", self._mirror.run()),
+                    ("watches", self._informers.run()),
                     ("config", self._settings.run()),
                     ("certificates", self._certificates.keep_current()),
-                    ("sweeper", Sweeper(tools).run()),
+                    ("sweeper", OrphanCollector(deps).run()),
                     ("serving", self._serve()),
                 )
             ]
@@ -159,7 +160,7 @@ class Replica:
         log.info("Stopped")
 
     async def _serve(self) -> None:
-        await asyncio.gather(self._mirror.first_sync(), in_background(warm_up))
+        await asyncio.gather(self._informers.first_sync(), in_background(warm_up))
         interpreter.settle()
         self._hints.active = not self._stopping
         log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})
@@ -168,22 +169,20 @@ class Replica:
             await self._lease.lead(self._lead)
 
     async def _lead(self) -> None:
-        tools, snapshot = self._tools, self._measurements.snapshot
+        deps, snapshot = self._deps, self._measurements.snapshot
         self._metrics.leading(True)
         try:
-            self._dispatcher = dispatcher = Dispatcher(tools, snapshot)
+            self._dispatcher = dispatcher = Dispatcher(deps, snapshot)
             dispatcher.stopping = self._stopping
-            shelf = Shelf(self._api, kinds.CONFIG_MAP, self._namespace, installed.PLAN)
-            cycles = Cycles(
-                tools, self._metrics, stored_agenda.StoredAgenda(shelf), dispatcher.turn
-            )
+            state = StateObject(self._api, kinds.CONFIG_MAP, self._namespace, installed.PLAN)
+            cycles = Cycles(deps, self._metrics, stored_plan.StoredPlan(state), dispatcher.turn)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(dispatcher.run(), name="dispatcher")
                 # Moves resume at once. None starts on what a follower measured, which may be old.
                 async with dispatcher.turn:
-                    await self._measurements.refresh(tools.policy())
+                    await self._measurements.refresh(deps.policy())
                 for name, work in (
-                    ("arrivals", lambda: steer_arrivals(tools, snapshot)),
+                    ("arrivals", lambda: steer_new_pods(deps, snapshot)),
                     ("cycles", lambda: self._plan(cycles)),
                 ):
                     tasks.create_task(_despite_bugs(work), name=name)
@@ -195,7 +194,7 @@ class Replica:
         while not self._stopping:
             policy = self._settings.policy
             await self._measurements.refresh(policy)
-            if not self._mirror.synced:
+            if not self._informers.synced:
                 await asyncio.sleep(0.5)
                 continue
             try:
@@ -207,23 +206,23 @@ class Replica:
     async def _foresee(self) -> None:
         """Every replica answers the webhook, so each works out where new pods should go."""
         # Its own, since it sorts the steered workloads as if each were in mid-rollout.
-        worked_out, basis, memo = 0.0, None, Memo()
+        worked_out, basis, cache = 0.0, None, PlanningCache()
         while True:
-            policy, view = self._settings.policy, self._mirror.store.view()
+            policy, view = self._settings.policy, self._informers.store.view()
             steered = [name for name in view.namespaces if opted_in(view, policy, name)]
             due = time.monotonic() - worked_out > policy.interval or (steered, policy) != basis
-            if due and self._mirror.synced:
+            if due and self._informers.synced:
                 worked_out, basis, choices = time.monotonic(), (steered, policy), {}
                 if not steered:
-                    memo = Memo()
+                    cache = PlanningCache()
                 else:
                     if not self._lease.leading:
                         await self._measurements.refresh(policy)
                     snapshot = self._measurements.snapshot
                     choices = await interpreter.planning(
-                        foresee, snapshot(), policy, time.time(), memo
+                        precompute_choices, snapshot(), policy, time.time(), cache
                     )
-                self._hints.foresee(choices)
+                self._hints.set_choices(choices)
             await asyncio.sleep(min(policy.interval, 2.0))
 
     async def _wind_down(self) -> None:
@@ -241,10 +240,10 @@ class Replica:
 
     async def _await_a_leader(self) -> None:
         """Held pods are the leader's to free. If it has died, that falls to us."""
-        roster = self._tools.roster
+        pod_index = self._deps.pod_index
         # The first renewal that we see may be a dead leader's last.
         alive = self._lease.renewals + 2
-        while (roster.gated or roster.detached) and not self._dispatcher:
+        while (pod_index.gated or pod_index.detached) and not self._dispatcher:
             if self._lease.renewals >= alive and not self._lease.leading:
                 return
             await asyncio.sleep(0.1)

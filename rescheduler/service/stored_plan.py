@@ -5,31 +5,31 @@ import logging
 import msgspec
 
 from rescheduler.kube.installed import PLAN
-from rescheduler.kube.state_object import Shelf
-from rescheduler.planner.state.history import Agenda
+from rescheduler.kube.state_object import StateObject
+from rescheduler.planner import MultiStepPlan
 
 log = logging.getLogger(__name__)
 
 _KEY = "agenda.v1.json"
 
 
-class StoredAgenda:
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
-        self._agenda: Agenda | None = None
+class StoredPlan:
+    def __init__(self, state: StateObject) -> None:
+        self._state = state
+        self._multi_step: MultiStepPlan | None = None
 
-    async def read(self) -> Agenda:
-        if self._agenda is None:
-            text = (await self._shelf.read()).get(_KEY, "[]")
+    async def read(self) -> MultiStepPlan:
+        if self._multi_step is None:
+            text = (await self._state.read()).get(_KEY, "[]")
             try:
-                self._agenda = msgspec.json.decode(text, type=Agenda)
+                self._multi_step = msgspec.json.decode(text, type=MultiStepPlan)
             except msgspec.DecodeError as error:
                 log.warning("Planning afresh: the ConfigMap %s is unreadable: %s", PLAN, error)
-                self._agenda = ()
-        return self._agenda
+                self._multi_step = ()
+        return self._multi_step
 
-    async def write(self, agenda: Agenda) -> None:
-        if agenda != self._agenda:
-            self._agenda = agenda
-            await self._shelf.read()
-            await self._shelf.write({_KEY: msgspec.json.encode(agenda).decode()})
+    async def write(self, multi_step: MultiStepPlan) -> None:
+        if multi_step != self._multi_step:
+            self._multi_step = multi_step
+            await self._state.read()
+            await self._state.write({_KEY: msgspec.json.encode(multi_step).decode()})

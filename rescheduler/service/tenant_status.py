@@ -13,7 +13,7 @@ from rescheduler.cluster.tenants import Tenant
 from rescheduler.cluster.wire import Json
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
-from rescheduler.planner.output.result import Plan, PlannedMove, TenantReport
+from rescheduler.planner import Plan, PlannedMove, TenantReport
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from rescheduler.errors import UserError
 from rescheduler.kube.failures import ApiError
-from rescheduler.kube.state_object import Shelf
+from rescheduler.kube.state_object import StateObject
 from rescheduler.webhook.registration import Registration
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,9 @@ def _parse(stored: str) -> _Pair | None:
 
 
 class Certificates:
-    def __init__(self, secret: Shelf, registration: Registration, lifetime: timedelta) -> None:
+    def __init__(
+        self, secret: StateObject, registration: Registration, lifetime: timedelta
+    ) -> None:
         self._secret, self._registration, self._lifetime = secret, registration, lifetime
         self._signer: x509.Certificate | None = None
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

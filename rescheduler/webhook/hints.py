@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.wire import Json
 from rescheduler.config.policy import Policy
-from rescheduler.planner.eligibility.scope import InScope, opted_in
-from rescheduler.planner.new_pods import Choice
-from rescheduler.webhook.placement_cache import Foresight
+from rescheduler.planner import Choice, InScope, opted_in
+from rescheduler.webhook.placement_cache import PlacementCache
 from rescheduler.webhook.steering import Hint
 
 
@@ -19,7 +18,7 @@ class Hints:
     def __init__(self, store: Store, policy: Callable[[], Policy], led: Callable[[], bool]) -> None:
         self._store, self._policy, self._led = store, policy, led
         self._awaiting: dict[str, Move] = {}
-        self._foresight = Foresight(store)
+        self._placements = PlacementCache(store)
         # False until the store has synced, and again when we are about to stop.
         self.active = False
         store.listeners.append(self._note)
@@ -30,8 +29,8 @@ class Hints:
         if isinstance(new, Move) and new.phase in ("Steering", "Replacing"):
             self._awaiting[new.spec.owner.uid] = new
 
-    def foresee(self, choices: dict[str, list[Choice]]) -> None:
-        self._foresight.renew(choices)
+    def set_choices(self, choices: dict[str, list[Choice]]) -> None:
+        self._placements.renew(choices)
 
     def awaits(self, namespace: str, move: str) -> bool:
         return any(each.key == f"{namespace}/{move}" for each in self._awaiting.values())
@@ -39,7 +38,7 @@ class Hints:
     def for_pod(self, namespace: str, pod: Json, dry_run: bool) -> Hint | None:
         metadata, spec = pod["metadata"], pod["spec"]
         notes = {**(metadata.get("annotations") or {}), **(metadata.get("labels") or {})}
-        steered = marks.GATE in notes or marks.PREFERRED in notes
+        steered = well_known.GATE in notes or well_known.PREFERRED in notes
         foreign = spec.get("schedulerName") not in (None, "", "default-scheduler")
         if not self.active or steered or foreign or spec.get("nodeName"):
             return None
@@ -62,5 +61,5 @@ class Hints:
             return None
         # A pod that waits at another's gate may wait for long, and must not hold a node meanwhile.
         gate = policy.steering == "nominated" and self._led() and not spec.get("schedulingGates")
-        choice = self._foresight.choose(namespace, owner, spec, dry_run)
+        choice = self._placements.choose(namespace, owner, spec, dry_run)
         return Hint(choice, gate=gate) if choice or gate else None

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict, deque
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.wire import Json
-from rescheduler.planner.new_pods import Choice
+from rescheduler.planner import Choice
 
 
-class Foresight:
+class PlacementCache:
     """Once the choices run out the scheduler decides, so that no burst can pile up on them."""
 
     def __init__(self, store: Store) -> None:

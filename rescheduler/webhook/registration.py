@@ -3,8 +3,7 @@
 import base64
 from urllib.parse import urlsplit
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
@@ -74,7 +73,7 @@ async def probe(api: Api, namespace: str, move: str = "") -> str:
     dummy = {
         "apiVersion": kinds.MOVE.api_version,
         "kind": kinds.MOVE.name,
-        "metadata": {"generateName": "probe-", "labels": {marks.PROBE: move}},
+        "metadata": {"generateName": "probe-", "labels": {well_known.PROBE: move}},
         "spec": dict.fromkeys(("pod", "podUID", "workload", "from", "to"), "probe")
         | {"owner": {"kind": "ReplicaSet", "name": "probe", "uid": "probe"}},
     }
@@ -91,7 +90,7 @@ async def probe(api: Api, namespace: str, move: str = "") -> str:
     except ApiError as error:
         # A quota or policy of one namespace must not stop the moves of the others.
         return f"namespace {namespace} does not accept a Move: {error.message}"
-    if marks.PROBE not in (answer["metadata"].get("annotations") or {}):
+    if well_known.PROBE not in (answer["metadata"].get("annotations") or {}):
         return (
             f"the API server got no answer from the webhook for namespace {namespace}; "
             "check that it can reach the webhook's port in time"

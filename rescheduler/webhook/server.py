@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Struct
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.wire import Json
 from rescheduler.webhook.hints import Hints
 from rescheduler.webhook.steering import json_patch
@@ -73,9 +73,9 @@ def _patch(hints: Hints, request: _Request) -> list[Json]:
         hint = hints.for_pod(request.namespace, request.object, request.dry_run)
         return json_patch(request.object, hint) if hint else []
     # A probe may name a Move, to learn whether we would steer that Move's replacement.
-    move = (request.object["metadata"].get("labels") or {}).get(marks.PROBE)
+    move = (request.object["metadata"].get("labels") or {}).get(well_known.PROBE)
     if move is None or not request.dry_run or not hints.active:
         return []
     if move and not hints.awaits(request.namespace, move):
         return []
-    return [{"op": "add", "path": "/metadata/annotations", "value": {marks.PROBE: "answered"}}]
+    return [{"op": "add", "path": "/metadata/annotations", "value": {well_known.PROBE: "answered"}}]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import NamedTuple
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.selectors import PREFERRED, REQUIRED, name_is
 from rescheduler.cluster.wire import Json
 
@@ -19,7 +19,7 @@ class Hint(NamedTuple):
 
 def preferring(pod: Json, nodes: Sequence[tuple[str, int]]) -> Json:
     """The pod's affinity, with these preferences in place of any that we gave it before."""
-    earlier = (pod["metadata"].get("annotations") or {}).get(marks.PREFERRED, "").split(",")
+    earlier = (pod["metadata"].get("annotations") or {}).get(well_known.PREFERRED, "").split(",")
     ours = [{"matchFields": [name_is(name)]} for name in earlier]
     affinity: Json = deepcopy(pod["spec"].get("affinity") or {})
     of_nodes = affinity.pop("nodeAffinity", None) or {}
@@ -53,9 +53,9 @@ def json_patch(pod: Json, hint: Hint) -> list[Json]:
     if hint.required:
         _require(affinity, hint.required)
     notes = {
-        marks.MOVE: hint.move,
-        marks.PREFERRED: ",".join(name for name, _ in hint.preferred),
-        marks.REQUIRED: ",".join(hint.required),
+        well_known.MOVE: hint.move,
+        well_known.PREFERRED: ",".join(name for name, _ in hint.preferred),
+        well_known.REQUIRED: ",".join(hint.required),
     }
     values: Json = {
         "/spec/affinity": affinity,
@@ -65,7 +65,7 @@ def json_patch(pod: Json, hint: Hint) -> list[Json]:
     if hint.gate:
         values["/spec/schedulingGates"] = [
             *(spec.get("schedulingGates") or ()),
-            {"name": marks.GATE},
+            {"name": well_known.GATE},
         ]
-        values["/metadata/labels"] = (metadata.get("labels") or {}) | {marks.GATE: "true"}
+        values["/metadata/labels"] = (metadata.get("labels") or {}) | {well_known.GATE: "true"}
     return [{"op": "add", "path": path, "value": value} for path, value in values.items() if value]

@@ -2,13 +2,12 @@
 
 import uuid
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.sandbox.objects import namespace, pod
 from rescheduler.sandbox.observer import serving
 from tests.kit.service import edit, eventually, uids_of
 
-STEERED = namespace("default", {marks.STEER_NEW_PODS: "true"})
+STEERED = namespace("default", {well_known.STEER_NEW_PODS: "true"})
 # Every pod is too young to move, so where it runs is where it was first put.
 UNMOVED = {"minPodAge": "1h"}
 
@@ -31,7 +30,7 @@ async def gated(box):
 
 async def foreseen(box, app, node):
     notes = (await admitted(box, app))["metadata"].get("annotations", {})
-    return notes.get(marks.PREFERRED, "").split(",")[0] == node
+    return notes.get(well_known.PREFERRED, "").split(",")[0] == node
 
 
 async def roll_out(box, app):

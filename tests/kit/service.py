@@ -5,8 +5,7 @@ import signal
 import msgspec
 import yaml
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.moves import Move
 from rescheduler.config.parse import CONFIG_MAP_KEY
 from rescheduler.kube.failures import ApiError
@@ -191,7 +190,7 @@ async def held_pods(box):
         pod["metadata"]["name"]
         for pod in await box.pods()
         if pod["spec"].get("schedulingGates")
-        or {marks.GATE, marks.DETACHED} & pod["metadata"].get("labels", {}).keys()
+        or {well_known.GATE, well_known.DETACHED} & pod["metadata"].get("labels", {}).keys()
     ]
 
 

@@ -15,9 +15,9 @@ import numpy as np
 from rescheduler.cluster.selectors import PREFERRED
 from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.costs import criteria as c
-from rescheduler.planner.filters.inter_pod import STACK_COST, WISH_COST
-from rescheduler.planner.kernels.arrays import BREACH_COST
-from rescheduler.planner.model import RENT
+from rescheduler.planner.filters.inter_pod import PREFERENCE_COST, STACK_COST
+from rescheduler.planner.kernels.arrays import HARD_VIOLATION_COST
+from rescheduler.planner.model import NODE_COST
 from tests.kit.checker import (
     amounts,
     demand,
@@ -90,7 +90,7 @@ class Twin:
         terms = Counter(traffic=self._network(), repair=self._repair())
         for name, extent in self.extent.items():
             if pods := [pod for pod in self.pods if pod.node == name]:
-                terms["packing"] += RENT * (self.policy.objective == "pack")
+                terms["packing"] += NODE_COST * (self.policy.objective == "pack")
                 for criterion, cost in self._on_node(pods, extent):
                     terms[criterion] += cost
         return terms
@@ -166,14 +166,14 @@ class Twin:
             pod, nodes = pods[0].json, [self.nodes[each.node] for each in pods]
             selected = [node for node in self.nodes.values() if selected_node(pod, node)]
             usable = [node for node in selected if tolerated_node(pod, node)]
-            cost += BREACH_COST * sum(node not in usable for node in nodes)
+            cost += HARD_VIOLATION_COST * sum(node not in usable for node in nodes)
             if self.policy.objective == "spread" and not self.policy.allow.gathering:
                 even = math.ceil(len(pods) / max(len(usable), 1))
                 stacks = Counter(each.node for each in pods).values()
                 cost += STACK_COST * sum(max(count - even, 0) for count in stacks)
             wishes = pod["spec"].get("affinity", {}).get("podAntiAffinity", {}).get(PREFERRED, ())
-            terms = [(term, BREACH_COST) for term in repelling_terms(pod)]
-            terms += [(w["podAffinityTerm"], WISH_COST * w["weight"] / 100) for w in wishes]
+            terms = [(term, HARD_VIOLATION_COST) for term in repelling_terms(pod)]
+            terms += [(w["podAffinityTerm"], PREFERENCE_COST * w["weight"] / 100) for w in wishes]
             for term, price in terms:
                 domains = [labels(node)[term["topologyKey"]] for node in nodes]
                 cost += price * sum(one == other for one, other in permutations(domains, 2)) / 2
@@ -181,7 +181,11 @@ class Twin:
                 counts = Counter({labels(node)[spread["topologyKey"]]: 0 for node in selected})
                 counts.update(labels(n)[spread["topologyKey"]] for n in nodes if n in selected)
                 allowed = min(counts.values()) + spread["maxSkew"]
-                price = BREACH_COST if spread["whenUnsatisfiable"] == "DoNotSchedule" else WISH_COST
+                price = (
+                    HARD_VIOLATION_COST
+                    if spread["whenUnsatisfiable"] == "DoNotSchedule"
+                    else PREFERENCE_COST
+                )
                 cost += price * sum(max(count - allowed, 0) for count in counts.values())
         return cost
 

@@ -1,6 +1,6 @@
 """Manifests of pods that run a shell script in the iperf image."""
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from tests.lab.images import IPERF
 
 
@@ -16,8 +16,8 @@ def deployment(namespace, name, script, pinned_to=None, cpu=0.01):
     spec = {"containers": [container], "automountServiceAccountToken": False}
     template = {"metadata": {"labels": {"app": name}}, "spec": spec}
     if pinned_to:
-        template["metadata"]["annotations"] = {marks.EVICT: "false"}
-        spec["nodeSelector"] = {marks.HOSTNAME: pinned_to}
+        template["metadata"]["annotations"] = {well_known.EVICT: "false"}
+        spec["nodeSelector"] = {well_known.HOSTNAME: pinned_to}
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",

@@ -2,8 +2,7 @@
 
 import aiohttp
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.kube.client import connect
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox.objects import deployment, node, pod
@@ -49,7 +48,7 @@ async def test_our_account_can_change_only_what_a_move_needs(service):
         (running, {"spec": {"activeDeadlineSeconds": 1}}),
         (running, [{"op": "replace", "path": "/spec/containers/0/image", "value": "other"}]),
         (running, {"metadata": {"labels": {"app": "other"}}}),
-        (running, {"metadata": {"labels": {marks.TEMPLATE_HASH: "other"}}}),
+        (running, {"metadata": {"labels": {well_known.TEMPLATE_HASH: "other"}}}),
         (running, {"metadata": {"annotations": {"example.com/note": "x"}}}),
         (running, {"metadata": {"ownerReferences": None}}),
         (running, {"metadata": {"finalizers": ["example.com/hold"]}}),
@@ -69,4 +68,6 @@ async def test_our_account_can_change_only_what_a_move_needs(service):
         for path, patch in forbidden:
             assert DENIED in await refusal(ours, path, patch), patch
             assert not await refusal(box.api, path, patch), patch
-        assert not await refusal(ours, running, {"metadata": {"annotations": {marks.MOVE: "m"}}})
+        assert not await refusal(
+            ours, running, {"metadata": {"annotations": {well_known.MOVE: "m"}}}
+        )

@@ -7,8 +7,7 @@ import json
 
 import pytest
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.moves import timestamp
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.moves.writer import path_of
@@ -147,7 +146,9 @@ async def test_karpenter_1167_a_pod_pinned_after_the_plan_stays(service, value, 
     await box.add(crowded(2))
     await tune(service, **STILL, surge=False)
     move = await order(box, "web", "b", "evict", approved=False)
-    await edit(box, kinds.POD, move.spec.pod, {"metadata": {"annotations": {marks.EVICT: value}}})
+    await edit(
+        box, kinds.POD, move.spec.pod, {"metadata": {"annotations": {well_known.EVICT: value}}}
+    )
     assert (await approved(box, move)).phase == outcome
     assert (move.spec.pod_uid in await uids_of(box, "web")) == (value == "false")
 

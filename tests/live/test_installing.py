@@ -8,7 +8,7 @@ import yaml
 from rescheduler.cluster import kinds
 from rescheduler.kube.client import connect
 from rescheduler.kube.installed import CONFIG, REGISTRATION, SECRET
-from rescheduler.kube.state_object import Shelf
+from rescheduler.kube.state_object import StateObject
 from rescheduler.moves.edits import detach
 from rescheduler.moves.lookups import live_pods
 from rescheduler.sandbox.objects import deployment, node
@@ -33,7 +33,7 @@ async def filled_in(box):
 async def die_in_mid_surge(box):
     """Leaves what a replica in the cluster would."""
     async with connect(await box.kubeconfig_for("kube-system", "rescheduler")) as api:
-        secret = Shelf(api, kinds.SECRET, "kube-system", SECRET)
+        secret = StateObject(api, kinds.SECRET, "kube-system", SECRET)
         await Certificates(secret, Registration(api, "kube-system", None), timedelta(1)).refresh()
         await api.replace(LEASE, await api.get(LEASE) | {"spec": {"holderIdentity": "dead"}})
         assert await detach(api, (await live_pods(api, "default"))[0], "lost")

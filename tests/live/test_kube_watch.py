@@ -7,7 +7,7 @@ import pytest
 from rescheduler.cluster import limits
 from rescheduler.cluster.kinds import CONFIG_MAP, NODE
 from rescheduler.errors import UserError
-from rescheduler.kube import informers as mirror
+from rescheduler.kube import informers
 from rescheduler.kube import watch as watching
 from rescheduler.kube.client import connect
 from rescheduler.kube.watch import Watch, list_pages
@@ -15,7 +15,7 @@ from rescheduler.sandbox import until
 from rescheduler.sandbox.objects import node
 
 
-class Mirror:
+class InformerCache:
     def __init__(self):
         self.objects = {}
         self.begun = self.committed = 0
@@ -51,11 +51,11 @@ def maps(names, **data):
 
 @asynccontextmanager
 async def mirrored(api, **options):
-    mirror = Mirror()
-    watch = Watch(api, CONFIG_MAP, mirror, namespace="default", **options)
+    informers = InformerCache()
+    watch = Watch(api, CONFIG_MAP, informers, namespace="default", **options)
     async with asyncio.TaskGroup() as tasks:
         running = tasks.create_task(watch.run())
-        yield watch, mirror
+        yield watch, informers
         running.cancel()
 
 
@@ -68,21 +68,21 @@ async def test_a_list_comes_in_pages(box, monkeypatch):
 
 async def test_changes_arrive_and_a_line_may_pass_4_mib(box):
     await box.add(maps("ab"))
-    async with mirrored(box.api) as (watch, mirror):
+    async with mirrored(box.api) as (watch, informers):
         assert not watch.synced
         await until(lambda: watch.synced)
         # JSON spends six bytes on each of these.
         large = "<" * 900_000
         await box.add(maps("c", text=large))
         await box.api.delete(CONFIG_MAP.path("default", "a"))
-        await until(lambda: mirror.objects.keys() == {"b", "c"})
-        assert mirror.objects["c"]["data"]["text"] == large
-        assert mirror.committed == 1
+        await until(lambda: informers.objects.keys() == {"b", "c"})
+        assert informers.objects["c"]["data"]["text"] == large
+        assert informers.committed == 1
 
 
 async def test_a_quiet_watch_stays_synced_and_a_dead_one_resumes(box, relay):
     await box.add(maps("a"))
-    async with connect(relay.kubeconfig) as api, mirrored(api, silence=2.5) as (watch, mirror):
+    async with connect(relay.kubeconfig) as api, mirrored(api, silence=2.5) as (watch, informers):
         await until(lambda: watch.synced)
         for _ in range(30):
             await asyncio.sleep(0.1)
@@ -97,7 +97,7 @@ async def test_a_quiet_watch_stays_synced_and_a_dead_one_resumes(box, relay):
 
         relay.thaw()
         await until(lambda: watch.synced)
-        assert (list(mirror.objects), mirror.committed, watch.error) == (["b"], 1, None)
+        assert (list(informers.objects), informers.committed, watch.error) == (["b"], 1, None)
 
 
 async def test_after_a_410_a_new_list_drops_what_vanished(box, relay, monkeypatch):
@@ -152,8 +152,8 @@ async def test_a_cluster_past_the_limit_is_refused_before_it_is_read(box, monkey
     monkeypatch.setitem(limits.MOST, NODE, 2)
     read = []
     for start in (
-        mirror.Mirror(box.api).check(),
-        mirror.read_once(box.api, read.append),
+        informers.InformerCache(box.api).check(),
+        informers.read_once(box.api, read.append),
     ):
         with pytest.raises(UserError, match="more than 2 nodes"):
             await start

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from rescheduler.agent.endpoints import application
 from rescheduler.agent.rounds import Rounds, Sampler
 from rescheduler.agent.series import Series as AgentSeries
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.runtime.serving import serve
 from rescheduler.sandbox import Series, free_port
@@ -43,7 +43,7 @@ async def test_every_query_finds_its_metrics_and_real_faults_raise_their_alerts(
             node("b", zone="west"),
             deployment("web", ["a"]),
             deployment("cache", ["a"]),
-            deployment("db", ["b"], annotations={marks.EVICT: "false"}),
+            deployment("db", ["b"], annotations={well_known.EVICT: "false"}),
         )
         await tune(service, **STILL, prometheus={"url": prometheus.url}, traffic={"pricePerGB": 1})
         await ended(box, await order(box, "cache", "b"))

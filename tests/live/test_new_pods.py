@@ -4,8 +4,7 @@ from collections import Counter
 
 import pytest
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.selectors import PREFERRED
 from rescheduler.sandbox.objects import namespace, node, pod
 from tests.kit import cases as c
@@ -71,7 +70,7 @@ async def test_a_burst_of_a_hundred_spreads_and_none_stays_gated(service):
     await edit(box, kinds.DEPLOYMENT, "client", {"spec": {"replicas": 100}})
     pods = await settled(box, "client", 100)
     assert max(homes(pods).values()) <= 20
-    assert any(marks.PREFERRED in each["metadata"].get("annotations", {}) for each in pods)
+    assert any(well_known.PREFERRED in each["metadata"].get("annotations", {}) for each in pods)
     assert await held_pods(box) == []
 
 
@@ -98,7 +97,7 @@ async def test_a_pod_that_fits_nowhere_is_let_through_the_gate(service):
 )
 async def test_a_pod_outside_the_scope_is_left_as_it_came(service, scope):
     box = service.box
-    outside = namespace("outside", {marks.STEER_NEW_PODS: "true"})
+    outside = namespace("outside", {well_known.STEER_NEW_PODS: "true"})
     await box.add(node("a"), STEERED, outside, pod("first", "a", "outside"))
 
     async def touched(where):

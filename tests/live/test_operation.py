@@ -3,8 +3,7 @@
 import json
 import signal
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.kube.installed import CONFIG
 from rescheduler.sandbox import free_port
 from rescheduler.sandbox.box import shipped
@@ -96,8 +95,8 @@ async def test_release_frees_every_pod_when_all_of_ours_is_gone(box):
         await steering_works(box)
         move = await surge_held(box)
         await service.stop(signal.SIGKILL)
-    gate = {"schedulingGates": [{"name": marks.GATE}]}
-    await box.add(pod("gated", labels={marks.GATE: "true"}, spec=gate))
+    gate = {"schedulingGates": [{"name": well_known.GATE}]}
+    await box.add(pod("gated", labels={well_known.GATE: "true"}, spec=gate))
     await box.kubectl("delete", "-k", shipped("k8s"))
     assert len(await held_pods(box)) == 2
     status, output, _ = await command("release", "--kubeconfig", box.kubeconfig)

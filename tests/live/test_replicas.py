@@ -3,8 +3,7 @@
 import contextlib
 import signal
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.webhook.registration import probe
@@ -49,7 +48,7 @@ async def test_a_burst_through_the_follower_has_exactly_one_pod_steered(installe
             leader.process.send_signal(signal.SIGSTOP)
 
         async def gated():
-            return len(await box.pods(**{marks.GATE: "true"}))
+            return len(await box.pods(**{well_known.GATE: "true"}))
 
         try:
             await eventually(same(gated, 8))

@@ -2,8 +2,7 @@
 
 import pytest
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.selectors import REQUIRED
 from rescheduler.sandbox.objects import deployment, node, pod, stateful_set
 from rescheduler.sandbox.observer import Observer
@@ -85,8 +84,10 @@ async def test_a_steered_pod_that_stays_pending_is_replaced_by_an_unsteered_one(
 
 async def test_a_gate_does_not_outlive_its_move(service):
     box = service.box
-    stray = pod("stray", labels={marks.GATE: "true"}, annotations={marks.MOVE: "long-gone"})
-    stray["spec"]["schedulingGates"] = [{"name": marks.GATE}, {"name": "example.com/other"}]
+    stray = pod(
+        "stray", labels={well_known.GATE: "true"}, annotations={well_known.MOVE: "long-gone"}
+    )
+    stray["spec"]["schedulingGates"] = [{"name": well_known.GATE}, {"name": "example.com/other"}]
     await box.add(node("a"), stray)
 
     async def gates():

@@ -5,8 +5,7 @@ import asyncio
 import msgspec
 import pytest
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.moves.writer import path_of
 from rescheduler.sandbox import objects
 from rescheduler.sandbox.objects import deployment, disruption_budget, node
@@ -52,7 +51,7 @@ async def is_as_it_was(box, move):
     [pod] = await settled(box, "web", 1)
     assert pod["metadata"]["uid"] == move.spec.pod_uid
     assert pod["metadata"]["ownerReferences"][0]["controller"]
-    assert marks.MOVE not in pod["metadata"].get("annotations", {})
+    assert well_known.MOVE not in pod["metadata"].get("annotations", {})
     assert await held_pods(box) == []
 
 
@@ -104,7 +103,12 @@ async def test_a_rollback_with_a_ready_replacement_keeps_both_originals(service,
     [
         (kinds.NODE, "a", CORDON, "node a is cordoned"),
         (kinds.NODE, "b", CORDON, "node b is cordoned"),
-        (kinds.NAMESPACE, "default", {"metadata": {"labels": {marks.EVICT: "false"}}}, "pinned"),
+        (
+            kinds.NAMESPACE,
+            "default",
+            {"metadata": {"labels": {well_known.EVICT: "false"}}},
+            "pinned",
+        ),
     ],
     ids=["origin cordoned", "target cordoned", "pinned"],
 )

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from rescheduler.planner.validation import WAITS, recheck
+from rescheduler.planner.validation import RETRY_LATER, validate
 from rescheduler.sandbox.objects import disruption_budget, node, pod
 from tests.kit import cases as c
 from tests.kit.cases import web
@@ -194,7 +194,7 @@ def test_surges_of_one_cycle_share_the_room_in_a_quota():
 def rechecked(objects, *moves, **config):
     taken = snapshot(objects, moves)
     waiting = [move for move in taken.moves.values() if move.waiting]
-    return [each and each.code for each in recheck(taken, policy(**config), NOW, waiting)]
+    return [each and each.code for each in validate(taken, policy(**config), NOW, waiting)]
 
 
 WRITTEN = c.move(web())
@@ -218,7 +218,7 @@ WRITTEN = c.move(web())
 )
 def test_a_written_move_is_checked_against_the_cluster_as_it_is(kind, patch, code):
     assert rechecked(c.patched([c.lopsided(), web()], kind, patch, only=-1), WRITTEN) == [code]
-    assert code not in WAITS
+    assert code not in RETRY_LATER
 
 
 def test_a_written_move_that_no_longer_pays_is_dropped_unless_it_is_part_of_a_group():
@@ -237,7 +237,7 @@ def test_a_written_move_obeys_the_config_as_it_is_now():
 def test_written_moves_are_checked_beside_each_other():
     moves = [c.move(each, to) for each, to in zip(EIGHT, "bcd", strict=False)]
     assert rechecked([NODES, EIGHT], *moves, mode="approve") == [None, None, "budget"]
-    assert "budget" in WAITS
+    assert "budget" in RETRY_LATER
     tight = [NODES, EIGHT, pod("other", "b", cpu="14500m")]
     both = [c.move(each, grouped=True) for each in EIGHT[:2]]
     assert rechecked(tight, *both) == [None, "no-room"]

@@ -6,7 +6,7 @@ from rescheduler.cluster import kinds
 from rescheduler.planner.costs.criteria import CRITERIA
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.reasons import alternatives
-from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.state.history import History
 from rescheduler.sandbox.objects import namespace, node, pod
 from tests.kit import cases as c
@@ -62,9 +62,9 @@ CASES = {
 def matrix(objects, unreadable=frozenset(), **config):
     """The rows of nodes a and b in the decision matrix of mine/web."""
     taken = snapshot(objects, unreadable=unreadable)
-    board = Board(Model(taken, policy(**config), History(), NOW))
-    p = board.model.census.row(next(key for key in taken.pods if key.startswith("mine/web")))
-    return alternatives(board, board.gains(p, scored=True), [0, 1], 0)
+    simulation = Simulation(Model(taken, policy(**config), History(), NOW))
+    p = simulation.model.index.row(next(key for key in taken.pods if key.startswith("mine/web")))
+    return alternatives(simulation, simulation.gains(p, scored=True), [0, 1], 0)
 
 
 def only(key):

@@ -7,17 +7,16 @@ from copy import deepcopy
 
 import pytest
 
-from rescheduler.cluster import kinds, limits, sharing
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, limits, sharing, well_known
 from rescheduler.cluster.moves import timestamp
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.telemetry import Use
 from rescheduler.errors import UserError
+from rescheduler.planner import cycle_outcome
 from rescheduler.planner.model import Model
-from rescheduler.planner.new_pods import foresee
-from rescheduler.planner.outcome import outcome
-from rescheduler.planner.planning import cycle
-from rescheduler.planner.state.cache import Memo
+from rescheduler.planner.new_pods import precompute_choices
+from rescheduler.planner.planning import plan_cycle
+from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History
 from rescheduler.sandbox import objects as o
 from tests.kit import cases as c
@@ -83,12 +82,12 @@ class World:
             phase = self.rng.choice(["Pending", "Replacing", "RollingBack", "Succeeded", "Missed"])
             self.put(c.move([head, pod], "n2", phase, ago=NOW - self.now))
             if phase == "Replacing" and (
-                revision := pod["metadata"]["labels"].get(marks.TEMPLATE_HASH)
+                revision := pod["metadata"]["labels"].get(well_known.TEMPLATE_HASH)
             ):
                 detached = deepcopy(pod)
                 del detached["metadata"]["ownerReferences"]
-                del detached["metadata"]["labels"][marks.TEMPLATE_HASH]
-                detached["metadata"]["labels"][marks.DETACHED] = revision
+                del detached["metadata"]["labels"][well_known.TEMPLATE_HASH]
+                detached["metadata"]["labels"][well_known.DETACHED] = revision
                 self.put(detached)
 
     def use(self):
@@ -128,7 +127,7 @@ class World:
                 lambda: self.put(c.quota(space, {"pods": 5}, {"pods": rng.randint(4, 6)})),
                 lambda: self.put(manifest(kinds.LIMIT_RANGE, "a", space, spec=defaults)),
                 lambda: self.put(
-                    c.network_policy(space, selector={marks.TEMPLATE_HASH: "x"}, ingress=[])
+                    c.network_policy(space, selector={well_known.TEMPLATE_HASH: "x"}, ingress=[])
                 ),
                 lambda: setattr(
                     self, "flows", rng.sample(self.case.flows, len(self.case.flows) // 2)
@@ -139,16 +138,18 @@ class World:
         )()
 
 
-def decided(taken, rules, now, memo=None):
-    made, agenda, stays = cycle(Model(taken, rules, History(taken.moves.values()), now, memo=memo))
+def decided(taken, rules, now, cache=None):
+    made, multi_step, stays = plan_cycle(
+        Model(taken, rules, History(taken.moves.values()), now, cache=cache)
+    )
     listed = stays.listed()
     assert stays.counts() == Counter(each.code for each in listed)
-    return made, agenda, listed
+    return made, multi_step, listed
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_a_store_kept_up_by_events_gives_the_plan_of_a_fresh_one(seed):
-    world, memo = World(seed), Memo()
+    world, cache = World(seed), PlanningCache()
     # The deep search adds only time here: it reads nothing but the model.
     rules = policy(allow={"statefulSets": True, "localStorage": True}, search={"effort": 0})
     for _ in range(20):
@@ -159,22 +160,26 @@ def test_a_store_kept_up_by_events_gives_the_plan_of_a_fresh_one(seed):
             world.store.snapshot(**world.measured()),
             snapshot(shuffled, **world.measured()),
         )
-        assert decided(kept, rules, world.now, memo) == decided(fresh, rules, world.now)
+        assert decided(kept, rules, world.now, cache) == decided(fresh, rules, world.now)
 
 
 def test_foreseeing_new_pods_leaves_no_trace_in_a_memo():
-    steered = o.namespace("default", {marks.STEER_NEW_PODS: "true"})
-    taken, memo = snapshot(c.lopsided(), c.web("aa"), steered), Memo()
-    before = decided(taken, policy(), NOW, memo)
-    assert foresee(taken, policy(), NOW, memo) == foresee(taken, policy(), NOW) != {}
-    assert decided(taken, policy(), NOW, memo) == before
+    steered = o.namespace("default", {well_known.STEER_NEW_PODS: "true"})
+    taken, cache = snapshot(c.lopsided(), c.web("aa"), steered), PlanningCache()
+    before = decided(taken, policy(), NOW, cache)
+    assert (
+        precompute_choices(taken, policy(), NOW, cache)
+        == precompute_choices(taken, policy(), NOW)
+        != {}
+    )
+    assert decided(taken, policy(), NOW, cache) == before
 
 
 def test_only_the_workloads_that_changed_are_sorted_again():
-    world, memo = World(0), Memo()
-    before = Model(world.store.snapshot(), policy(), History(), NOW, memo=memo).census.workloads
+    world, cache = World(0), PlanningCache()
+    before = Model(world.store.snapshot(), policy(), History(), NOW, cache=cache).index.workloads
     world.patch("Pod", {"status": {"phase": "Pending"}})
-    after = Model(world.store.snapshot(), policy(), History(), NOW, memo=memo).census.workloads
+    after = Model(world.store.snapshot(), policy(), History(), NOW, cache=cache).index.workloads
     assert len(set(after) - set(before)) == 1 < len(after)
 
 
@@ -198,7 +203,7 @@ def test_an_outcome_holds_until_the_wait_is_over(wait):
     taken = snapshot(c.lopsided(), objects)
 
     def at(now):
-        return outcome(taken, rules, History(taken.moves.values()), now, Memo())
+        return cycle_outcome(taken, rules, History(taken.moves.values()), now, PlanningCache())
 
     now = NOW
     while not (result := at(now)).plan.moves:

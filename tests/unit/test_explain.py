@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.errors import UserError
-from rescheduler.planner.explaining import HIGHER_IS_BETTER, explain
+from rescheduler.planner import HIGHER_IS_BETTER, explain
 from rescheduler.sandbox.objects import deployment, flatten, node, pod, stateful_set
 from tests.kit import cases as c
 from tests.kit.checker import key
@@ -213,7 +213,7 @@ def test_the_json_of_a_pod_that_is_gone_with_the_pod_named_last(run):
 
 def test_markup_and_control_characters_stay_text(run):
     odd = "[red]x\x1b[2J"
-    web = deployment("web", [odd], annotations={marks.EVICT: odd})
+    web = deployment("web", [odd], annotations={well_known.EVICT: odd})
     move = c.move(web, "b", "Missed", 60, status={"message": odd}, reason=odd)
     objects, name = [node(odd), node("b"), web, move], key(c.pods_of(web)[0])
     out = run(objects, name, "--snapshot", "dump.json").out

@@ -6,9 +6,9 @@ import pytest
 from rescheduler.cluster import kinds
 from rescheduler.cluster.store import Store
 from rescheduler.planner.eligibility.scope import opted_in
-from rescheduler.planner.new_pods import foresee, place_new
+from rescheduler.planner.new_pods import place_new, precompute_choices
 from rescheduler.sandbox.objects import deployment, namespace, node, service, stateful_set
-from rescheduler.webhook.placement_cache import Foresight
+from rescheduler.webhook.placement_cache import PlacementCache
 from tests.kit import cases as c
 from tests.kit.planning import MB, NOW, policy, snapshot
 
@@ -25,7 +25,7 @@ def placed(*objects, flows=(), **config):
 
 
 def foreseen(*objects, flows=FLOWS):
-    return foresee(snapshot(NODES, STEERED, objects, flows=flows), policy(), NOW)
+    return precompute_choices(snapshot(NODES, STEERED, objects, flows=flows), policy(), NOW)
 
 
 def firsts(choices):
@@ -135,7 +135,7 @@ def test_a_stateful_sets_pods_are_foreseen():
 def test_steering_is_opted_into(objects, mode, expected):
     taken, rules = snapshot(NODES, SERVER, namespace("default"), objects), policy(mode=mode)
     assert opted_in(taken, rules, "default") == expected
-    assert bool(foresee(taken, rules, NOW)) == expected
+    assert bool(precompute_choices(taken, rules, NOW)) == expected
 
 
 @pytest.mark.parametrize(
@@ -171,9 +171,9 @@ def test_every_replica_of_a_large_workload_is_foreseen():
     assert len(foreseen(c.web("a" * 50, "client", "10m"))["default/client"]) == 50
 
 
-def foresight(key, nodes, *objects):
+def placements(key, nodes, *objects):
     store = Store()
-    ahead = Foresight(store)
+    ahead = PlacementCache(store)
     ahead.renew({key: [((name, 100),) for name in nodes]})
     for each in c.pods_of(objects):
         store.tables[kinds.POD].put(msgspec.json.encode(each))
@@ -186,7 +186,7 @@ def handed(ahead, owner, count, spec=None, dry_run=False):
 
 
 def test_each_rollout_starts_at_the_best_choice_and_a_burst_runs_out_of_them():
-    ahead = foresight("default/web", "aba")
+    ahead = placements("default/web", "aba")
     first, second = ({"kind": "ReplicaSet", "name": f"web-{n}", "uid": n} for n in "12")
     assert handed(ahead, first, 2, dry_run=True) == "aa"
     assert handed(ahead, first, 5) == "aba--"
@@ -196,10 +196,10 @@ def test_each_rollout_starts_at_the_best_choice_and_a_burst_runs_out_of_them():
 def test_a_further_replica_takes_a_choice_that_its_siblings_have_left():
     web = c.web("ac")
     [owner] = c.pods_of(web)[0]["metadata"]["ownerReferences"]
-    assert handed(foresight("default/web", "abcd", web), owner, 3) == "bd-"
+    assert handed(placements("default/web", "abcd", web), owner, 3) == "bd-"
 
 
 def test_pods_of_unknown_workloads_take_turns_unless_they_have_wishes_of_their_own():
-    ahead = foresight("default", "ab")
+    ahead = placements("default", "ab")
     assert handed(ahead, {}, 1, c.repelling("web", soft=True)) == "-"
     assert handed(ahead, {"kind": "Job", "name": "one"}, 1) + handed(ahead, {}, 2) == "ab-"

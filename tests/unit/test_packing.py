@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.telemetry import Use
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import deployment, node, pod
@@ -26,7 +26,7 @@ def test_a_node_is_emptied_by_one_group():
     assert (plan.before.empty_nodes, plan.after.empty_nodes) == (0, 1)
 
 
-@pytest.mark.parametrize("second", [{"annotations": {marks.EVICT: "false"}}, {"cpu": "2500m"}])
+@pytest.mark.parametrize("second", [{"annotations": {well_known.EVICT: "false"}}, {"cpu": "2500m"}])
 def test_a_node_is_not_started_on_unless_all_can_leave(second):
     assert not planned(cluster(**second), config=PACK).moves
 

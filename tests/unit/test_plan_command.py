@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import yaml
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.sandbox.objects import deployment, flatten, node
 from tests.kit.cases import patched
 
@@ -51,11 +51,11 @@ def test_several_files_in_either_format_and_either_spelling(plan, dump):
 
 
 def test_a_refusal_has_a_pod_and_a_reason(plan, dump):
-    pinned = patched(APPS, "Pod", {"metadata": {"annotations": {marks.EVICT: "false"}}})
+    pinned = patched(APPS, "Pod", {"metadata": {"annotations": {well_known.EVICT: "false"}}})
     printed = json.loads(plan("--snapshot", dump(NODES, pinned), "-o", "json").out)
     assert (printed["moves"], len(printed["refused"])) == ([], 8)
     assert printed["refused"][0]["pod"].startswith("default/app0-")
-    assert marks.EVICT in printed["refused"][0]["reason"]
+    assert well_known.EVICT in printed["refused"][0]["reason"]
 
 
 def test_traffic_and_config_files(plan, dump, tmp_path):
@@ -79,7 +79,7 @@ def test_an_absent_kind_that_could_hide_a_constraint_is_a_warning(plan, dump):
 
 
 def test_the_table_keeps_markup_and_escapes_as_text(plan, dump):
-    odd = deployment("odd", "a", annotations={marks.EVICT: "[bold]no\x1b[2J"})
+    odd = deployment("odd", "a", annotations={well_known.EVICT: "[bold]no\x1b[2J"})
     out = plan("--snapshot", dump(NODES, APPS, odd)).out
     assert "2 moves in the next cycle" in out
     assert "[bold]no\\x1b[2J" in out

@@ -16,8 +16,8 @@ import pytest
 from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.reasons import gain_by_term
-from rescheduler.planner.planning import cycle
-from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.planning import plan_cycle
+from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.state.history import History
 from rescheduler.sandbox.objects import node, pod
 from tests.kit.cases import TAINT, pods_of, repelling, web
@@ -39,13 +39,13 @@ def whole_plan(seed):
 @cache
 def cycles(seed):
     """Each cycle's cluster and plan, up to the first that moves nothing."""
-    case, agenda, history = random_case(seed), (), []
+    case, multi_step, history = random_case(seed), (), []
     while not history or history[-1][1].moves:
         assert len(history) < 150, "it does not come to rest"
         taken = snapshot(case.objects, flows=case.flows, usage=case.usage)
-        result = cycle(Model(taken, case.policy, History(agenda=agenda), NOW))
+        result = plan_cycle(Model(taken, case.policy, History(multi_step=multi_step), NOW))
         history.append((case, result.plan))
-        case, agenda = case.after(result.plan.moves), result.agenda
+        case, multi_step = case.after(result.plan.moves), result.multi_step
     return history
 
 
@@ -59,12 +59,12 @@ def test_the_random_clusters_exercise_every_term_and_both_methods():
 def test_the_kernels_and_the_twin_agree_on_each_term_of_any_move(seed):
     case, rng = random_case(seed), random.Random(seed)
     taken = snapshot(case.objects, flows=case.flows, usage=case.usage)
-    board = Board(Model(taken, case.policy, History(), NOW))
-    model, twin = board.model, case.twin()
+    simulation = Simulation(Model(taken, case.policy, History(), NOW))
+    model, twin = simulation.model, case.twin()
     before, twins = twin.terms(), {key(each.json): each for each in twin.pods}
     for p in rng.choices(model.judged.nonzero()[0].tolist(), k=10):
         target = rng.choice([n for n in range(len(model.nodes)) if n != model.node(p)])
-        gains, moved = gain_by_term(board, p, target), twins[model.census.pod(p).key]
+        gains, moved = gain_by_term(simulation, p, target), twins[model.index.pod(p).key]
         origin, moved.node = moved.node, model.nodes[target]
         after, moved.node = twin.terms(), origin
         for term in {*before, *after, *gains}:

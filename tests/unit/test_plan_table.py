@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rescheduler.report import plan_tables as tables
+from rescheduler.report import plan_tables
 from rescheduler.sandbox.objects import deployment, node, pod
 from tests.kit import cases, reports
 from tests.kit.command import command, on_a_terminal
@@ -55,7 +55,7 @@ def test_refusals_are_grouped_with_the_costliest_reason_first(printed):
 
 
 def test_a_terminal_gets_the_first_moves_and_a_pipe_gets_all(printed, monkeypatch):
-    monkeypatch.setattr(tables, "_MOST_MOVES", 1)
+    monkeypatch.setattr(plan_tables, "_MOST_MOVES", 1)
     case = reports.Case([node("a"), node("b"), [cases.web(name=name, cpu=1) for name in "wxyz"]])
     assert printed(case).out.count("surge") == 2
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)

@@ -11,7 +11,7 @@ from msgspec import inspect
 from rescheduler.cli import app
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
-from rescheduler.planner.explaining import Explanation
+from rescheduler.planner import Explanation
 from rescheduler.planner.output.result import Plan
 from rescheduler.service.metrics import Metrics
 from tests.kit.monitoring import described

@@ -8,8 +8,7 @@ import pytest
 from msgspec import inspect
 
 from rescheduler.cli.inputs import Sources, gather
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.snapshot import SOURCES
 from rescheduler.cluster.telemetry import Traffic
 from rescheduler.config.policy import Policy
@@ -151,7 +150,7 @@ def test_version_1_opens(plan):
         ("Deployment/web", "a", "b")
     ]
     assert printed["before"]["crossZoneBytes"] == 50e6
-    assert any(marks.EVICT in each["reason"] for each in printed["refused"])
+    assert any(well_known.EVICT in each["reason"] for each in printed["refused"])
 
 
 def test_a_what_if_takes_another_config_other_traffic_or_more_objects(plan, tmp_path):

@@ -8,7 +8,7 @@ from bench import generated, noise, optimum
 from bench.greedy import greedy
 from bench.planning import TRAFFIC_FIRST, curve
 from rescheduler.planner.model import Model
-from rescheduler.planner.planning import cycle
+from rescheduler.planner.planning import plan_cycle
 from rescheduler.planner.state.history import History
 from rescheduler.sandbox.objects import deployment, flatten, node
 from tests.kit.cases import PIN, applied, ballast, patched
@@ -104,16 +104,18 @@ def test_a_cluster_larger_than_one_search_still_makes_room():
     assert planned(objects, others, flows=flows, config=PROFILE).after.local_share == 1
 
 
-def next_cycle(objects, flows, agenda=(), config=PROFILE):
-    return cycle(Model(snapshot(objects, flows=flows), policy(**config), History((), agenda), NOW))
+def next_cycle(objects, flows, multi_step=(), config=PROFILE):
+    return plan_cycle(
+        Model(snapshot(objects, flows=flows), policy(**config), History((), multi_step), NOW)
+    )
 
 
 def test_a_cycle_starts_a_group_and_the_next_one_carries_on_with_no_search():
     objects, flows = crowded()
     first = next_cycle(objects, flows)
     assert routes(first.plan) == [("quiet", "a", "c")]
-    second = next_cycle(applied(objects, first.plan.moves), flows, first.agenda, SINGLES)
-    assert (routes(second.plan), second.agenda) == ([("client", "b", "a")], ())
+    second = next_cycle(applied(objects, first.plan.moves), flows, first.multi_step, SINGLES)
+    assert (routes(second.plan), second.multi_step) == ([("client", "b", "a")], ())
 
 
 @pytest.mark.parametrize("change", ["pinned", "silent", "taken"])
@@ -124,8 +126,8 @@ def test_a_step_is_struck_when_the_cluster_has_changed(change):
     if change == "pinned":
         objects = patched(objects, "Deployment", {"metadata": {"annotations": PIN}})
     objects += [ballast("a", 1)] if change == "taken" else []
-    second = next_cycle(objects, [] if change == "silent" else flows, first.agenda, SINGLES)
-    assert (second.plan.moves, second.agenda) == ([], ())
+    second = next_cycle(objects, [] if change == "silent" else flows, first.multi_step, SINGLES)
+    assert (second.plan.moves, second.multi_step) == ([], ())
 
 
 def test_a_long_plan_carried_out_in_cycles_ends_where_it_was_predicted():
@@ -135,11 +137,11 @@ def test_a_long_plan_carried_out_in_cycles_ends_where_it_was_predicted():
     predicted = planned(objects, flows=flows, config=config, max_moves=60)
     result = next_cycle(objects, flows, config=config)
     made = len(result.plan.moves)
-    while result.agenda:
+    while result.multi_step:
         assert result.plan.moves
         assert not violations(objects, msgspec.to_builtins(result.plan), together=True)
         objects = applied(objects, result.plan.moves)
-        result = next_cycle(objects, flows, result.agenda, config)
+        result = next_cycle(objects, flows, result.multi_step, config)
         made += len(result.plan.moves)
     assert made <= 60
     assert result.plan.after.local_share == pytest.approx(predicted.after.local_share, abs=0.02)
@@ -182,8 +184,8 @@ def test_nor_does_one_that_is_under_way():
     first = next_cycle(objects, flows)
     for _ in range(6):
         objects = applied(objects, first.plan.moves)
-        first = next_cycle(objects, flows + trickle, first.agenda)
+        first = next_cycle(objects, flows + trickle, first.multi_step)
         if "namespace:small" in {move.tenant for move in first.plan.moves}:
             break
     assert "namespace:small" in {move.tenant for move in first.plan.moves}
-    assert first.agenda
+    assert first.multi_step

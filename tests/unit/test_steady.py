@@ -3,13 +3,13 @@
 import random
 
 from rescheduler.cluster.telemetry import Use
-from rescheduler.planner.state.smoothing import Steady
+from rescheduler.planner.state.smoothing import Smoother
 from rescheduler.sandbox.objects import deployment, node
 from tests.kit.planning import MB, planned, traffic
 
 
 def held(readings):
-    steady = Steady()
+    steady = Smoother()
     return [steady.usage({("a", "b"): Use(value, 0)})["a", "b"].millicores for value in readings]
 
 
@@ -25,7 +25,7 @@ def test_a_jump_is_followed_at_once_and_a_step_in_time():
 
 
 def test_a_plan_decides_by_the_held_rate_and_reports_the_measured_one():
-    steady = Steady()
+    steady = Smoother()
     steady.traffic(traffic(("client", "server", 4 * MB)))
     raw = traffic(("client", "server", 5.5 * MB))
     objects = (

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import pod
@@ -16,7 +16,7 @@ def named(name):
 
 
 def zone(name):
-    return {"matchExpressions": [{"key": marks.ZONE, "operator": "In", "values": [name]}]}
+    return {"matchExpressions": [{"key": well_known.ZONE, "operator": "In", "values": [name]}]}
 
 
 def steered(hint, **spec):
@@ -53,7 +53,7 @@ def test_required_nodes_narrow_each_term_and_never_widen_one(own, merged):
     "own",
     [
         {},
-        {"podAntiAffinity": {REQUIRED: [{"topologyKey": marks.HOSTNAME}]}},
+        {"podAntiAffinity": {REQUIRED: [{"topologyKey": well_known.HOSTNAME}]}},
         {"nodeAffinity": {PREFERRED: [{"weight": 5, "preference": zone("x")}]}},
     ],
 )
@@ -67,7 +67,7 @@ def test_a_freed_pod_has_exactly_its_own_affinity(own):
 def test_our_gate_and_marks_join_those_of_the_pod():
     other = {"name": "example.com/other"}
     result = steered(Hint([("b", 100)], gate=True, move="web-1"), schedulingGates=[other])
-    assert result["spec"]["schedulingGates"] == [other, {"name": marks.GATE}]
-    assert result["metadata"]["labels"] == {marks.GATE: "true"}
-    notes = {"example.com/note": "kept", marks.MOVE: "web-1", marks.PREFERRED: "b"}
+    assert result["spec"]["schedulingGates"] == [other, {"name": well_known.GATE}]
+    assert result["metadata"]["labels"] == {well_known.GATE: "true"}
+    notes = {"example.com/note": "kept", well_known.MOVE: "web-1", well_known.PREFERRED: "b"}
     assert result["metadata"]["annotations"] == notes

@@ -10,8 +10,8 @@ from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.model import Model
-from rescheduler.planner.search import candidates as survey
-from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.search import candidates
+from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.state.history import History
 from rescheduler.runtime import cores
 from rescheduler.sandbox.objects import node
@@ -32,7 +32,7 @@ def widened(seed):
         taints = [c.TAINT] if n % 6 == 0 else []
         more += [node(f"m{n}", zone=zone, region="r0", labels=labels, taints=taints)]
         more += [c.ballast(f"m{n}", cpu=f"{rng.integers(4000)}m")]
-    liking = {
+    preference = {
         "weight": 50,
         "preference": {"matchExpressions": [{"key": RACK, "operator": "Exists"}]},
     }
@@ -40,7 +40,7 @@ def widened(seed):
     near = {"topologyKey": RACK, "labelSelector": {"matchLabels": {"app": "racked"}}}
     for name, spec in (
         ("racked", by_rack),
-        ("picky", {"affinity": {"nodeAffinity": {PREFERRED: [liking]}}}),
+        ("picky", {"affinity": {"nodeAffinity": {PREFERRED: [preference]}}}),
         ("clinging", {"affinity": {"podAffinity": {REQUIRED: [near]}}}),
     ):
         more.append(c.web([f"m{n}" for n in rng.integers(40, size=5)], name, spec=spec))
@@ -55,23 +55,25 @@ def generated():
 
 
 def assert_agrees(model):
-    board = Board(model)
-    found = board.survey(model.judged, scored=True)
+    simulation = Simulation(model)
+    found = simulation.find_candidates(model.judged, scored=True)
     assert model.judged.any()
     for p in np.flatnonzero(model.judged).tolist():
-        gains, veto = board.gains(p, scored=True), board.arrays.veto
-        allowed = (veto == 0) & (np.arange(veto.size) != model.node(p))
+        gains, filter_failures = simulation.gains(p, scored=True), simulation.arrays.filter_failures
+        allowed = (filter_failures == 0) & (np.arange(filter_failures.size) != model.node(p))
         best = gains.max(where=allowed, initial=a.NO_GAIN)
-        if (veto & a.OVERLOADS).any():
+        if (filter_failures & a.OVERLOADS).any():
             # Only nodes that would be worth a move are tested for that, so the rest may differ.
-            assert max(found["gain"][p], board.price) == pytest.approx(max(best, board.price))
+            assert max(found["gain"][p], simulation.price) == pytest.approx(
+                max(best, simulation.price)
+            )
         else:
             assert found["gain"][p] == pytest.approx(best)
-            gains += board.arrays.costs[a.MENDING]
-            barred = (veto != 0) & (veto & a.CLOSED == 0)
+            gains += simulation.arrays.costs[a.VIOLATION_COST]
+            barred = (filter_failures != 0) & (filter_failures & a.CLOSED == 0)
             assert found["blocked"][p] == pytest.approx(gains.max(where=barred, initial=a.NO_GAIN))
-            if len(model.shape(p).pods) == 1:
-                score = board.arrays.scores[a.SCORE, model.node(p)]
+            if len(model.pod_class(p).pods) == 1:
+                score = simulation.arrays.scores[a.SCORE, model.node(p)]
                 assert found["score"][p] == pytest.approx(score, abs=1e-4)
 
 
@@ -87,10 +89,10 @@ def test_and_does_so_in_a_generated_cluster(generated):
 def test_neither_threads_nor_a_shortage_of_slots_change_a_finding(generated, monkeypatch):
     def found():
         model = Model(generated, policy(), History(), NOW)
-        return Board(model).survey(model.judged, scored=True), model.arrays
+        return Simulation(model).find_candidates(model.judged, scored=True), model.arrays
 
     plain, _ = found()
-    monkeypatch.setattr(survey, "_PAIRS_IN_A_BATCH", 300)
+    monkeypatch.setattr(candidates, "_PAIRS_IN_A_BATCH", 300)
     monkeypatch.setattr(cores, "usable_cores", lambda: 3)
     monkeypatch.setattr(a, "_CHANNEL_BYTES", 0)
     monkeypatch.setattr(a, "_FEWEST_SLOTS", 2)

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.podspec import MIGRATED_DRIVERS
 from rescheduler.cluster.wire import Json
@@ -26,7 +25,7 @@ def _annotations(found: dict[str, str]) -> dict[str, str]:
         for key, value in found.items()
         if key.startswith("rescheduler.io/")
         or key in _OTHERS_ANNOTATIONS
-        or marks.pin({key: value}, {})
+        or well_known.pin({key: value}, {})
     }
 
 

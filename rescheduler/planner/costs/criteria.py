@@ -14,13 +14,13 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.namespaces import Quota
 from rescheduler.config.policy import Policy
-from rescheduler.planner.costs.network_policy import Reach
-from rescheduler.planner.costs.rbac import powerful_shapes
+from rescheduler.planner.costs.network_policy import Reachability
+from rescheduler.planner.costs.rbac import powerful_classes
 from rescheduler.planner.filters import node_resources as r
-from rescheduler.planner.filters.node_resources import Room
+from rescheduler.planner.filters.node_resources import NodeResources
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import Array
-from rescheduler.planner.state.index import Census
+from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.tenancy import PLATFORM, Tenancy
 from rescheduler.planner.state.volumes import Mounted
 
@@ -37,39 +37,44 @@ _QOS_FACTOR = {"Guaranteed": 0.25, "Burstable": 0.6, "BestEffort": 1.0}
 _PRIORITY_LEVELS = 8
 
 
-class Ledger:
+class CostTerms:
     """Collects each shape's loads and its entries in channels."""
 
     def __init__(
-        self, census: Census, tenancy: Tenancy, room: Room, mounts: list[Mounted], policy: Policy
+        self,
+        index: ClusterIndex,
+        tenancy: Tenancy,
+        resources: NodeResources,
+        mounts: list[Mounted],
+        policy: Policy,
     ) -> None:
-        self.census, self.tenancy, self.room, self.mounts = census, tenancy, room, mounts
-        shapes = len(census.shapes)
-        self.needs = room.demands[room.needs]
-        self.carried = np.zeros((shapes, 2, a.GAUGE_COUNT))
-        self.scale = np.zeros((a.GAUGE_COUNT + 1, len(census.nodes)))
+        self.index, self.tenancy, self.resources, self.mounts = index, tenancy, resources, mounts
+        classes = len(index.classes)
+        self.needs = resources.demands[resources.needs]
+        self.carried = np.zeros((classes, 2, a.GAUGE_COUNT))
+        self.scale = np.zeros((a.GAUGE_COUNT + 1, len(index.nodes)))
         self._entries: list[Array] = []
         # The first are the tenants' own.
-        self.channels = len(tenancy.parties)
+        self.channels = len(tenancy.tenants)
         # The shapes that belong to a tenant.
-        self.tenanted = np.flatnonzero(tenancy.of_shape != PLATFORM)
-        self.fairness = np.zeros(len(tenancy.parties))
-        self.pool_cost = np.zeros(len(tenancy.parties))
+        self.tenanted = np.flatnonzero(tenancy.of_class != PLATFORM)
+        self.fairness = np.zeros(len(tenancy.tenants))
+        self.pool_cost = np.zeros(len(tenancy.tenants))
         # The traffic weight shifts the cost between the criteria and the network.
-        known = bool(census.snapshot.traffic.flows)
+        known = bool(index.snapshot.traffic.flows)
         emphasis = min(1.0, 2 * (1 - policy.traffic.weight)) if known else 1.0
-        weights = np.array([party.weights for party in tenancy.parties])
+        weights = np.array([tenant.weights for tenant in tenancy.tenants])
         for k, criterion in enumerate(CRITERIA):
-            if census.snapshot.unreadable & criterion.reads:
+            if index.snapshot.unreadable & criterion.reads:
                 weights[:, k] = 0
         self.tenant_weights = weights * emphasis
         # As TOPSIS takes them, and as the cost does.
-        self.score_weights = weights[tenancy.of_shape].astype(np.float32)
-        self.weights = self.tenant_weights[tenancy.of_shape]
+        self.score_weights = weights[tenancy.of_class].astype(np.float32)
+        self.weights = self.tenant_weights[tenancy.of_class]
         self.balance = LOAD * policy.balance if policy.objective == "spread" else 0.0
         self.spreading = policy.balance if policy.objective == "spread" else 0.0
         for k, criterion in enumerate(CRITERIA):
-            if not census.snapshot.unreadable & criterion.reads:
+            if not index.snapshot.unreadable & criterion.reads:
                 criterion.enter(self, k)
 
     @property
@@ -93,7 +98,7 @@ class Ledger:
 
     def enter(
         self,
-        shapes: Array,
+        classes: Array,
         k: int,
         channel: ArrayLike,
         *,
@@ -102,8 +107,8 @@ class Ledger:
         view: ArrayLike = 0.0,
     ) -> None:
         """Each value is one for all of the shapes, or one for each."""
-        new = np.zeros(shapes.size, a.ENTRY)
-        new["shape"], new["criterion"], new["channel"] = shapes, k, channel
+        new = np.zeros(classes.size, a.ENTRY)
+        new["pod_class"], new["criterion"], new["channel"] = classes, k, channel
         new["exposure"], new["hazard"], new["view"] = exposure, hazard, view
         new["per_size"] = k in (a.PRIORITY, a.QUOTA)
         used = (new["exposure"] != 0) | (new["hazard"] != 0) | (new["view"] != 0)
@@ -116,21 +121,21 @@ class Ledger:
         has_part = (entries["exposure"] != 0) | (entries["hazard"] != 0)
         entries["priced"] = exposed[entries["channel"]] & has_part
         entries["priced"] &= entries["criterion"] != a.FAIRNESS
-        return entries.take(np.argsort(entries["shape"], kind="stable"))
+        return entries.take(np.argsort(entries["pod_class"], kind="stable"))
 
     def among_tenants(
         self, k: int, hazard: Array, exposure: Array, viewers: Array | None = None
     ) -> None:
         """A hazard [S] of other tenants' pods: that of all tenants, less that of one's own."""
-        shapes, count = self.tenanted, len(self.tenancy.parties)
-        tenant, hazard = self.tenancy.of_shape[shapes], hazard[shapes]
+        classes, count = self.tenanted, len(self.tenancy.tenants)
+        tenant, hazard = self.tenancy.of_class[classes], hazard[classes]
         if hazard.any() and len(self.tenancy.busy) > 1:
-            view = np.ones(shapes.size) if viewers is None else viewers[shapes].astype(float)
-            mine = view * exposure[shapes]
-            self.enter(shapes, k, self.open(), exposure=mine, hazard=hazard, view=view)
+            view = np.ones(classes.size) if viewers is None else viewers[classes].astype(float)
+            mine = view * exposure[classes]
+            self.enter(classes, k, self.open(), exposure=mine, hazard=hazard, view=view)
             risky = (np.bincount(tenant, hazard != 0) > 0)[tenant]
             self.enter(
-                shapes[risky],
+                classes[risky],
                 k,
                 self.open(count) + tenant[risky],
                 exposure=-mine[risky],
@@ -139,107 +144,109 @@ class Ledger:
             )
 
 
-def _cpu_or_memory(ledger: Ledger, k: int) -> None:
-    used = [shape.use[k] if shape.use else 0.0 for shape in ledger.census.shapes]
-    load = ledger.gauge(k, np.maximum(ledger.needs[:, k], used), ledger.room.capacity[k])
-    ledger.carried[:, 1, k] = ledger.balance * ledger.weights[:, k] * load
-    scales = ledger.scale[:2].mean(axis=0)
-    ledger.scale[a.GAUGE_COUNT] = np.where(scales > 0, scales, 1.0)
+def _cpu_or_memory(terms: CostTerms, k: int) -> None:
+    used = [pod_class.use[k] if pod_class.use else 0.0 for pod_class in terms.index.classes]
+    load = terms.gauge(k, np.maximum(terms.needs[:, k], used), terms.resources.capacity[k])
+    terms.carried[:, 1, k] = terms.balance * terms.weights[:, k] * load
+    scales = terms.scale[:2].mean(axis=0)
+    terms.scale[a.GAUGE_COUNT] = np.where(scales > 0, scales, 1.0)
 
 
-def _qos(ledger: Ledger, k: int) -> None:
+def _qos(terms: CostTerms, k: int) -> None:
     facts = [
         (limits.get("cpu", 0), limits.get("memory", 0), _QOS_FACTOR[size.qos])
-        for size in ledger.room.sizes
+        for size in terms.resources.sizes
         for limits in (dict(size.limits),)
     ]
-    *limits, factor = np.array(facts, float).reshape(-1, 3)[ledger.room.needs].T
-    ledger.score_weights[:, k] *= factor
+    *limits, factor = np.array(facts, float).reshape(-1, 3)[terms.resources.needs].T
+    terms.score_weights[:, k] *= factor
     for resource, g in ((r.CPU, a.CPU_LIMITS), (r.MEMORY, a.MEMORY_LIMITS)):
-        ledger.gauge(g, limits[resource], ledger.room.capacity[resource])
-        ledger.carried[:, 1, g] = ledger.spreading * OVERCOMMIT / 2 * ledger.weights[:, k] * factor
+        terms.gauge(g, limits[resource], terms.resources.capacity[resource])
+        terms.carried[:, 1, g] = terms.spreading * OVERCOMMIT / 2 * terms.weights[:, k] * factor
 
 
-def _priority(ledger: Ledger, k: int) -> None:
-    shapes = ledger.tenanted
-    priority = np.array([shape.spec.priority for shape in ledger.census.shapes], int)[shapes]
+def _priority(terms: CostTerms, k: int) -> None:
+    classes = terms.tenanted
+    priority = np.array([pod_class.spec.priority for pod_class in terms.index.classes], int)[
+        classes
+    ]
     values, rank = np.unique(priority, return_inverse=True)
     if (levels := min(values.size, _PRIORITY_LEVELS)) > 1:
-        mine, size = rank * levels // values.size, ledger.size[shapes]
-        exposure = ledger.spreading * PRIORITY * ledger.weights[shapes, k] * size
-        ledger.enter(shapes, k, ledger.open(), exposure=exposure * mine / (levels - 1), hazard=size)
+        mine, size = rank * levels // values.size, terms.size[classes]
+        exposure = terms.spreading * PRIORITY * terms.weights[classes, k] * size
+        terms.enter(classes, k, terms.open(), exposure=exposure * mine / (levels - 1), hazard=size)
         for level in range(levels):
             hazard, view = size * (mine == level), np.sign(mine - level)
-            ledger.enter(shapes, k, ledger.open(), hazard=hazard, view=view)
+            terms.enter(classes, k, terms.open(), hazard=hazard, view=view)
 
 
-def _fairness(ledger: Ledger, k: int) -> None:
-    cpu, memory = ledger.carried[:, 0, :2].T
-    ledger.enter(np.arange(cpu.size), k, ledger.tenancy.of_shape, hazard=cpu, exposure=memory)
-    if ledger.census.snapshot.tenants:
-        ledger.fairness[1:] = FAIRNESS * ledger.tenant_weights[1:, k]
+def _fairness(terms: CostTerms, k: int) -> None:
+    cpu, memory = terms.carried[:, 0, :2].T
+    terms.enter(np.arange(cpu.size), k, terms.tenancy.of_class, hazard=cpu, exposure=memory)
+    if terms.index.snapshot.tenants:
+        terms.fairness[1:] = FAIRNESS * terms.tenant_weights[1:, k]
 
 
-def _storage(ledger: Ledger, k: int) -> None:
-    room = ledger.room
-    limits = room.capacity[room.attachable]
-    limited = [row for row in room.attachable if (room.capacity[row] < r.UNLIMITED).any()]
+def _storage(terms: CostTerms, k: int) -> None:
+    resources = terms.resources
+    limits = resources.capacity[resources.attachable]
+    limited = [row for row in resources.attachable if (resources.capacity[row] < r.UNLIMITED).any()]
     attachable = np.where(limits < r.UNLIMITED, limits, 0).sum(axis=0)
     for g, load, capacity in (
-        (a.DISK_LOAD, ledger.needs[:, r.DISK], room.capacity[r.DISK]),
-        (a.ATTACHMENTS, ledger.needs[:, limited].sum(axis=1), attachable),
+        (a.DISK_LOAD, terms.needs[:, r.DISK], resources.capacity[r.DISK]),
+        (a.ATTACHMENTS, terms.needs[:, limited].sum(axis=1), attachable),
     ):
-        share = ledger.gauge(g, load, capacity)
-        ledger.carried[:, 1, g] = ledger.balance / 2 * ledger.weights[:, k] * share
+        share = terms.gauge(g, load, capacity)
+        terms.carried[:, 1, g] = terms.balance / 2 * terms.weights[:, k] * share
 
 
-def _quota(ledger: Ledger, k: int) -> None:
+def _quota(terms: CostTerms, k: int) -> None:
     quotas: dict[str, list[Quota]] = {}
-    for quota in ledger.census.snapshot.quotas.values():
+    for quota in terms.index.snapshot.quotas.values():
         if any(name.rpartition(".")[2] in ("cpu", "memory") for name, _ in quota.hard):
             quotas.setdefault(quota.namespace, []).append(quota)
-    unbounded = np.ones(len(ledger.census.shapes), bool)
+    unbounded = np.ones(len(terms.index.classes), bool)
     for namespace, bounds in quotas.items():
-        shapes = ledger.census.index.spans.get(namespace, range(0))
-        unbounded[shapes.start : shapes.stop] = all(quota.scopes for quota in bounds) and [
-            not any(quota.covers(ledger.census.shapes[s].spec) for quota in bounds) for s in shapes
+        classes = terms.index.labels.spans.get(namespace, range(0))
+        unbounded[classes.start : classes.stop] = all(quota.scopes for quota in bounds) and [
+            not any(quota.covers(terms.index.classes[c].spec) for quota in bounds) for c in classes
         ]
     cost = UNBOUNDED_NODE if quotas else 0.0
-    ledger.among_tenants(k, ledger.size * unbounded, cost * ledger.weights[:, k])
+    terms.among_tenants(k, terms.size * unbounded, cost * terms.weights[:, k])
 
 
-def _rbac(ledger: Ledger, k: int) -> None:
-    ledger.among_tenants(k, powerful_shapes(ledger.census), RISKY_NEIGHBOUR * ledger.weights[:, k])
+def _rbac(terms: CostTerms, k: int) -> None:
+    terms.among_tenants(k, powerful_classes(terms.index), RISKY_NEIGHBOUR * terms.weights[:, k])
 
 
-def _network_policy(ledger: Ledger, k: int) -> None:
-    reach = Reach(ledger.census, ledger.tenancy)
+def _network_policy(terms: CostTerms, k: int) -> None:
+    reachability = Reachability(terms.index, terms.tenancy)
     # Only a pod under an ingress policy has an owner who has shown that this matters.
-    exposure = RISKY_NEIGHBOUR * ledger.weights[:, k] * reach.guarded
-    ledger.among_tenants(k, reach.unconfined, exposure, reach.open)
-    first, ways = ledger.open(len(reach.others)), reach.others
+    exposure = RISKY_NEIGHBOUR * terms.weights[:, k] * reachability.guarded
+    terms.among_tenants(k, reachability.unconfined, exposure, reachability.open)
+    first, ways = terms.open(len(reachability.others)), reachability.others
     sources, channel = _listed(ways.keys(), first)
-    ledger.enter(sources, k, channel, hazard=1.0)
+    terms.enter(sources, k, channel, hazard=1.0)
     targets, channel = _listed(ways.values(), first)
-    ledger.enter(targets, k, channel, exposure=exposure[targets], view=1.0)
+    terms.enter(targets, k, channel, exposure=exposure[targets], view=1.0)
 
 
 def _listed(groups: Collection[Collection[int]], first: int) -> tuple[Array, Array]:
     """The groups' members, each with its group's number."""
-    members = np.array([s for group in groups for s in group], int)
+    members = np.array([c for group in groups for c in group], int)
     return members, first + np.repeat(np.arange(len(groups)), [len(group) for group in groups])
 
 
-def _isolation(ledger: Ledger, k: int) -> None:
-    on_host = np.array([mounted.on_host for mounted in ledger.mounts], float)
-    cost = RISKY_NEIGHBOUR if ledger.census.snapshot.tenants else 0.0
-    ledger.among_tenants(k, on_host, cost * ledger.weights[:, k])
-    ledger.pool_cost = OUTSIDE_POOL * ledger.tenant_weights[:, k]
+def _isolation(terms: CostTerms, k: int) -> None:
+    on_host = np.array([mounted.on_host for mounted in terms.mounts], float)
+    cost = RISKY_NEIGHBOUR if terms.index.snapshot.tenants else 0.0
+    terms.among_tenants(k, on_host, cost * terms.weights[:, k])
+    terms.pool_cost = OUTSIDE_POOL * terms.tenant_weights[:, k]
 
 
 class Criterion(NamedTuple):
     key: str
-    enter: Callable[[Ledger, int], None]
+    enter: Callable[[CostTerms, int], None]
     # It drops out if we may not read one of these.
     reads: frozenset[Kind] = frozenset()
 

@@ -6,17 +6,17 @@ from functools import cache
 import numpy as np
 
 from rescheduler.cluster.network import ANYONE, Peer
-from rescheduler.planner.state.index import Census
+from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.tenancy import PLATFORM, Tenancy
 
 _Peers = frozenset[tuple[str, Peer]]
 
 
-class Reach:
+class Reachability:
     """Most pods admit anyone and may call anyone, so only the exceptions are spelled out."""
 
-    def __init__(self, census: Census, tenancy: Tenancy) -> None:
-        tenant_of, count = tenancy.of_shape.tolist(), len(census.shapes)
+    def __init__(self, index: ClusterIndex, tenancy: Tenancy) -> None:
+        tenant_of, count = tenancy.of_class.tolist(), len(index.classes)
         # [S]: it is under an ingress policy; it may call anyone; it admits anyone.
         self.guarded = np.zeros(count)
         self.unconfined = np.ones(count, bool)
@@ -24,52 +24,52 @@ class Reach:
 
         @cache
         def selected(peers: _Peers) -> set[int]:
-            return {s for home, peer in peers for s in _named(census, home, peer)}
+            return {c for home, peer in peers for c in _named(index, home, peer)}
 
         admits: dict[int, _Peers] = {}
         callers: dict[_Peers, list[int]] = defaultdict(list)
-        for (ingress, egress), shapes in _governed(census):
-            self.guarded[shapes] = ingress is not None
+        for (ingress, egress), classes in _governed(index):
+            self.guarded[classes] = ingress is not None
             if ingress is not None and not _anyone(ingress):
-                self.open[shapes] = False
-                admits.update(dict.fromkeys(shapes, ingress))
+                self.open[classes] = False
+                admits.update(dict.fromkeys(classes, ingress))
             if egress is not None and not _anyone(egress):
-                self.unconfined[shapes] = False
-                callers[egress] += shapes
+                self.unconfined[classes] = False
+                callers[egress] += classes
         called_by: dict[int, tuple[_Peers, ...]] = {}
         for peers in callers:
-            for s in selected(peers):
-                called_by[s] = (*called_by.get(s, ()), peers)
+            for c in selected(peers):
+                called_by[c] = (*called_by.get(c, ()), peers)
 
         alike: dict[tuple[int, _Peers | None, tuple[_Peers, ...]], list[int]] = defaultdict(list)
-        for s in sorted(admits.keys() | called_by.keys()):
-            if tenant_of[s] != PLATFORM:
-                alike[tenant_of[s], admits.get(s), called_by.get(s, ())].append(s)
+        for c in sorted(admits.keys() | called_by.keys()):
+            if tenant_of[c] != PLATFORM:
+                alike[tenant_of[c], admits.get(c), called_by.get(c, ())].append(c)
         # Every other way in: a set of source shapes, and the shapes that they reach.
         self.others: dict[frozenset[int], list[int]] = defaultdict(list)
         unconfined = self.unconfined.tolist()
-        for (tenant, admitted, by), shapes in alike.items():
-            found = {s for peers in by for s in callers[peers]}
+        for (tenant, admitted, by), classes in alike.items():
+            found = {c for peers in by for c in callers[peers]}
             if admitted is not None:
-                found = {s for s in selected(admitted) if unconfined[s] or s in found}
-            if sources := frozenset(s for s in found if tenant_of[s] not in (tenant, PLATFORM)):
-                self.others[sources] += shapes
+                found = {c for c in selected(admitted) if unconfined[c] or c in found}
+            if sources := frozenset(c for c in found if tenant_of[c] not in (tenant, PLATFORM)):
+                self.others[sources] += classes
 
 
-def _governed(census: Census) -> list[tuple[tuple[_Peers | None, _Peers | None], list[int]]]:
+def _governed(index: ClusterIndex) -> list[tuple[tuple[_Peers | None, _Peers | None], list[int]]]:
     """Who is let in and out, with the shapes that have the same policies."""
-    policies = census.index.selecting(census.snapshot.network_policies)
+    policies = index.labels.selecting(index.snapshot.network_policies)
     alike: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for s, selecting in enumerate(policies):
+    for c, selecting in enumerate(policies):
         # Policies do not apply to a pod on its node's network.
-        if selecting and not census.shapes[s].spec.host_network:
-            alike[tuple(map(id, selecting))].append(s)
+        if selecting and not index.classes[c].spec.host_network:
+            alike[tuple(map(id, selecting))].append(c)
     governed = []
-    for shapes in alike.values():
-        selecting = policies[shapes[0]]
+    for classes in alike.values():
+        selecting = policies[classes[0]]
         home = selecting[0].namespace
         ingress = _union(home, [policy.ingress for policy in selecting])
-        governed.append(((ingress, _union(home, [policy.egress for policy in selecting])), shapes))
+        governed.append(((ingress, _union(home, [policy.egress for policy in selecting])), classes))
     return governed
 
 
@@ -79,9 +79,9 @@ def _union(home: str, lists: list[tuple[Peer, ...] | None]) -> _Peers | None:
     return frozenset((home, peer) for peers in lists for peer in peers or ())
 
 
-def _named(census: Census, home: str, peer: Peer) -> list[int]:
-    namespaces = [home] if peer.namespaces is None else census.namespaces(peer.namespaces)
-    return census.index.select(namespaces, peer.pods)
+def _named(index: ClusterIndex, home: str, peer: Peer) -> list[int]:
+    namespaces = [home] if peer.namespaces is None else index.namespaces(peer.namespaces)
+    return index.labels.select(namespaces, peer.pods)
 
 
 def _anyone(peers: _Peers) -> bool:

@@ -4,12 +4,12 @@ import numpy as np
 
 from rescheduler.cluster.rbac import user_name
 from rescheduler.planner.kernels.arrays import Array
-from rescheduler.planner.state.index import Census
+from rescheduler.planner.state.index import ClusterIndex
 
 
-def powerful_shapes(census: Census) -> Array:
+def powerful_classes(index: ClusterIndex) -> Array:
     """[S]: 1 where a binding gives the shape's account, or a group of it, a powerful role."""
-    snapshot = census.snapshot
+    snapshot = index.snapshot
     cluster_roles = snapshot.cluster_roles
     powerful = {key for key, role in {**snapshot.roles, **cluster_roles}.items() if role.powerful}
     # A live cluster fills in aggregated rules by itself, but a manifest has only the selectors.
@@ -28,7 +28,9 @@ def powerful_shapes(census: Census) -> Array:
             users.update(binding.users)
             groups.update(binding.groups)
     everyone = not groups.isdisjoint(("system:serviceaccounts", "system:authenticated"))
-    accounts = [(shape.namespace, shape.spec.service_account) for shape in census.shapes]
+    accounts = [
+        (pod_class.namespace, pod_class.spec.service_account) for pod_class in index.classes
+    ]
     verdicts = {
         (namespace, name): everyone
         or f"system:serviceaccounts:{namespace}" in groups

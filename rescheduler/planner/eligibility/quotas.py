@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from rescheduler.cluster.namespaces import Quota
 from rescheduler.cluster.resources import Size
-from rescheduler.planner.state.pod_classes import Shape
+from rescheduler.planner.state.pod_classes import PodClass
 
 _NAMES = ("cpu", "memory")
 
@@ -40,19 +40,23 @@ class Quotas:
             left = [(*_parts(name), hard - used.get(name, 0)) for name, hard in quota.hard]
             self._in[quota.namespace].append((quota, left))
 
-    def covering(self, shape: Shape) -> Sequence[Quota]:
-        return [quota for quota, _ in self._in.get(shape.namespace, ()) if quota.covers(shape.spec)]
+    def covering(self, pod_class: PodClass) -> Sequence[Quota]:
+        return [
+            quota
+            for quota, _ in self._in.get(pod_class.namespace, ())
+            if quota.covers(pod_class.spec)
+        ]
 
-    def refusing(self, shape: Shape) -> tuple[str, str]:
+    def refusing(self, pod_class: PodClass) -> tuple[str, str]:
         """The quotas that would refuse the replacement beside the old pod and in its place."""
         beside = instead = ""
-        for quota, entries in self._in.get(shape.namespace, ()):
-            for limit, resource, left in entries if quota.covers(shape.spec) else ():
-                new = _amount(shape.needs, limit, resource)
+        for quota, entries in self._in.get(pod_class.namespace, ()):
+            for limit, resource, left in entries if quota.covers(pod_class.spec) else ():
+                new = _amount(pod_class.needs, limit, resource)
                 # A quota on CPU or memory refuses a pod that does not state it.
                 if (new is None and resource in _NAMES) or (new and new > left):
                     beside = beside or quota.name
-                    freed = _amount(shape.running.resources.size(), limit, resource) or 0
+                    freed = _amount(pod_class.running.resources.size(), limit, resource) or 0
                     if new is None or new - freed > left:
                         instead = instead or quota.name
         return beside, instead

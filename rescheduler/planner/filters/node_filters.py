@@ -4,36 +4,36 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.podspec import PodSpec, Spread
 from rescheduler.cluster.selectors import Requirement, Taint, Toleration
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import Array
-from rescheduler.planner.state.index import Census
-from rescheduler.planner.state.pod_classes import Shape
+from rescheduler.planner.state.index import ClusterIndex
+from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.volumes import Mounted
 
 # Kubernetes sets and clears these by itself, so a pod is not misplaced for running under one.
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
-_PRESENT_NAME = {legacy: key for key, legacy in marks.LEGACY_TOPOLOGY.items()}
+_PRESENT_NAME = {legacy: key for key, legacy in well_known.LEGACY_TOPOLOGY.items()}
 
 
 def _tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
     return any(each.tolerates(taint) for each in tolerations)
 
 
-class Sites:
+class NodeFilters:
     """Rows over the nodes. Shapes with the same constraints share one."""
 
-    def __init__(self, census: Census) -> None:
-        self._census = census
-        self._nodes = census.nodes
-        self._sites: dict[Hashable, int] = {}
+    def __init__(self, index: ClusterIndex) -> None:
+        self._index = index
+        self._nodes = index.nodes
+        self._filters: dict[Hashable, int] = {}
         self._counted: dict[Hashable, int] = {}
         self._without: dict[str, Array] = {}
         self._rows: dict[bytes, int] = {}
-        self.barred: list[Array] = []
-        self.liking: list[Array] = []
+        self.infeasible: list[Array] = []
+        self.preference: list[Array] = []
         # Node sets of any use. The first holds all nodes.
         self.eligible: list[Array] = []
         self.node_set(np.ones(len(self._nodes), bool))
@@ -44,25 +44,25 @@ class Sites:
             self.eligible.append(mask)
         return row
 
-    def of(self, shape: Shape, mounted: Mounted) -> int:
-        key: Hashable = shape.wishes
+    def of(self, pod_class: PodClass, mounted: Mounted) -> int:
+        key: Hashable = pod_class.node_requirements
         if mounted.volumes or mounted.drivers:
             places = tuple((volume.node_affinity, volume.zones) for _, volume in mounted.volumes)
             key = (key, places, mounted.drivers)
-        if (site := self._sites.get(key)) is None:
-            site = self._sites[key] = len(self.barred)
-            self.barred.append(self._barred(shape, mounted))
-            self.liking.append(self._liking(shape.spec))
-        return site
+        if (filter_row := self._filters.get(key)) is None:
+            filter_row = self._filters[key] = len(self.infeasible)
+            self.infeasible.append(self._infeasible(pod_class, mounted))
+            self.preference.append(self._preference(pod_class.spec))
+        return filter_row
 
-    def counted(self, shape: Shape, spread: Spread) -> int:
+    def counted(self, pod_class: PodClass, spread: Spread) -> int:
         """The node set over which the scheduler counts for a spread constraint."""
-        spec = shape.spec
+        spec = pod_class.spec
         keys = tuple(each.topology_key for each in spec.spreads if each.hard == spread.hard)
         key = (
             keys,
             spread.honor_affinity and (spec.node_selector, spec.node_affinity),
-            spread.honor_taints and (shape.running.tolerations,),
+            spread.honor_taints and (pod_class.running.tolerations,),
         )
         if key not in self._counted:
             mask = self._nodes.meeting(Requirement(name, "Exists") for name in keys)
@@ -70,7 +70,7 @@ class Sites:
                 mask &= self._selected(spec)
             for taint, nodes in self._nodes.tainted.items() if spread.honor_taints else ():
                 hard = taint.effect != "PreferNoSchedule"
-                if hard and not _tolerated(taint, shape.running.tolerations):
+                if hard and not _tolerated(taint, pod_class.running.tolerations):
                     mask[nodes] = False
             self._counted[key] = self.node_set(mask)
         return self._counted[key]
@@ -81,19 +81,19 @@ class Sites:
             mask &= self._nodes.matching(terms)
         return mask
 
-    def _barred(self, shape: Shape, mounted: Mounted) -> Array:
-        barred = np.where(self._nodes.open, 0, a.CLOSED).astype(np.uint16)
-        barred[~self._selected(shape.spec)] |= a.NODE_AFFINITY | a.BREACH
+    def _infeasible(self, pod_class: PodClass, mounted: Mounted) -> Array:
+        infeasible = np.where(self._nodes.open, 0, a.CLOSED).astype(np.uint16)
+        infeasible[~self._selected(pod_class.spec)] |= a.NODE_AFFINITY | a.VIOLATED
         # A toleration that runs out would only get the replacement evicted later.
-        lasting = [each for each in shape.spec.tolerations if each.toleration_seconds is None]
+        lasting = [each for each in pod_class.spec.tolerations if each.toleration_seconds is None]
         for taint, nodes in self._nodes.tainted.items():
             if taint.effect != "PreferNoSchedule" and not _tolerated(taint, lasting):
-                breach = not taint.key.startswith(_PASSING_TAINTS) and not _tolerated(
-                    taint, shape.running.tolerations
+                violated = not taint.key.startswith(_PASSING_TAINTS) and not _tolerated(
+                    taint, pod_class.running.tolerations
                 )
-                barred[nodes] |= a.TAINT | (a.BREACH if breach else 0)
-        barred[~self._reaching(mounted)] |= a.VOLUME
-        return barred
+                infeasible[nodes] |= a.TAINT | (a.VIOLATED if violated else 0)
+        infeasible[~self._reaching(mounted)] |= a.VOLUME
+        return infeasible
 
     def _reaching(self, mounted: Mounted) -> Array:
         nodes = self._nodes
@@ -110,7 +110,7 @@ class Sites:
 
     def _lacking(self, driver: str) -> Array:
         if driver not in self._without:
-            at, known = self._nodes.index, self._census.snapshot.drivers.items()
+            at, known = self._nodes.row_of, self._index.snapshot.drivers.items()
             nodes = [
                 at[name] for name, has in known if name in at and driver not in dict(has.limits)
             ]
@@ -131,11 +131,11 @@ class Sites:
             )
         return mask
 
-    def _liking(self, spec: PodSpec) -> Array:
-        liking = np.zeros(len(self._nodes), np.int32)
+    def _preference(self, spec: PodSpec) -> Array:
+        preference = np.zeros(len(self._nodes), np.int32)
         for each in spec.preferred_nodes:
-            liking += each.weight * self._nodes.matching([each.preference])
+            preference += each.weight * self._nodes.matching([each.preference])
         for taint, nodes in self._nodes.tainted.items():
             if taint.effect == "PreferNoSchedule" and not _tolerated(taint, spec.tolerations):
-                liking[nodes] -= 1000
-        return np.clip(liking, -30000, 30000).astype(np.int16)
+                preference[nodes] -= 1000
+        return np.clip(preference, -30000, 30000).astype(np.int16)

@@ -7,7 +7,7 @@ import numpy as np
 from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.resources import Size
 from rescheduler.planner.kernels.arrays import Array
-from rescheduler.planner.state.index import Census
+from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.volumes import Mounted
 
 CPU, MEMORY, DISK, SLOTS = range(4)
@@ -25,16 +25,16 @@ def _table(rows: Collection[_Amounts], column: dict[str, int], unstated: list[in
     return np.array(cells, np.int64).reshape(len(rows), len(column))
 
 
-class Room:
-    def __init__(self, census: Census, mounts: list[Mounted]) -> None:
+class NodeResources:
+    def __init__(self, index: ClusterIndex, mounts: list[Mounted]) -> None:
         rows: dict[tuple[Size, tuple[tuple[str, int], ...]], int] = {}
-        shapes = list(zip(census.shapes, (mounted.drivers for mounted in mounts), strict=True))
+        classes = list(zip(index.classes, (mounted.drivers for mounted in mounts), strict=True))
         # The rows of `demands` that each shape needs, and that each of its pods holds.
-        self.needs = np.array([rows.setdefault((s.needs, d), len(rows)) for s, d in shapes], int)
+        self.needs = np.array([rows.setdefault((c.needs, d), len(rows)) for c, d in classes], int)
         self.holds = self.needs.copy()
-        for s, (shape, drivers) in enumerate(shapes):
-            if shape.holds is not shape.needs:
-                self.holds[s] = rows.setdefault((shape.holds, drivers), len(rows))
+        for c, (pod_class, drivers) in enumerate(classes):
+            if pod_class.holds is not pod_class.needs:
+                self.holds[c] = rows.setdefault((pod_class.holds, drivers), len(rows))
         self.sizes = [size for size, _ in rows]
         demands = [
             size.requests + tuple((_ATTACHMENTS + name, count) for name, count in drivers)
@@ -51,32 +51,31 @@ class Room:
         self.attachable = [r for name, r in column.items() if name.startswith(_ATTACHMENTS)]
         offers: dict[_Amounts, int] = {}
         kinds = [
-            offers.setdefault(self._offer(census, node), len(offers))
-            for node in census.nodes.records
+            offers.setdefault(self._offer(index, node), len(offers)) for node in index.nodes.records
         ]
         unstated = [UNLIMITED if r in self.attachable else 0 for r in range(len(column))]
         self.capacity = np.ascontiguousarray(_table(offers, column, unstated)[kinds].T)
-        self.free = self.capacity - self._stray_attachments(census, mounts, column)
+        self.free = self.capacity - self._stray_attachments(index, mounts, column)
 
-    def _offer(self, census: Census, node: Node) -> _Amounts:
-        drivers = census.snapshot.drivers.get(node.name) if self.attachable else None
+    def _offer(self, index: ClusterIndex, node: Node) -> _Amounts:
+        drivers = index.snapshot.drivers.get(node.name) if self.attachable else None
         if drivers is None:
             return node.allocatable
         return node.allocatable + tuple((_ATTACHMENTS + d, most) for d, most in drivers.limits)
 
     def _stray_attachments(
-        self, census: Census, mounts: list[Mounted], column: dict[str, int]
+        self, index: ClusterIndex, mounts: list[Mounted], column: dict[str, int]
     ) -> Array:
         """Volumes that no pod on the node uses any more count until they are detached."""
         stray = np.zeros_like(self.capacity)
         used = {
             (pod.node, name)
-            for shape, mounted in zip(census.shapes, mounts, strict=True)
+            for pod_class, mounted in zip(index.classes, mounts, strict=True)
             for name, _ in mounted.volumes
-            for pod in shape.pods
+            for pod in pod_class.pods
         }
-        for each in census.snapshot.attachments.values():
-            r, n = column.get(_ATTACHMENTS + each.driver), census.nodes.index.get(each.node)
+        for each in index.snapshot.attachments.values():
+            r, n = column.get(_ATTACHMENTS + each.driver), index.nodes.row_of.get(each.node)
             if r is not None and n is not None and (each.node, each.volume) not in used:
                 stray[r, n] += 1
         return stray

@@ -46,27 +46,36 @@ SPREAD = 1 << 8
 SCHEDULER_FILTERS = (1 << 9) - 1
 ANCHOR = 1 << 9
 GATHERS = 1 << 10
-WISH = 1 << 11
+PREFERRED = 1 << 11
 LOCAL_SERVICE = 1 << 12
 OVERLOADS = 1 << 13
 RETURNS = 1 << 14
 # Set beside NODE_AFFINITY or TAINT where a pod that runs there is in breach of them.
-BREACH = 1 << 15
-BREACH_COST = 1000.0
+VIOLATED = 1 << 15
+HARD_VIOLATION_COST = 1000.0
 
 # Kinds of rule between pods. `rules.py` says what each means.
-NEAR, HOLD, AVOID, SHUN, STAY_WITH, SKEW_LIMIT, EVEN, APART = range(8)
+(
+    REQUIRED_AFFINITY,
+    AFFINITY_ANCHOR,
+    REQUIRED_ANTI_AFFINITY,
+    PREFERRED_ANTI_AFFINITY,
+    PREFERRED_AFFINITY,
+    SPREAD_FILTER,
+    SPREAD_SKEW,
+    REPLICAS_APART,
+) = range(8)
 
 # How long a pod is still there when its replacement is scheduled.
 GONE, TERMINATING, RUNNING = range(3)
 
 POD = np.dtype(
     [
-        ("shape", "i4"),
+        ("pod_class", "i4"),
         # Where the cost counts it.
         ("node", "i4"),
         # Where the scheduler may count it besides: it is leaving that node, or is nominated to it.
-        ("shadow", "i4"),
+        ("reserved_node", "i4"),
         # Where it runs now, holding the row `holds` of the demands. Elsewhere it needs its shape's.
         ("home", "i4"),
         ("holds", "i4"),
@@ -74,7 +83,7 @@ POD = np.dtype(
     ],
     align=True,
 )
-SHAPE = np.dtype(
+POD_CLASS = np.dtype(
     [
         ("first_pod", "i4"),
         ("end_pod", "i4"),
@@ -84,9 +93,9 @@ SHAPE = np.dtype(
         ("end_entry", "i4"),
         ("needs", "i4"),
         # Its row of `barred` and `liking`, or NOWHERE if it cannot be judged.
-        ("site", "i4"),
+        ("filter_row", "i4"),
         ("tenant", "i4"),
-        ("talker", "i4"),
+        ("traffic_peer", "i4"),
         ("overlap", "i4"),
         # Its row of `classes`.
         ("partition", "i4"),
@@ -103,7 +112,7 @@ TENANT = np.dtype(
 # The first T channels are the tenants', and hold their CPU and memory in place of those two.
 ENTRY = np.dtype(
     [
-        ("shape", "i4"),
+        ("pod_class", "i4"),
         ("channel", "i4"),
         ("criterion", "i4"),
         ("exposure", "f8"),
@@ -120,7 +129,7 @@ RULE = np.dtype(
         ("kind", "i4"),
         ("set", "i4"),
         ("key", "i4"),
-        ("veto", "i4"),
+        ("filter_failures", "i4"),
         ("cost", "f8"),
         ("limit", "i4"),
         ("min_domains", "i4"),
@@ -134,19 +143,21 @@ RULE = np.dtype(
     align=True,
 )
 # A talker is one end of traffic: a workload, or a pod with a name of its own.
-TALKER = np.dtype([("set", "i4"), ("replicas", "i4"), ("first_link", "i4"), ("end_link", "i4")])
+TRAFFIC_PEER = np.dtype(
+    [("set", "i4"), ("replicas", "i4"), ("first_link", "i4"), ("end_link", "i4")]
+)
 # Each edge stands twice, once for each end.
 LINK = np.dtype([("peer", "i4"), ("routing", "i4"), ("rate", "f8"), ("serves", "?")], align=True)
 SETTINGS = np.dtype(
     [
         ("price", "f8"),
         # What a byte per second costs for leaving its node, its zone and its region.
-        ("toll", "f8", 3),
+        ("byte_cost", "f8", 3),
         ("max_server_load", "f8"),
         ("gathering", "?"),
         ("traffic_weight", "f8"),
         # What a node in use costs, when packing.
-        ("rent", "f8"),
+        ("node_cost", "f8"),
         ("open_nodes", "i8"),
     ],
     align=True,
@@ -156,7 +167,7 @@ SETTINGS = np.dtype(
 SLOT = np.dtype([("channel", "i4"), ("used", "?")], align=True)
 
 # Rows of `costs` and of `scores`, and columns of `tally`.
-LOCAL, CREDIT, MENDING, TOTAL = range(4)
+LOCAL, CREDIT, VIOLATION_COST, TOTAL = range(4)
 CLOSENESS, TRAFFIC_SCORE, SCORE, SPARE = range(4)
 LIVE, SURE, MAYBE = range(3)
 
@@ -169,12 +180,12 @@ NO, YES = cast(tuple[bool, bool], (np.bool_(False), np.bool_(True)))
 class Arrays(NamedTuple):
     settings: Array  # [1] SETTINGS
     pods: Array  # [P] POD
-    shapes: Array  # [S] SHAPE
+    classes: Array  # [S] SHAPE
     # Fit
     free: Array  # [R, N] int64
     demands: Array  # [D, R] int64
-    barred: Array  # [sites, N] uint16
-    liking: Array  # [sites, N] int16: preferred node affinity and PreferNoSchedule taints
+    infeasible: Array  # [sites, N] uint16
+    preference: Array  # [sites, N] int16: preferred node affinity and PreferNoSchedule taints
     left: Array  # [S, 3] int32: the nodes that its workload last moved away from
     domain: Array  # [keys, N] int32, NOWHERE where the node lacks the label
     domain_count: Array  # [keys] int32
@@ -182,9 +193,9 @@ class Arrays(NamedTuple):
     eligible: Array  # [rows, N] bool
     rules: Array  # RULE
     set_start: Array  # [sets + 1] int32 into set_shapes
-    set_shapes: Array  # int32
-    classes: Array  # [partitions, N] int32: nodes that a shape's rules and flows see as alike
-    class_count: Array  # [partitions] int32
+    set_classes: Array  # int32
+    node_groups: Array  # [partitions, N] int32: nodes that a shape's rules and flows see as alike
+    group_count: Array  # [partitions] int32
     # Criteria. Loads are in mean nodes, and `scale` turns them into shares of this node.
     weights: Array  # [S, 10] float32
     carried: Array  # [S, 2, gauges] float64: load, and exposure to it
@@ -196,7 +207,7 @@ class Arrays(NamedTuple):
     channel_entries: Array  # int32
     occupants: Array  # [N] int32: the pods that keep a node from being removed
     # Traffic
-    talkers: Array  # TALKER
+    traffic_peers: Array  # TALKER
     links: Array  # LINK
     domain_size: Array  # [3, N] int32: the nodes in each node, zone and region
     every: Array  # [N] uint32: all nodes
@@ -209,8 +220,8 @@ class Arrays(NamedTuple):
     counts: Array  # [4, N] int32
     sums: Array  # [2, N] float64
     # Scratch that the last kernel has filled
-    standing: Array  # [N] uint16: the vetoes that hold for any pod of a shape
-    veto: Array  # [N] uint16
+    static_failures: Array  # [N] uint16: the vetoes that hold for any pod of a shape
+    filter_failures: Array  # [N] uint16
     costs: Array  # [4, N] float64
     savings: Array  # [2, 3, N] float64: of traffic in each domain, to a stranger and to a resident
     columns: Array  # [10, N] float32
@@ -232,8 +243,8 @@ def scratch(nodes: int, channels: int, replicas: int) -> dict[str, Array]:
         "tally": np.zeros((nodes, 4), np.int32),
         "counts": np.zeros((4, nodes), np.int32),
         "sums": np.zeros((2, nodes)),
-        "standing": np.zeros(nodes, np.uint16),
-        "veto": np.zeros(nodes, np.uint16),
+        "static_failures": np.zeros(nodes, np.uint16),
+        "filter_failures": np.zeros(nodes, np.uint16),
         "costs": np.zeros((4, nodes)),
         "savings": np.zeros((2, 3, nodes)),
         "columns": np.zeros((CRITERIA_COUNT, nodes), np.float32),

@@ -25,14 +25,14 @@ _VIEWED = (a.PRIORITY, a.QUOTA, a.RBAC, a.NETWORK_POLICY, a.ISOLATION)
 
 
 @inner
-def local_costs(m: Arrays, s: int, start: int, end: int, only: int, held: int) -> None:
+def local_costs(m: Arrays, c: int, start: int, end: int, only: int, held: int) -> None:
     """costs[LOCAL, start:end] = what one pod of shape s adds, in one criterion or in all."""
-    shape = m.shapes[s]
+    pod_class = m.classes[c]
     out = m.costs[a.LOCAL, start:end]
     out[:] = 0.0
     every = only == a.ALL_CRITERIA
     for g in range(a.GAUGE_COUNT):
-        load, exposure = m.carried[s, 0, g], m.carried[s, 1, g]
+        load, exposure = m.carried[c, 0, g], m.carried[c, 1, g]
         if (load == 0 and exposure == 0) or not (every or only == a.GAUGE_CRITERION[g]):
             continue
         loads, exposed = m.gauges[0, g, start:end], m.gauges[1, g, start:end]
@@ -45,13 +45,13 @@ def local_costs(m: Arrays, s: int, start: int, end: int, only: int, held: int) -
             after = after * after if squared else max(after - 1.0, 0.0)
             out[n] += (others + exposure) * after - others * before
 
-    tenant = m.tenants[shape["tenant"]]
+    tenant = m.tenants[pod_class["tenant"]]
     size_scale = m.scale[a.GAUGE_COUNT, start:end]
     if tenant["fairness"] > 0 and (every or only == a.FAIRNESS):
-        slot = summed(m, whole(shape["tenant"]))
+        slot = summed(m, whole(pod_class["tenant"]))
         cpus, memories = m.sums_of[slot, 0, start:end], m.sums_of[slot, 1, start:end]
         per_cpu, per_memory = m.scale[0, start:end], m.scale[1, start:end]
-        more_cpu, more_memory = m.carried[s, 0, 0], m.carried[s, 0, 1]
+        more_cpu, more_memory = m.carried[c, 0, 0], m.carried[c, 0, 1]
         entitlement, weight = tenant["entitlement"], tenant["fairness"]
         for n in range(out.size):
             cpu, memory = cpus[n] - held * more_cpu, memories[n] - held * more_memory
@@ -64,7 +64,7 @@ def local_costs(m: Arrays, s: int, start: int, end: int, only: int, held: int) -
         for n in range(out.size):
             out[n] += 0.0 if inside[n] else cost
 
-    for e in range(shape["first_entry"], shape["end_entry"]):
+    for e in range(pod_class["first_entry"], pod_class["end_entry"]):
         entry = m.entries[e]
         if entry["priced"] and (every or only == entry["criterion"]):
             slot = summed(m, whole(entry["channel"]))
@@ -82,9 +82,9 @@ def _rounded(value: float) -> np.float32:
 
 
 @inner
-def load_columns(m: Arrays, s: int, start: int, end: int, held: int) -> None:
+def load_columns(m: Arrays, c: int, start: int, end: int, held: int) -> None:
     """columns[k, start:end] with a pod of shape s there, for the criteria that its size enters."""
-    more = m.carried[s, 0]
+    more = m.carried[c, 0]
     for i in range(_GAUGED.shape[0]):
         k, g, h, left = _GAUGED[i, 0], _GAUGED[i, 1], _GAUGED[i, 2], _GAUGED[i, 3]
         out, factor = m.columns[k, start:end], 0.5 - left
@@ -94,7 +94,7 @@ def load_columns(m: Arrays, s: int, start: int, end: int, held: int) -> None:
         for n in range(out.size):
             both = (one[n] + first) * per_one[n] + (two[n] + second) * per_two[n]
             out[n] = _rounded(left + factor * both)
-    t = whole(m.shapes[s]["tenant"])
+    t = whole(m.classes[c]["tenant"])
     out, entitlement, slot = (
         m.columns[a.FAIRNESS, start:end],
         m.tenants[t]["entitlement"],
@@ -116,8 +116,8 @@ def _next_view(m: Arrays, e: int, end: int, k: int) -> int:
 
 
 @inline
-def _same_view(m: Arrays, s: int, other: int, k: int) -> bool:
-    mine, theirs = m.shapes[s], m.shapes[other]
+def _same_view(m: Arrays, c: int, other: int, k: int) -> bool:
+    mine, theirs = m.classes[c], m.classes[other]
     e, f = whole(mine["first_entry"]), whole(theirs["first_entry"])
     my_end, their_end = whole(mine["end_entry"]), whole(theirs["end_entry"])
     while True:
@@ -132,22 +132,22 @@ def _same_view(m: Arrays, s: int, other: int, k: int) -> bool:
 
 
 @inner
-def view_columns(m: Arrays, s: int, last: int) -> None:
+def view_columns(m: Arrays, c: int, last: int) -> None:
     """The other columns: of the neighbours, so a pod's own place does not enter them.
 
     They are kept where they would be the same as for the `last` shape, if there is one.
     """
-    shape = m.shapes[s]
-    pool, value = m.tenants[shape["tenant"]]["pool"], m.sums[0]
+    pod_class = m.classes[c]
+    pool, value = m.tenants[pod_class["tenant"]]["pool"], m.sums[0]
     size_scale = m.scale[a.GAUGE_COUNT]
     for k in _VIEWED:
-        if last != NOWHERE and _same_view(m, s, last, k):
+        if last != NOWHERE and _same_view(m, c, last, k):
             continue
         if k == a.ISOLATION and pool != NOWHERE:
             inside = m.eligible[pool]
             for n in range(value.size):
                 value[n] = 0.0 if inside[n] else 10.0
-        for e in range(shape["first_entry"], shape["end_entry"]):
+        for e in range(pod_class["first_entry"], pod_class["end_entry"]):
             entry = m.entries[e]
             if entry["criterion"] == k and entry["view"] != 0:
                 hazards = m.sums_of[summed(m, whole(entry["channel"])), 0]

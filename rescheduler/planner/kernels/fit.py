@@ -15,34 +15,36 @@ _MANY = 1 << 30
 
 
 @inner
-def fill_standing(m: Arrays, s: int) -> None:
+def fill_static_failures(m: Arrays, c: int) -> None:
     """standing [N]: labels, taints, volumes and room. A lifted pod still holds its room."""
-    shape, standing = m.shapes[s], m.standing
-    barred = m.barred[shape["site"]]
-    for n in range(standing.size):
-        standing[n] = barred[n]
+    pod_class, static_failures = m.classes[c], m.static_failures
+    infeasible = m.infeasible[pod_class["filter_row"]]
+    for n in range(static_failures.size):
+        static_failures[n] = infeasible[n]
     for r in range(m.free.shape[0]):
-        need, free = m.demands[shape["needs"], r], m.free[r]
+        need, free = m.demands[pod_class["needs"], r], m.free[r]
         if need > 0:
-            for n in range(standing.size):
-                standing[n] |= a.NO_ROOM if free[n] < need else 0
+            for n in range(static_failures.size):
+                static_failures[n] |= a.NO_ROOM if free[n] < need else 0
 
 
 @inline
-def node_vetoes(m: Arrays, p: int, nodes: Array) -> None:
+def filter_nodes(m: Arrays, p: int, nodes: Array) -> None:
     """veto and costs[MENDING] from the nodes alone."""
-    s, origin = m.pods[p]["shape"], m.pods[p]["shadow"]
-    standing, liking = m.standing, m.liking[m.shapes[s]["site"]]
-    veto, mending = m.veto, m.costs[a.MENDING]
-    breach = origin != NOWHERE and standing[origin] & a.BREACH != 0
-    least = liking[origin] if origin != NOWHERE and not breach else -_MANY
+    c, origin = m.pods[p]["pod_class"], m.pods[p]["reserved_node"]
+    static_failures, preference = m.static_failures, m.preference[m.classes[c]["filter_row"]]
+    filter_failures, violation = m.filter_failures, m.costs[a.VIOLATION_COST]
+    violated = origin != NOWHERE and static_failures[origin] & a.VIOLATED != 0
+    least = preference[origin] if origin != NOWHERE and not violated else -_MANY
     for n in nodes:
-        veto[n] = (standing[n] & ~a.BREACH) | (a.WISH if liking[n] < least else 0)
-        mending[n] = a.BREACH_COST if standing[n] & a.BREACH else 0.0
-    if not breach:
-        for left in m.left[s]:
+        filter_failures[n] = (static_failures[n] & ~a.VIOLATED) | (
+            a.PREFERRED if preference[n] < least else 0
+        )
+        violation[n] = a.HARD_VIOLATION_COST if static_failures[n] & a.VIOLATED else 0.0
+    if not violated:
+        for left in m.left[c]:
             if left != NOWHERE:
-                veto[left] |= a.RETURNS
+                filter_failures[left] |= a.RETURNS
 
 
 @inline
@@ -63,25 +65,25 @@ def _tally(m: Arrays, p: int, rule: Any, members: int) -> tuple[Array, int]:
     """
     domain, counted = m.domain[rule["key"]], m.eligible[rule["nodes"]]
     # Spreading passes over terminating pods. Affinity and ports do not.
-    least = a.RUNNING if rule["kind"] == a.SKEW_LIMIT else a.TERMINATING
+    least = a.RUNNING if rule["kind"] == a.SPREAD_FILTER else a.TERMINATING
     touched, anywhere = whole(0), 0
     for i in range(m.set_start[members], m.set_start[members + 1]):
-        shape = m.shapes[m.set_shapes[i]]
-        for q in range(shape["first_pod"], shape["end_pod"]):
-            node, shadow = m.pods[q]["node"], m.pods[q]["shadow"]
+        pod_class = m.classes[m.set_classes[i]]
+        for q in range(pod_class["first_pod"], pod_class["end_pod"]):
+            node, reserved_node = m.pods[q]["node"], m.pods[q]["reserved_node"]
             if node != NOWHERE and counted[node]:
                 anywhere += 1
                 d = domain[node]
                 if d != NOWHERE:
                     touched = _count_in(m, d, touched)
                     m.tally[d, LIVE] += 1
-                    m.tally[d, SURE] += shadow == NOWHERE
-            if shadow != NOWHERE and counted[shadow]:
+                    m.tally[d, SURE] += reserved_node == NOWHERE
+            if reserved_node != NOWHERE and counted[reserved_node]:
                 state = a.TERMINATING if m.pods[q]["terminating"] else a.RUNNING
-                if (shape["overlap"] if q == p else state) >= least:
+                if (pod_class["overlap"] if q == p else state) >= least:
                     anywhere += 1
-                    if domain[shadow] != NOWHERE:
-                        touched = _count_in(m, domain[shadow], touched)
+                    if domain[reserved_node] != NOWHERE:
+                        touched = _count_in(m, domain[reserved_node], touched)
     return m.touched[:touched], anywhere
 
 
@@ -107,16 +109,16 @@ def _lowest(m: Arrays, rule: Any, touched: Array, bound: int) -> tuple[int, int]
 @inline
 def _near(m: Arrays, p: int, rule: Any, nodes: Array, own: int, peers: int) -> None:
     """Required affinity. The first pod of a set that matches itself may go anywhere."""
-    domain, origin = m.domain[rule["key"]], m.pods[p]["shadow"]
+    domain, origin = m.domain[rule["key"]], m.pods[p]["reserved_node"]
     counted = origin != NOWHERE and m.eligible[rule["nodes"], origin]
-    lingers = counted and m.shapes[m.pods[p]["shape"]]["overlap"] != a.GONE
+    lingers = counted and m.classes[m.pods[p]["pod_class"]]["overlap"] != a.GONE
     first = rule["matches_itself"] and peers == lingers
     for n in nodes:
         d = domain[n]
         if d == NOWHERE or not (m.tally[d, SURE] > 0 or (first and (d == own or not lingers))):
-            m.veto[n] |= rule["veto"]
+            m.filter_failures[n] |= rule["filter_failures"]
         if d == NOWHERE or not (m.tally[d, LIVE] > 0 or first):
-            m.costs[a.MENDING, n] += rule["cost"]
+            m.costs[a.VIOLATION_COST, n] += rule["cost"]
 
 
 @inline
@@ -126,12 +128,12 @@ def _skew_limit(m: Arrays, rule: Any, nodes: Array, touched: Array) -> None:
     for n in nodes:
         d = domain[n]
         if d == NOWHERE:
-            m.veto[n] |= rule["veto"]
+            m.filter_failures[n] |= rule["filter_failures"]
             continue
         here = m.tally[d, MAYBE]
         floor = min(here, second if m.tally[d, SURE] == lowest else lowest)
         if here + rule["matches_itself"] - floor > rule["limit"]:
-            m.veto[n] |= rule["veto"]
+            m.filter_failures[n] |= rule["filter_failures"]
 
 
 @inline
@@ -157,9 +159,9 @@ def _even(m: Arrays, rule: Any, nodes: Array, touched: Array, origin: int) -> No
     labelled = origin != NOWHERE and domain[origin] != NOWHERE
     for n in nodes:
         added = _excess(m, rule, whole(n), lowest, relieved)
-        m.costs[a.MENDING, n] += rule["cost"] * added
+        m.costs[a.VIOLATION_COST, n] += rule["cost"] * added
         if added > most or (labelled and domain[n] == NOWHERE):
-            m.veto[n] |= rule["veto"]
+            m.filter_failures[n] |= rule["filter_failures"]
 
 
 @inline
@@ -176,24 +178,28 @@ def _apart(m: Arrays, rule: Any, nodes: Array, touched: Array, own: int) -> None
         live = m.tally[domain[n], LIVE]
         if live > 0:
             if live == others and domain[n] != own and own != NOWHERE:
-                m.veto[n] |= rule["veto"]
+                m.filter_failures[n] |= rule["filter_failures"]
             if live >= rule["limit"]:
-                m.costs[a.MENDING, n] += rule["cost"]
+                m.costs[a.VIOLATION_COST, n] += rule["cost"]
 
 
 @inline
 def _by_count(m: Arrays, rule: Any, nodes: Array, own: int) -> None:
     domain, kind = m.domain[rule["key"]], rule["kind"]
-    mine = m.tally[own, LIVE] if own != NOWHERE else _MANY if kind == a.SHUN else 0
+    mine = (
+        m.tally[own, LIVE] if own != NOWHERE else _MANY if kind == a.PREFERRED_ANTI_AFFINITY else 0
+    )
     for n in nodes:
         d = domain[n]
         live = m.tally[d, LIVE] if d != NOWHERE else 0
-        if kind == a.AVOID:
-            barred = d != NOWHERE and m.tally[d, MAYBE] > 0
+        if kind == a.REQUIRED_ANTI_AFFINITY:
+            infeasible = d != NOWHERE and m.tally[d, MAYBE] > 0
         else:
-            barred = live > mine if kind == a.SHUN else mine > 0 and live == 0
-        m.veto[n] |= rule["veto"] if barred else 0
-        m.costs[a.MENDING, n] += rule["cost"] * live
+            infeasible = (
+                live > mine if kind == a.PREFERRED_ANTI_AFFINITY else mine > 0 and live == 0
+            )
+        m.filter_failures[n] |= rule["filter_failures"] if infeasible else 0
+        m.costs[a.VIOLATION_COST, n] += rule["cost"] * live
 
 
 @inner
@@ -203,27 +209,27 @@ def _hold(m: Arrays, p: int, rule: Any, nodes: Array, own: int) -> None:
     domain = m.domain[rule["key"]]
     if m.tally[own, LIVE] > 0:
         for n in nodes:
-            m.veto[n] |= rule["veto"] if domain[n] != own else 0
+            m.filter_failures[n] |= rule["filter_failures"] if domain[n] != own else 0
     _clear(m, touched)
 
 
 @inline
-def rule_vetoes(m: Arrays, p: int, nodes: Array) -> None:
+def filter_constraints(m: Arrays, p: int, nodes: Array) -> None:
     """Adds the rules between pods to veto and costs[MENDING]."""
-    shape, origin = m.shapes[m.pods[p]["shape"]], whole(m.pods[p]["shadow"])
-    for i in range(shape["first_rule"], shape["end_rule"]):
+    pod_class, origin = m.classes[m.pods[p]["pod_class"]], whole(m.pods[p]["reserved_node"])
+    for i in range(pod_class["first_rule"], pod_class["end_rule"]):
         rule, last_anchor = m.rules[i], False
         own = whole(m.domain[rule["key"], origin] if origin != NOWHERE else NOWHERE)
         touched, peers = _tally(m, p, rule, rule["set"])
-        if rule["kind"] == a.APART:
+        if rule["kind"] == a.REPLICAS_APART:
             _apart(m, rule, nodes, touched, own)
-        elif rule["kind"] == a.NEAR:
+        elif rule["kind"] == a.REQUIRED_AFFINITY:
             _near(m, p, rule, nodes, own, peers)
-        elif rule["kind"] == a.SKEW_LIMIT:
+        elif rule["kind"] == a.SPREAD_FILTER:
             _skew_limit(m, rule, nodes, touched)
-        elif rule["kind"] == a.EVEN:
+        elif rule["kind"] == a.SPREAD_SKEW:
             _even(m, rule, nodes, touched, origin)
-        elif rule["kind"] != a.HOLD:
+        elif rule["kind"] != a.AFFINITY_ANCHOR:
             _by_count(m, rule, nodes, own)
         elif own != NOWHERE:
             # A dependent that matches its own term still needs one more pod beside itself.

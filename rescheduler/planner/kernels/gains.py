@@ -5,7 +5,7 @@ import numpy as np
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, ONE, ZERO, Array, Arrays, whole
 from rescheduler.planner.kernels.criteria import local_costs
-from rescheduler.planner.kernels.fit import fill_standing, node_vetoes, rule_vetoes
+from rescheduler.planner.kernels.fit import fill_static_failures, filter_constraints, filter_nodes
 from rescheduler.planner.kernels.traffic import credits, fill_savings, overloads
 from rescheduler.runtime.jit import inline, inner
 
@@ -14,17 +14,17 @@ _ALL = whole(a.ALL_CRITERIA)
 
 
 @inner
-def prepare(m: Arrays, s: int) -> None:
+def prepare(m: Arrays, c: int) -> None:
     """Fills what all pods of a shape have in common, on all nodes."""
-    local_costs(m, s, ZERO, m.every.size, _ALL, ZERO)
-    fill_standing(m, s)
-    fill_savings(m, s)
+    local_costs(m, c, ZERO, m.every.size, _ALL, ZERO)
+    fill_static_failures(m, c)
+    fill_savings(m, c)
 
 
 @inline
-def rent(m: Arrays, n: int, leaving: int) -> float:
+def node_cost(m: Arrays, n: int, leaving: int) -> float:
     """What keeping node n costs, if it would be empty without a pod that has `leaving` there."""
-    return float(m.settings[0]["rent"]) if m.occupants[n] == leaving else 0.0
+    return float(m.settings[0]["node_cost"]) if m.occupants[n] == leaving else 0.0
 
 
 @inner
@@ -34,43 +34,51 @@ def lift(m: Arrays, p: int, nodes: Array) -> int:
     Returns its shadow, for `drop`. The sums go on holding it.
     """
     pod = m.pods[p]
-    s, origin, shadow = whole(pod["shape"]), whole(pod["node"]), whole(pod["shadow"])
-    local, mending = m.costs[a.LOCAL], m.costs[a.MENDING]
+    c, origin, reserved_node = (
+        whole(pod["pod_class"]),
+        whole(pod["node"]),
+        whole(pod["reserved_node"]),
+    )
+    local, violation = m.costs[a.LOCAL], m.costs[a.VIOLATION_COST]
     credit, total = m.costs[a.CREDIT], m.costs[a.TOTAL]
     here = 0.0
     if origin != NOWHERE:
         common = local[origin]
-        local_costs(m, s, origin, origin + 1, _ALL, ONE)
-        here = local[origin] + rent(m, origin, whole(m.shapes[s]["occupies"]))
+        local_costs(m, c, origin, origin + 1, _ALL, ONE)
+        here = local[origin] + node_cost(m, origin, whole(m.classes[c]["occupies"]))
         local[origin] = common
-    pod["node"], pod["shadow"] = NOWHERE, origin
-    node_vetoes(m, p, nodes)
-    rule_vetoes(m, p, nodes)
+    pod["node"], pod["reserved_node"] = NOWHERE, origin
+    filter_nodes(m, p, nodes)
+    filter_constraints(m, p, nodes)
     credits(m, origin, nodes)
     for n in nodes:
-        total[n] = local[n] + mending[n] - credit[n] + rent(m, whole(n), ZERO)
+        total[n] = local[n] + violation[n] - credit[n] + node_cost(m, whole(n), ZERO)
     if origin != NOWHERE:
-        total[origin] = here + mending[origin] - credit[origin]
-    return shadow
+        total[origin] = here + violation[origin] - credit[origin]
+    return reserved_node
 
 
 @inline
-def drop(m: Arrays, p: int, shadow: int) -> None:
+def drop(m: Arrays, p: int, reserved_node: int) -> None:
     pod = m.pods[p]
-    pod["node"], pod["shadow"] = pod["shadow"], shadow
+    pod["node"], pod["reserved_node"] = pod["reserved_node"], reserved_node
 
 
 @inline
-def cheapest(m: Arrays, nodes: Array, vetoed: bool) -> int:
+def cheapest(m: Arrays, nodes: Array, failing: bool) -> int:
     """The cheapest node that is allowed, or else that is open but vetoed. The first of equals.
 
     What a vetoed node would cost in broken rules is left out: that is the veto itself.
     """
-    total, mending, veto = m.costs[a.TOTAL], m.costs[a.MENDING], m.veto
+    total, violation, filter_failures = (
+        m.costs[a.TOTAL],
+        m.costs[a.VIOLATION_COST],
+        m.filter_failures,
+    )
     best, lowest = whole(NOWHERE), -NO_GAIN
     for n in nodes:
-        cost = total[n] - mending[n] if vetoed else total[n]
-        wanted = ((veto[n] != 0) == vetoed) & (veto[n] & a.CLOSED == 0)
+        cost = total[n] - violation[n] if failing else total[n]
+        wanted = ((filter_failures[n] != 0) == failing) & (filter_failures[n] & a.CLOSED == 0)
         if wanted & (cost <= lowest) and (cost < lowest or n < best):
             best, lowest = whole(n), cost
     return best
@@ -79,8 +87,8 @@ def cheapest(m: Arrays, nodes: Array, vetoed: bool) -> int:
 @inline
 def best_gain(m: Arrays, p: int, nodes: Array) -> float:
     """For a lifted pod that has a node. It leaves that node, and any that overload, vetoed."""
-    total, origin = m.costs[a.TOTAL], m.pods[p]["shadow"]
-    m.veto[origin] = a.CLOSED
+    total, origin = m.costs[a.TOTAL], m.pods[p]["reserved_node"]
+    m.filter_failures[origin] = a.CLOSED
     for _ in range(nodes.size):
         n = cheapest(m, nodes, a.NO)
         if n == NOWHERE:
@@ -88,7 +96,7 @@ def best_gain(m: Arrays, p: int, nodes: Array) -> float:
         gain: float = total[origin] - total[n]
         if gain <= m.settings[0]["price"] or not overloads(m, p, n):
             return gain
-        m.veto[n] = a.OVERLOADS
+        m.filter_failures[n] = a.OVERLOADS
     return NO_GAIN
 
 

@@ -3,7 +3,15 @@
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, ONE, ZERO, Array, Arrays, whole
 from rescheduler.planner.kernels.criteria import load_columns, local_costs, view_columns
-from rescheduler.planner.kernels.gains import BENEFIT, best_gain, blend, drop, lift, prepare, rent
+from rescheduler.planner.kernels.gains import (
+    BENEFIT,
+    best_gain,
+    blend,
+    drop,
+    lift,
+    node_cost,
+    prepare,
+)
 from rescheduler.planner.kernels.topsis import closeness
 from rescheduler.planner.kernels.traffic import overloads
 from rescheduler.runtime.jit import inner, kernel
@@ -14,7 +22,7 @@ _GOOD_ENOUGH = 0.97
 
 @inner
 def _lift(m: Arrays, p: int) -> int:
-    prepare(m, whole(m.pods[p]["shape"]))
+    prepare(m, whole(m.pods[p]["pod_class"]))
     return lift(m, p, m.every)
 
 
@@ -25,47 +33,53 @@ def appraise(m: Arrays, p: int, target: int, scored: bool) -> None:
     The costly test for an overloaded server is made on `target` if one is given, and else on the
     nodes that could be chosen.
     """
-    s, origin = whole(m.pods[p]["shape"]), whole(m.pods[p]["node"])
+    c, origin = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"])
     total, price = m.costs[a.TOTAL], m.settings[0]["price"]
-    shadow = _lift(m, p)
+    reserved_node = _lift(m, p)
     if target != NOWHERE:
-        m.veto[target] |= a.OVERLOADS if overloads(m, p, target) else 0
+        m.filter_failures[target] |= a.OVERLOADS if overloads(m, p, target) else 0
     elif origin != NOWHERE:
         floor = max(best_gain(m, p, m.every) - price, price)
         for n in range(total.size):
-            if m.veto[n] == 0 and total[origin] - total[n] >= floor and overloads(m, p, n):
-                m.veto[n] = a.OVERLOADS
-    drop(m, p, shadow)
+            if (
+                m.filter_failures[n] == 0
+                and total[origin] - total[n] >= floor
+                and overloads(m, p, n)
+            ):
+                m.filter_failures[n] = a.OVERLOADS
+    drop(m, p, reserved_node)
     if origin != NOWHERE:
-        m.veto[origin] = 0
+        m.filter_failures[origin] = 0
     if scored:
         for n in range(total.size):
-            m.among[n] = m.veto[n] == 0
-        view_columns(m, s, whole(NOWHERE))
-        load_columns(m, s, ZERO, total.size, ZERO)
+            m.among[n] = m.filter_failures[n] == 0
+        view_columns(m, c, whole(NOWHERE))
+        load_columns(m, c, ZERO, total.size, ZERO)
         if origin != NOWHERE:
-            load_columns(m, s, origin, origin + 1, ONE)
+            load_columns(m, c, origin, origin + 1, ONE)
         out, spare = m.scores[a.CLOSENESS], m.scores[a.SPARE]
-        closeness(m.columns, m.weights[s], BENEFIT, m.among, out, spare)
+        closeness(m.columns, m.weights[c], BENEFIT, m.among, out, spare)
         blend(m, m.every, m.every)
 
 
 @kernel
 def terms(m: Arrays, p: int, target: int, out: Array) -> None:
     """out [TERM_COUNT] = the gain of moving p to `target`, term by term."""
-    s, origin = whole(m.pods[p]["shape"]), whole(m.pods[p]["node"])
+    c, origin = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"])
     drop(m, p, _lift(m, p))
     out[a.TRAFFIC] = m.costs[a.CREDIT, target] - m.costs[a.CREDIT, origin]
-    out[a.REPAIR] = m.costs[a.MENDING, origin] - m.costs[a.MENDING, target]
-    out[a.PACKING] = rent(m, origin, whole(m.shapes[s]["occupies"])) - rent(m, target, ZERO)
+    out[a.REPAIR] = m.costs[a.VIOLATION_COST, origin] - m.costs[a.VIOLATION_COST, target]
+    out[a.PACKING] = node_cost(m, origin, whole(m.classes[c]["occupies"])) - node_cost(
+        m, target, ZERO
+    )
     for k in range(a.CRITERIA_COUNT):
-        local_costs(m, s, origin, origin + 1, k, ONE)
-        local_costs(m, s, target, target + 1, k, ZERO)
+        local_costs(m, c, origin, origin + 1, k, ONE)
+        local_costs(m, c, target, target + 1, k, ZERO)
         out[k] = m.costs[a.LOCAL, origin] - m.costs[a.LOCAL, target]
 
 
 @kernel
-def best_of(m: Arrays, heap: Array, found: Array, stamp: int) -> int:
+def best_of(m: Arrays, heap: Array, candidates: Array, stamp: int) -> int:
     """The pod of a max-heap with the best gain now, or NOWHERE if none is worth a move.
 
     Gains mostly shrink as other pods move, so only those that reach the top are looked at again.
@@ -74,14 +88,14 @@ def best_of(m: Arrays, heap: Array, found: Array, stamp: int) -> int:
     price = m.settings[0]["price"]
     while heap.size:
         p, at = heap[0], 0
-        if found[p]["gain"] > price and found[p]["stamp"] != stamp:
-            shadow = _lift(m, p)
-            found[p]["gain"], found[p]["stamp"] = best_gain(m, p, m.every), stamp
-            drop(m, p, shadow)
+        if candidates[p]["gain"] > price and candidates[p]["stamp"] != stamp:
+            reserved_node = _lift(m, p)
+            candidates[p]["gain"], candidates[p]["stamp"] = best_gain(m, p, m.every), stamp
+            drop(m, p, reserved_node)
         rival = NO_GAIN
         for child in range(1, min(3, heap.size)):
-            rival = max(rival, found[heap[child]]["gain"])
-        if found[p]["gain"] > price and found[p]["gain"] >= _GOOD_ENOUGH * rival:
+            rival = max(rival, candidates[heap[child]]["gain"])
+        if candidates[p]["gain"] > price and candidates[p]["gain"] >= _GOOD_ENOUGH * rival:
             return int(p)
         if rival <= price:
             break
@@ -89,10 +103,10 @@ def best_of(m: Arrays, heap: Array, found: Array, stamp: int) -> int:
             child = 2 * at + 1
             if (
                 child + 1 < heap.size
-                and found[heap[child + 1]]["gain"] > found[heap[child]]["gain"]
+                and candidates[heap[child + 1]]["gain"] > candidates[heap[child]]["gain"]
             ):
                 child += 1
-            if found[heap[child]]["gain"] <= found[p]["gain"]:
+            if candidates[heap[child]]["gain"] <= candidates[p]["gain"]:
                 break
             heap[at], heap[child], at = heap[child], p, child
     return NOWHERE

@@ -7,25 +7,25 @@ from rescheduler.runtime.jit import inline, inner, kernel
 @inline
 def _count(m: Arrays, p: int, sign: int) -> None:
     pod = m.pods[p]
-    shape = m.shapes[pod["shape"]]
-    for n in (pod["node"], pod["shadow"]):
+    pod_class = m.classes[pod["pod_class"]]
+    for n in (pod["node"], pod["reserved_node"]):
         if n != NOWHERE:
-            demand = pod["holds"] if n == pod["home"] else shape["needs"]
+            demand = pod["holds"] if n == pod["home"] else pod_class["needs"]
             for r in range(m.free.shape[0]):
                 m.free[r, n] -= sign * m.demands[demand, r]
     n = pod["node"]
     if n == NOWHERE:
         return
     for g in range(GAUGE_COUNT):
-        m.gauges[0, g, n] += sign * m.carried[pod["shape"], 0, g]
-        m.gauges[1, g, n] += sign * m.carried[pod["shape"], 1, g]
-    for e in range(shape["first_entry"], shape["end_entry"]):
+        m.gauges[0, g, n] += sign * m.carried[pod["pod_class"], 0, g]
+        m.gauges[1, g, n] += sign * m.carried[pod["pod_class"], 1, g]
+    for e in range(pod_class["first_entry"], pod_class["end_entry"]):
         entry = m.entries[e]
         slot = m.slot_of[entry["channel"]]
         if slot != NOWHERE:
             m.sums_of[slot, 0, n] += sign * entry["hazard"]
             m.sums_of[slot, 1, n] += sign * entry["exposure"]
-    if shape["occupies"]:
+    if pod_class["occupies"]:
         m.occupants[n] += sign
 
 
@@ -46,8 +46,8 @@ def _load(m: Arrays, channel: int) -> None:
         sums[side, :] = 0.0
     for i in range(m.channel_start[channel], m.channel_start[channel + 1]):
         entry = m.entries[m.channel_entries[i]]
-        shape = m.shapes[entry["shape"]]
-        for p in range(shape["first_pod"], shape["end_pod"]):
+        pod_class = m.classes[entry["pod_class"]]
+        for p in range(pod_class["first_pod"], pod_class["end_pod"]):
             n = m.pods[p]["node"]
             if n != NOWHERE:
                 sums[0, n] += entry["hazard"]
@@ -65,10 +65,10 @@ def summed(m: Arrays, channel: int) -> int:
 
 
 @kernel
-def place(m: Arrays, p: int, node: int, shadow: int) -> None:
+def place(m: Arrays, p: int, node: int, reserved_node: int) -> None:
     _count(m, p, -1)
     m.pods[p]["node"] = node
-    m.pods[p]["shadow"] = shadow
+    m.pods[p]["reserved_node"] = reserved_node
     _count(m, p, 1)
 
 

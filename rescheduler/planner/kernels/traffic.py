@@ -12,12 +12,12 @@ EVEN_SHARE, IF_PREFERRED, SHARES = 3, 4, 6
 
 
 @inline
-def gather(m: Arrays, talker: int, out: Array) -> int:
+def gather(m: Arrays, traffic_peer: int, out: Array) -> int:
     """Writes the node of each placed replica to `out`, and returns how many there are."""
-    members, found = m.talkers[talker]["set"], 0
+    members, found = m.traffic_peers[traffic_peer]["set"], 0
     for i in range(m.set_start[members], m.set_start[members + 1]):
-        shape = m.shapes[m.set_shapes[i]]
-        for q in range(shape["first_pod"], shape["end_pod"]):
+        pod_class = m.classes[m.set_classes[i]]
+        for q in range(pod_class["first_pod"], pod_class["end_pod"]):
             if m.pods[q]["node"] != NOWHERE:
                 out[found] = m.pods[q]["node"]
                 found += 1
@@ -31,19 +31,19 @@ def _add(counts: Array, domain: Array, nodes: Array, step: int) -> None:
 
 
 @inner
-def fill_savings(m: Arrays, s: int) -> None:
+def fill_savings(m: Arrays, c: int) -> None:
     """savings[0, level, d] = the network cost that a pod of shape s saves by coming to domain d.
 
     savings[1] is the same for a pod that is there already. No pod may be lifted.
     """
-    talker, settings = m.shapes[s]["talker"], m.settings[0]
+    traffic_peer, settings = m.classes[c]["traffic_peer"], m.settings[0]
     for level in range(3):
         for there in range(2):
             m.savings[there, level, : m.domain_count[level]] = 0.0
-    if talker == NOWHERE:
+    if traffic_peer == NOWHERE:
         return
-    me = m.talkers[talker]
-    siblings = m.replicas[0, : gather(m, talker, m.replicas[0])]
+    me = m.traffic_peers[traffic_peer]
+    siblings = m.replicas[0, : gather(m, traffic_peer, m.replicas[0])]
     step, theirs = 1.0 / me["replicas"], m.counts[3]
     for level in range(3):
         _add(m.counts[level], m.domain[level], siblings, 1)
@@ -51,13 +51,13 @@ def fill_savings(m: Arrays, s: int) -> None:
         link = m.links[i]
         peers = m.replicas[1, : gather(m, link["peer"], m.replicas[1])]
         for level in range(3):
-            domain, worth = m.domain[level], settings["toll"][level] * link["rate"]
+            domain, worth = m.domain[level], settings["byte_cost"][level] * link["rate"]
             if m.domain_count[level] == 1:
                 continue
             _add(theirs, domain, peers, 1)
             for n in peers:
                 d = domain[n]
-                mine, y = m.counts[level, d], theirs[d] / m.talkers[link["peer"]]["replicas"]
+                mine, y = m.counts[level, d], theirs[d] / m.traffic_peers[link["peer"]]["replicas"]
                 theirs[d] = 0
                 if link["routing"] <= level:
                     for there in range(2):
@@ -92,7 +92,7 @@ def credits(m: Arrays, origin: int, nodes: Array) -> None:
 @inline
 def _peak_load(m: Arrays, server: int) -> float:
     """The traffic of the server's busiest replica, as a multiple of an even share."""
-    me, zone = m.talkers[server], m.domain[ZONE_LEVEL]
+    me, zone = m.traffic_peers[server], m.domain[ZONE_LEVEL]
     servers = m.replicas[0, : gather(m, server, m.replicas[0])]
     for level in range(2):
         _add(m.counts[level], m.domain[level], servers, 1)
@@ -103,7 +103,7 @@ def _peak_load(m: Arrays, server: int) -> float:
             total += link["rate"]
             clients = m.replicas[1, : gather(m, link["peer"], m.replicas[1])]
             # Those that have no node yet are taken to load all servers alike.
-            count = max(m.talkers[link["peer"]]["replicas"], clients.size, 1)
+            count = max(m.traffic_peers[link["peer"]]["replicas"], clients.size, 1)
             each = link["rate"] / count
             anywhere += each * (count - clients.size)
             for n in clients:
@@ -126,21 +126,23 @@ def _peak_load(m: Arrays, server: int) -> float:
 def overloads(m: Arrays, p: int, target: int) -> bool:
     """Whether putting the lifted pod p on `target` pushes a server replica past the limit."""
     pod, limit = m.pods[p], m.settings[0]["max_server_load"]
-    talker = m.shapes[pod["shape"]]["talker"]
-    if talker == NOWHERE or limit == 0:
+    traffic_peer = m.classes[pod["pod_class"]]["traffic_peer"]
+    if traffic_peer == NOWHERE or limit == 0:
         return False
     found, served = False, False
-    for i in range(m.talkers[talker]["first_link"], m.talkers[talker]["end_link"]):
+    for i in range(
+        m.traffic_peers[traffic_peer]["first_link"], m.traffic_peers[traffic_peer]["end_link"]
+    ):
         link = m.links[i]
-        server = talker if link["serves"] else link["peer"]
+        server = traffic_peer if link["serves"] else link["peer"]
         if found or link["routing"] == a.PLAIN or (link["serves"] and served):
             continue
         served |= link["serves"]
-        if m.talkers[server]["replicas"] > limit:
+        if m.traffic_peers[server]["replicas"] > limit:
             # Past the limit after the move, and then also past what it was before.
             after, found = 0.0, True
             for turn in range(2):
-                pod["node"] = pod["shadow"] if turn else target
+                pod["node"] = pod["reserved_node"] if turn else target
                 peak = _peak_load(m, server)
                 after = after if turn else peak - 1e-9
                 if after <= (peak if turn else limit):

@@ -7,13 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.telemetry import End
 from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, ZONE_LEVEL
 from rescheduler.planner.output.result import PlannedMove
-from rescheduler.planner.state.index import Census
-from rescheduler.planner.state.traffic_graph import Graph
+from rescheduler.planner.state.index import ClusterIndex
+from rescheduler.planner.state.traffic_graph import TrafficGraph
 
 # A client and its server, or the zones of the two.
 Pair = tuple[str, str]
@@ -38,7 +39,7 @@ class _Replicas(NamedTuple):
 
 def zone_names(nodes: Iterable[Node]) -> dict[str, str]:
     """Each node's zone, with its region where two regions have a zone of that name."""
-    places = {n.name: (n.topology(marks.REGION), n.topology(marks.ZONE)) for n in nodes}
+    places = {n.name: (n.topology(well_known.REGION), n.topology(well_known.ZONE)) for n in nodes}
     regions = Counter(zone for _, zone in set(places.values()))
     return {
         name: f"{region}/{zone}".strip("/") if regions[zone] > 1 else zone
@@ -50,19 +51,19 @@ def crossings(snapshot: Snapshot, moves: Iterable[PlannedMove]) -> tuple[Crossin
     """Before and after the moves."""
     if not snapshot.traffic.flows:
         return Crossings({}, {}, {}, {}), Crossings({}, {}, {}, {})
-    census = Census(snapshot)
-    graph = Graph(census)
-    zones, seats = zone_names(snapshot.nodes.values()), census.seats["node"].tolist()
-    workloads = (census.workloads[w] for w in graph.workload_of)
+    index = ClusterIndex(snapshot)
+    graph = TrafficGraph(index)
+    zones, placements = zone_names(snapshot.nodes.values()), index.placements["node"].tolist()
+    workloads = (index.workloads[w] for w in graph.workload_of)
     names = [f"{workload.namespace}/{workload.name}" for workload in workloads]
 
     def placed(moved: Mapping[str, str]) -> Iterator[_Replicas]:
-        for talker in range(graph.workload_of.size):
+        for traffic_peer in range(graph.workload_of.size):
             nodes = [
-                moved.get(census.pod(p).key, census.nodes.names[seats[p]])
-                for s in graph.shapes_of(talker)
-                for p in range(census.first_pod[s], census.first_pod[s + 1])
-                if seats[p] != NOWHERE
+                moved.get(index.pod(p).key, index.nodes.names[placements[p]])
+                for c in graph.classes_of(traffic_peer)
+                for p in range(index.first_pod[c], index.first_pod[c + 1])
+                if placements[p] != NOWHERE
             ]
             yield _Replicas(len(nodes), Counter(nodes), Counter(zones[node] for node in nodes))
 
@@ -72,13 +73,17 @@ def crossings(snapshot: Snapshot, moves: Iterable[PlannedMove]) -> tuple[Crossin
 
 
 def _routed(
-    graph: Graph, names: list[str], talkers: list[_Replicas], zones: Mapping[str, str]
+    graph: TrafficGraph, names: list[str], traffic_peers: list[_Replicas], zones: Mapping[str, str]
 ) -> Crossings:
     found = Crossings(*(defaultdict(float) for _ in Crossings._fields))
     for (client, server, routing), rate in zip(
         graph.edges.tolist(), graph.rates.tolist(), strict=True
     ):
-        pair, clients, servers = (names[client], names[server]), talkers[client], talkers[server]
+        pair, clients, servers = (
+            (names[client], names[server]),
+            traffic_peers[client],
+            traffic_peers[server],
+        )
         in_zone = 0.0
         for (one, other), share in _zone_shares(clients, servers, routing):
             found.by_zone[one, other] += rate * share
@@ -110,3 +115,8 @@ def _on_node(
         reached = {NODE_LEVEL: near, ZONE_LEVEL: servers.in_zone[zones[node]]}
         share += clients.on_node[node] / clients.total * near / reached.get(routing, servers.total)
     return share
+
+
+def unknown_ends(snapshot: Snapshot) -> set[End]:
+    """Finds the ends of measured flows that name no pod, workload or Service of the snapshot."""
+    return set(TrafficGraph(ClusterIndex(snapshot)).unknown)

@@ -9,12 +9,12 @@ from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import CLOSENESS, SCORE, TRAFFIC_SCORE, Array
 from rescheduler.planner.kernels.moves import terms
+from rescheduler.planner.locality import cross_node_bytes
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.result import Alternative, PlannedMove
-from rescheduler.planner.output.totals import cross_node_bytes
-from rescheduler.planner.search.simulation import Board, Step
+from rescheduler.planner.search.simulation import SimulatedMove, Simulation
 
-_VETOES = (
+_FAILURE_REASONS = (
     (a.CLOSED, "node-closed", "takes no pods"),
     (a.NODE_AFFINITY, "node-affinity", "does not match its node selector or affinity"),
     (a.TAINT, "taint", "has a taint that it does not tolerate"),
@@ -26,7 +26,7 @@ _VETOES = (
     (a.SPREAD, "topology-spread", "would break its topology spread constraint"),
     (a.ANCHOR, "pod-affinity", "would take it from pods that require it"),
     (a.GATHERS, "availability", "would gather all replicas on one node or in one zone"),
-    (a.WISH, "soft-constraint", "goes against a preferred affinity or spread"),
+    (a.PREFERRED, "soft-constraint", "goes against a preferred affinity or spread"),
     (a.LOCAL_SERVICE, "local-service", "has no endpoint of a node-local Service that it may call"),
     (a.OVERLOADS, "server-load", "would load one server replica past traffic.maxServerLoad"),
     (a.RETURNS, "no-return", "is one that its workload has just left"),
@@ -44,29 +44,31 @@ _GAINS = {
 }
 
 
-def veto_reason(veto: int) -> Refusal:
+def failure_reason(filter_failures: int) -> Refusal:
     """The reason reads on from the node's name."""
-    return next(Refusal(code, text) for bit, code, text in _VETOES if veto & bit)
+    return next(
+        Refusal(code, text) for bit, code, text in _FAILURE_REASONS if filter_failures & bit
+    )
 
 
-def blocked(model: Model, node: int, veto: int) -> Refusal:
-    code, text = veto_reason(veto)
+def blocked(model: Model, node: int, filter_failures: int) -> Refusal:
+    code, text = failure_reason(filter_failures)
     return Refusal(code, f"the better node {model.nodes[node]} {text}")
 
 
 def alternatives(
-    board: Board, gains: Array, first: list[int], others: int = 2
+    simulation: Simulation, gains: Array, first: list[int], others: int = 2
 ) -> list[Alternative]:
     """After a scored appraisal: these nodes, and then the best-scored others."""
-    arrays = board.arrays
-    rest = np.flatnonzero(arrays.veto == 0)
+    arrays = simulation.arrays
+    rest = np.flatnonzero(arrays.filter_failures == 0)
     rest = rest[np.argsort(-arrays.scores[SCORE, rest], kind="stable")[: others + len(first)]]
     return [
         Alternative(
-            board.model.nodes[n],
+            simulation.model.nodes[n],
             {
-                c.key: round(v, 4)
-                for c, v in zip(CRITERIA, arrays.columns[:, n].tolist(), strict=True)
+                each.key: round(v, 4)
+                for each, v in zip(CRITERIA, arrays.columns[:, n].tolist(), strict=True)
             },
             round(float(arrays.scores[CLOSENESS, n]), 4),
             int(arrays.scores[TRAFFIC_SCORE, n]),
@@ -77,36 +79,36 @@ def alternatives(
     ]
 
 
-def gain_by_term(board: Board, p: int, target: int) -> dict[str, float]:
+def gain_by_term(simulation: Simulation, p: int, target: int) -> dict[str, float]:
     parts = np.zeros(a.TERM_COUNT)
-    terms(board.arrays, p, target, parts)
+    terms(simulation.arrays, p, target, parts)
     return {name: round(v, 3) for name, v in zip(TERMS, parts.tolist(), strict=True) if round(v, 3)}
 
 
-def play(board: Board, step: Step, group: int, grouped: bool) -> PlannedMove:
+def play(simulation: Simulation, step: SimulatedMove, group: int, grouped: bool) -> PlannedMove:
     """Makes the step on the board, and tells of it."""
-    model, p = board.model, step.pod
-    pod, shape = model.census.pod(p), model.shape(p)
+    model, p = simulation.model, step.pod
+    pod, pod_class = model.index.pod(p), model.pod_class(p)
     assert pod.owner is not None
-    gains = board.gains(p, step.target, scored=True)
-    matrix = alternatives(board, gains, [step.origin, step.target])
-    parts = gain_by_term(board, p, step.target)
-    crossing = cross_node_bytes(model, shape.workload)
-    board.redo([step])
-    saved = crossing - cross_node_bytes(model, shape.workload)
+    gains = simulation.gains(p, step.target, scored=True)
+    matrix = alternatives(simulation, gains, [step.origin, step.target])
+    parts = gain_by_term(simulation, p, step.target)
+    crossing = cross_node_bytes(model, pod_class.workload)
+    simulation.redo([step])
+    saved = crossing - cross_node_bytes(model, pod_class.workload)
     return PlannedMove(
         pod=pod.key,
         origin=model.nodes[step.origin],
         target=model.nodes[step.target],
         uid=pod.uid,
         owner=OwnerName(pod.owner.kind, pod.owner.name, pod.owner.uid),
-        workload=shape.workload.title,
-        tenant=model.party(p).name,
-        mode=model.party(p).mode,
-        method=model.protections.method(model.shape_index(p)),
+        workload=pod_class.workload.title,
+        tenant=model.tenant(p).name,
+        mode=model.tenant(p).mode,
+        method=model.protections.method(model.class_index(p)),
         gain=round(step.gain, 3),
         gains=parts,
-        reason=_why(board, step, parts, saved),
+        reason=_why(simulation, step, parts, saved),
         group=group,
         grouped=grouped,
         cross_node_bytes=round(crossing, 1),
@@ -115,10 +117,10 @@ def play(board: Board, step: Step, group: int, grouped: bool) -> PlannedMove:
     )
 
 
-def _why(board: Board, step: Step, parts: dict[str, float], saved: float) -> str:
-    model, arrays = board.model, board.arrays
+def _why(simulation: Simulation, step: SimulatedMove, parts: dict[str, float], saved: float) -> str:
+    model, arrays = simulation.model, simulation.arrays
     origin = model.nodes[step.origin]
-    if step.gain <= board.price:
+    if step.gain <= simulation.price:
         if model.policy.objective == "pack":
             return f"helps to empty {origin}"
         return "makes way for the moves that follow"
@@ -127,7 +129,7 @@ def _why(board: Board, step: Step, parts: dict[str, float], saved: float) -> str
     for name in sorted((n for n in parts if parts[n] >= most / 4), key=lambda n: -parts[n])[:2]:
         if name in ("cpu", "memory"):
             g, ends = TERMS.index(name), [step.origin, step.target]
-            carried = arrays.carried[model.shape_index(step.pod), 0, g]
+            carried = arrays.carried[model.class_index(step.pod), 0, g]
             here, there = (arrays.gauges[0, g, ends] + [carried, -carried]) * arrays.scale[g, ends]
             what = "CPU" if name == "cpu" else name
             reasons.append(f"evens out {what} ({here:.0%} against {abs(there):.0%})")

@@ -8,25 +8,29 @@ from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.output import reasons
 from rescheduler.planner.output.result import Refused
-from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.search.simulation import Simulation
 
 
-class Stays:
+class Refusals:
     """Every protected pod, and every other that stays although a move would pay.
 
     `refused` has the pods whose move was tried. The others that could move are `waiting`.
     """
 
     def __init__(
-        self, board: Board, found: Array, refused: dict[int, Refusal], waiting: Refusal
+        self,
+        simulation: Simulation,
+        candidates: Array,
+        refused: dict[int, Refusal],
+        waiting: Refusal,
     ) -> None:
-        self._model = model = board.model
-        self._found, self._refused, self._waiting = found, refused, waiting
-        self._price = board.price
-        self._gains = np.maximum(found["gain"], found["blocked"])
-        self._stays = ~model.movable | (self._gains > board.price)
-        self._stays[[step.pod for step in board.steps]] = False
-        pods = board.arrays.pods
+        self._model = model = simulation.model
+        self._found, self._refused, self._waiting = candidates, refused, waiting
+        self._price = simulation.price
+        self._gains = np.maximum(candidates["gain"], candidates["blocked"])
+        self._stays = ~model.movable | (self._gains > simulation.price)
+        self._stays[[step.pod for step in simulation.steps]] = False
+        pods = simulation.arrays.pods
         self._stays &= (pods["home"] != NOWHERE) & ~pods["terminating"]
 
     def of(self, p: int) -> Refusal | None:
@@ -34,13 +38,15 @@ class Stays:
             return None
         if refusal := self._model.refusals[p] or self._refused.get(p):
             return refusal
-        finding = self._found[p]
-        if self._model.movable[p] and finding["gain"] <= self._price:
-            return reasons.blocked(self._model, finding["blocked_node"], finding["veto"])
+        candidate = self._found[p]
+        if self._model.movable[p] and candidate["gain"] <= self._price:
+            return reasons.blocked(
+                self._model, candidate["blocked_node"], candidate["filter_failures"]
+            )
         return self._waiting
 
     def listed(self) -> list[Refused]:
-        pod, gains = self._model.census.pod, self._gains.tolist()
+        pod, gains = self._model.index.pod, self._gains.tolist()
         return [
             Refused(pod(p).key, *refusal, round(gains[p], 3) if gains[p] > self._price else None)
             for p in np.flatnonzero(self._stays).tolist()
@@ -57,7 +63,7 @@ class Stays:
         )
         blocked = plain & (self._found["gain"] <= self._price)
         counts[self._waiting.code] += int(plain.sum() - blocked.sum())
-        vetoes, pods = np.unique(self._found["veto"][blocked], return_counts=True)
-        for veto, count in zip(vetoes.tolist(), pods.tolist(), strict=True):
-            counts[reasons.veto_reason(veto).code] += count
+        failures, pods = np.unique(self._found["filter_failures"][blocked], return_counts=True)
+        for filter_failures, count in zip(failures.tolist(), pods.tolist(), strict=True):
+            counts[reasons.failure_reason(filter_failures).code] += count
         return +counts

@@ -8,22 +8,12 @@ from rescheduler.cluster.telemetry import byte_rate
 from rescheduler.planner.costs.criteria import CRITERIA
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
-from rescheduler.planner.kernels.traffic import EVEN_SHARE, IF_PREFERRED, SHARES, local_shares
+from rescheduler.planner.kernels.traffic import EVEN_SHARE, IF_PREFERRED
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.result import NodeLoad, TenantReport, Totals
-from rescheduler.planner.state.workloads import Workload
 
 _SECONDS_A_MONTH = 730 * 3600
 _MOST_ADVICE, _SERVICES_WEIGHED = 10, 200
-
-
-def edge_shares(model: Model, edges: Array | slice = slice(None)) -> Array:
-    """[E, SHARES]: see `local_shares`."""
-    chosen = model.graph.edges[edges]
-    shares = np.zeros((len(chosen), SHARES))
-    if len(chosen):
-        local_shares(model.arrays, chosen, shares)
-    return shares
 
 
 def monthly_cost(model: Model, cross_zone_bytes: float) -> float | None:
@@ -31,26 +21,8 @@ def monthly_cost(model: Model, cross_zone_bytes: float) -> float | None:
     return cross_zone_bytes * _SECONDS_A_MONTH / 1e9 * price if price else None
 
 
-def cross_node_bytes(model: Model, workload: Workload) -> float:
-    """Of the traffic to and from one workload."""
-    graph = model.graph
-    mine = graph.edges_of(workload)
-    return float(graph.rates[mine] @ (1 - edge_shares(model, mine)[:, a.NODE_LEVEL]))
-
-
-def crossing_costs(model: Model) -> Array:
-    """[E] what each edge would still save, in moves, if its ends were together."""
-    graph = model.graph
-    shares = edge_shares(model)
-    shares[:, a.NODE_LEVEL] = shares[:, EVEN_SHARE]
-    apart = graph.edges[:, 0] != graph.edges[:, 1]
-    return np.asarray(
-        apart * graph.steady_rates * ((1 - shares[:, :3]) @ model.arrays.settings["toll"][0])
-    )
-
-
 def totals(model: Model, shares: Array) -> Totals:
-    arrays, nodes, rates = model.arrays, model.census.nodes, model.graph.rates
+    arrays, nodes, rates = model.arrays, model.index.nodes, model.graph.rates
     cpu, memory = np.round(arrays.gauges[0, :2] * arrays.scale[:2], 6) + 0.0
     placed = arrays.pods["node"]
     pods = np.bincount(placed[placed != NOWHERE], minlength=len(nodes))
@@ -89,18 +61,20 @@ def routing_advice(model: Model, shares: Array) -> list[str]:
                 break
             services = graph.serving(server)
             # Only a Service that kube-proxy serves, and that is not yet so near, can be mended.
-            mendable = (s for s in services if not s.headless and s.routing in farther)
+            mendable = (c for c in services if not c.headless and c.routing in farther)
             if names := sorted({f"{each.namespace}/{each.name}" for each in mendable}):
                 by_service[" and ".join(names)] += saved[server]
         for service, rate in by_service.items():
-            toll = model.arrays.settings["toll"][0, : level + 1].sum()
-            if rate * toll > model.policy.move_price:
+            byte_cost = model.arrays.settings["byte_cost"][0, : level + 1].sum()
+            if rate * byte_cost > model.policy.move_price:
                 money = monthly_cost(model, rate) if level == a.ZONE_LEVEL else None
                 text = (
                     f"Service {service} sends clients past a nearer endpoint: trafficDistribution: "
                     f"{name} would keep {byte_rate(rate)} from crossing {crossing}"
                 )
-                advice.append((-rate * toll, text + (f" ({money:,.2f} a month)" if money else "")))
+                advice.append(
+                    (-rate * byte_cost, text + (f" ({money:,.2f} a month)" if money else ""))
+                )
     return [text for _, text in sorted(advice)[:_MOST_ADVICE]]
 
 
@@ -110,25 +84,28 @@ def tenant_reports(model: Model, misplaced: Array) -> tuple[list[TenantReport], 
     offered = np.divide(
         1, arrays.scale[:2], np.zeros_like(arrays.scale[:2]), where=arrays.scale[:2] > 0
     )
-    placed = arrays.pods["shape"][arrays.pods["node"] != NOWHERE]
-    replicas = np.bincount(placed, minlength=arrays.shapes.size)
+    placed = arrays.pods["pod_class"][arrays.pods["node"] != NOWHERE]
+    replicas = np.bincount(placed, minlength=arrays.classes.size)
     held = np.zeros((arrays.tenants.size, 2))
-    np.add.at(held, arrays.shapes["tenant"], arrays.carried[:, 0, :2] * replicas[:, None])
+    np.add.at(held, arrays.classes["tenant"], arrays.carried[:, 0, :2] * replicas[:, None])
     shares = (held / np.maximum(offered.sum(axis=1), 1e-9)).max(axis=1)
-    owners = arrays.shapes["tenant"][arrays.pods["shape"][misplaced]]
+    owners = arrays.classes["tenant"][arrays.pods["pod_class"][misplaced]]
     counts = np.bincount(owners, minlength=shares.size)
     reports = [
         TenantReport(
-            party.name,
-            party.declared,
-            party.namespaces,
+            tenant.name,
+            tenant.declared,
+            tenant.namespaces,
             round(float(shares[t]), 4),
-            round(party.entitlement, 4),
+            round(tenant.entitlement, 4),
             int(counts[t]),
-            {c.key: round(float(w), 4) for c, w in zip(CRITERIA, party.weights, strict=True)},
-            party.problems,
+            {
+                each.key: round(float(w), 4)
+                for each, w in zip(CRITERIA, tenant.weights, strict=True)
+            },
+            tenant.problems,
         )
-        for t, party in enumerate(model.tenancy.parties)
+        for t, tenant in enumerate(model.tenancy.tenants)
         if t
     ]
     busy = model.tenancy.busy

@@ -9,7 +9,7 @@ import numpy as np
 from cronsim import CronSim
 
 from rescheduler.cluster.moves import timestamp
-from rescheduler.config.policy import Budgets
+from rescheduler.config.policy import BudgetConfig
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.eligibility.quotas import quota_use
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
@@ -19,7 +19,7 @@ from rescheduler.planner.model import Model
 _PROPOSALS_PER_TENANT = 10
 
 
-def in_window(budgets: Budgets, now: float) -> bool:
+def in_window(budgets: BudgetConfig, now: float) -> bool:
     zone = ZoneInfo(budgets.time_zone)
     for window in budgets.windows:
         since = datetime.fromtimestamp(now - window.duration, zone)
@@ -29,35 +29,35 @@ def in_window(budgets: Budgets, now: float) -> bool:
     return not budgets.windows
 
 
-class Allowance:
+class Budgets:
     """What is left for moves that start together. With `starting`, approval has been given."""
 
     def __init__(self, model: Model, *, starting: bool = False) -> None:
         self._model, self._starting = model, starting
         self._budgets = model.policy.budgets
         self._taken: Counter[Hashable] = Counter()
-        census, history = model.census, model.history
+        index, history = model.index, model.history
         homes = model.arrays.pods["home"]
         on_node = np.bincount(homes[homes != NOWHERE], minlength=len(model.nodes))
         # A percentage of an empty node's pods must still let one arrive.
-        room = [self._budgets.per_node.of(max(n, 1)) for n in range(on_node.max(initial=0) + 1)]
-        self._node_room = np.array(room, int)[on_node]
+        limits = [self._budgets.per_node.of(max(n, 1)) for n in range(on_node.max(initial=0) + 1)]
+        self._node_room = np.array(limits, int)[on_node]
         self._pods_in: Counter[str] = Counter()
-        for workload in census.workloads:
+        for workload in index.workloads:
             self._pods_in[workload.namespace] += len(workload.pods)
         self._tripped = history.tripped_until(self._budgets.breaker)
         self._in_window = in_window(self._budgets, model.now)
         for move in history.within_the_hour(model.now):
             self._taken.update(["hour", ("hour", move.spec.tenant)])
-        for move in census.snapshot.moves.values():
+        for move in index.snapshot.moves.values():
             if move.running or (move.waiting and not starting):
                 spec = move.spec
-                ends = (census.nodes.index.get(name) for name in (spec.origin, spec.target))
+                ends = (index.nodes.row_of.get(name) for name in (spec.origin, spec.target))
                 nodes = [n for n in ends if n is not None]
                 self._count(move.namespace, move.workload, spec.tenant, nodes, move.proposed)
-                row = census.row(f"{move.namespace}/{spec.pod}")
-                if row is not None and census.pod(row).uid == spec.pod_uid:
-                    pod = census.snapshot.pods[census.pod(row).key]
+                row = index.row(f"{move.namespace}/{spec.pod}")
+                if row is not None and index.pod(row).uid == spec.pod_uid:
+                    pod = index.snapshot.pods[index.pod(row).key]
                     if pod.alive and not pod.detached:
                         self._claim(row, serving=not model.protections.away[move.workload])
 
@@ -68,13 +68,15 @@ class Allowance:
         return np.asarray(self._node_room <= 0)
 
     def take(self, p: int, origin: int, target: int) -> None:
-        shape, tenant = self._model.shape(p), self._model.party(p).name
-        self._count(shape.namespace, shape.workload.key, tenant, [origin, target], self._waits(p))
+        pod_class, tenant = self._model.pod_class(p), self._model.tenant(p).name
+        self._count(
+            pod_class.namespace, pod_class.workload.key, tenant, [origin, target], self._waits(p)
+        )
         self._claim(p)
 
     def _waits(self, p: int) -> bool:
         return (
-            self._model.party(p).mode != "auto"
+            self._model.tenant(p).mode != "auto"
             and self._model.policy.mode != "observe"
             and not self._starting
         )
@@ -92,14 +94,14 @@ class Allowance:
 
     def _claim(self, p: int, *, serving: bool = True) -> None:
         """Takes what the cluster's own budgets and quotas do not yet show as taken."""
-        protections, s = self._model.protections, self._model.shape_index(p)
-        shape = self._model.shape(p)
-        if protections.no_surge[s]:
-            self._taken.update(protections.budgets[s])
-            self._taken["evicted", shape.workload] += serving
+        protections, c = self._model.protections, self._model.class_index(p)
+        pod_class = self._model.pod_class(p)
+        if protections.no_surge[c]:
+            self._taken.update(protections.pdbs[c])
+            self._taken["evicted", pod_class.workload] += serving
         else:
-            for quota in protections.quotas.covering(shape):
-                for name, value in quota_use(shape.needs).items():
+            for quota in protections.quotas.covering(pod_class):
+                for name, value in quota_use(pod_class.needs).items():
                     self._taken[quota, name] += value
 
     def halted(self) -> Refusal | None:
@@ -123,27 +125,27 @@ class Allowance:
 
     def of_tenant(self, p: int) -> Refusal | None:
         """Why no pod of this one's tenant may move."""
-        party, taken = self._model.party(p), self._taken
-        own = party.spec.budget
+        tenant, taken = self._model.tenant(p), self._taken
+        own = tenant.spec.budget
         for key, limit, name in (
             ("tenant", own.concurrent, "concurrent"),
             ("hour", own.per_hour, "perHour"),
         ):
-            if limit is not None and taken[key, party.name] >= limit:
-                return Refusal("tenant-budget", f"budget.{name} of Tenant {party.name} is used up")
-        if self._waits(p) and taken["proposed", party.name] >= _PROPOSALS_PER_TENANT:
+            if limit is not None and taken[key, tenant.name] >= limit:
+                return Refusal("tenant-budget", f"budget.{name} of Tenant {tenant.name} is used up")
+        if self._waits(p) and taken["proposed", tenant.name] >= _PROPOSALS_PER_TENANT:
             return Refusal("budget", f"{_PROPOSALS_PER_TENANT} proposals already await approval")
         return None
 
     def of_namespace(self, p: int) -> Refusal | None:
-        namespace = self._model.shape(p).namespace
+        namespace = self._model.pod_class(p).namespace
         limit = self._budgets.per_namespace.of(self._pods_in[namespace])
         if self._taken["namespace", namespace] >= limit:
             return Refusal("budget", f"budgets.perNamespace ({limit}) is used up")
         return None
 
     def _refusals(self, p: int, target: int) -> Iterator[Refusal]:
-        model, budgets, workload = self._model, self._budgets, self._model.shape(p).workload
+        model, budgets, workload = self._model, self._budgets, self._model.pod_class(p).workload
         if (until := model.history.backoff_until(workload.key, budgets)) > model.now:
             yield Refusal("backoff", f"its last move missed, so it waits until {timestamp(until)}")
         if (until := model.history.cooldown_until(workload.key, budgets)) > model.now:
@@ -158,18 +160,18 @@ class Allowance:
         yield from self._claimed(p)
 
     def _claimed(self, p: int) -> Iterator[Refusal]:
-        protections, s = self._model.protections, self._model.shape_index(p)
-        shape, taken = self._model.shape(p), self._taken
-        if protections.no_surge[s]:
-            for budget in protections.budgets[s]:
+        protections, c = self._model.protections, self._model.class_index(p)
+        pod_class, taken = self._model.pod_class(p), self._taken
+        if protections.no_surge[c]:
+            for budget in protections.pdbs[c]:
                 if taken[budget] >= budget.allowed:
                     reason = f"other moves take all that PodDisruptionBudget {budget.name} allows"
                     yield Refusal("disruption-budget", reason)
-            if protections.serving(shape.workload) - taken["evicted", shape.workload] < 2:
+            if protections.serving(pod_class.workload) - taken["evicted", pod_class.workload] < 2:
                 yield Refusal("only-replica", "other moves leave it the only serving replica")
             return
-        more = quota_use(shape.needs)
-        for quota in protections.quotas.covering(shape):
+        more = quota_use(pod_class.needs)
+        for quota in protections.quotas.covering(pod_class):
             used = dict(quota.used)
             for name, hard in quota.hard:
                 if more.get(name) and used.get(name, 0) + taken[quota, name] + more[name] > hard:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, scratch
-from rescheduler.planner.kernels.sweep import CHAMPION, FINDING, sweep
+from rescheduler.planner.kernels.sweep import CANDIDATE, CHAMPION, sweep
 from rescheduler.planner.model import Model
 from rescheduler.runtime.cores import on_all_cores
 
@@ -14,23 +14,23 @@ from rescheduler.runtime.cores import on_all_cores
 _PAIRS_IN_A_BATCH = 1 << 20
 
 
-def survey(model: Model, wanted: Array, scored: bool) -> Array:
+def find_candidates(model: Model, wanted: Array, scored: bool) -> Array:
     """[P] FINDING, for the pods that are wanted. The number of cores has no bearing on it."""
     arrays, nodes = model.arrays, len(model.nodes)
-    found = np.zeros(arrays.pods.size, FINDING)
-    found["gain"] = found["blocked"] = NO_GAIN
-    found["blocked_node"] = NOWHERE
-    shapes = np.flatnonzero(np.bincount(arrays.pods["shape"][wanted]))
+    candidates = np.zeros(arrays.pods.size, CANDIDATE)
+    candidates["gain"] = candidates["blocked"] = NO_GAIN
+    candidates["blocked_node"] = NOWHERE
+    classes = np.flatnonzero(np.bincount(arrays.pods["pod_class"][wanted]))
     # Shapes that read the same channels come together.
-    priority = np.array([model.census.shapes[s].spec.priority for s in shapes.tolist()])
-    shapes = shapes[np.lexsort((priority, arrays.shapes["tenant"][shapes]))]
-    batches = deque(np.array_split(shapes, 1 + shapes.size * nodes // _PAIRS_IN_A_BATCH))
+    priority = np.array([model.index.classes[c].spec.priority for c in classes.tolist()])
+    classes = classes[np.lexsort((priority, arrays.classes["tenant"][classes]))]
+    batches = deque(np.array_split(classes, 1 + classes.size * nodes // _PAIRS_IN_A_BATCH))
 
     def work(own: Arrays) -> None:
         chosen, champions = np.zeros(nodes, np.uint32), np.zeros(2 * nodes, CHAMPION)
         with suppress(IndexError):
             while True:
-                sweep(own, batches.popleft(), wanted, scored, found, chosen, champions)
+                sweep(own, batches.popleft(), wanted, scored, candidates, chosen, champions)
 
     def in_thread() -> None:
         fresh = scratch(nodes, arrays.slot_of.size, arrays.replicas.shape[1])
@@ -38,6 +38,6 @@ def survey(model: Model, wanted: Array, scored: bool) -> Array:
 
     if len(batches) > 1:
         on_all_cores(in_thread)
-    elif shapes.size:
+    elif classes.size:
         work(arrays)
-    return found
+    return candidates

@@ -11,10 +11,10 @@ from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.model import Model
-from rescheduler.planner.search.budgets import Allowance
+from rescheduler.planner.search.budgets import Budgets
 from rescheduler.planner.search.sequence import attempts, search
-from rescheduler.planner.search.simulation import Board, Step
-from rescheduler.planner.state.history import Agenda, Errand
+from rescheduler.planner.search.simulation import SimulatedMove, Simulation
+from rescheduler.planner.state.history import MultiStepPlan, PlannedStep
 
 # A step waits these out. Any other refusal strikes its group from the plan.
 _PASSING = {"moving", "young"}
@@ -23,7 +23,7 @@ _OVERTAKEN = 40
 
 
 class Group(NamedTuple):
-    steps: list[Step]
+    steps: list[SimulatedMove]
     # When one of its steps last started, or 0.
     begun: float = 0.0
 
@@ -42,109 +42,109 @@ def half_done(model: Model, groups: list[Group]) -> int:
 
 
 @contextmanager
-def _settled(board: Board) -> Iterator[None]:
+def _settled(simulation: Simulation) -> Iterator[None]:
     """As the cluster will be once the moves under way have ended and their old pods are gone."""
-    pods, census = board.arrays.pods, board.model.census
+    pods, index = simulation.arrays.pods, simulation.model.index
     leaving = [
-        (p, int(pods["node"][p]), int(pods["shadow"][p]))
-        for p in np.flatnonzero(pods["shadow"] != NOWHERE).tolist()
-        if census.pod(p).node
+        (p, int(pods["node"][p]), int(pods["reserved_node"][p]))
+        for p in np.flatnonzero(pods["reserved_node"] != NOWHERE).tolist()
+        if index.pod(p).node
     ]
     for p, node, _ in leaving:
-        place(board.arrays, p, node, NOWHERE)
+        place(simulation.arrays, p, node, NOWHERE)
     try:
         yield
     finally:
-        board.undo()
-        for p, node, shadow in leaving:
-            place(board.arrays, p, node, shadow)
+        simulation.undo()
+        for p, node, reserved_node in leaving:
+            place(simulation.arrays, p, node, reserved_node)
 
 
-def drafted(board: Board, found: Array) -> list[Group]:
+def drafted(simulation: Simulation, candidates: Array) -> list[Group]:
     """A new long plan, or none if single moves do as well: those need no carrying."""
-    policy = board.model.policy
-    if policy.objective != "pack" and not attempts(board):
+    policy = simulation.model.policy
+    if policy.objective != "pack" and not attempts(simulation):
         return []
-    model, movable = board.model, board.model.movable
-    usable = np.array([not _stalled(model, s) for s in range(len(model.census.shapes))], bool)
-    model.movable = movable & usable[board.arrays.pods["shape"]]
+    model, movable = simulation.model, simulation.model.movable
+    usable = np.array([not _stalled(model, c) for c in range(len(model.index.classes))], bool)
+    model.movable = movable & usable[simulation.arrays.pods["pod_class"]]
     try:
-        with _settled(board):
-            beats_singles = search(board, policy.search.horizon, found)
-            return list(map(Group, board.grouped(board.steps))) if beats_singles else []
+        with _settled(simulation):
+            beats_greedy = search(simulation, policy.search.horizon, candidates)
+            return list(map(Group, simulation.grouped(simulation.steps))) if beats_greedy else []
     finally:
         model.movable = movable
 
 
-def _stalled(model: Model, s: int) -> bool:
+def _stalled(model: Model, c: int) -> bool:
     """Whether a step of this shape could hold up the rest of a plan for hours."""
-    workload = model.census.shapes[s].workload
-    budget = model.tenancy.parties[model.tenancy.of_shape[s]].spec.budget
+    workload = model.index.classes[c].workload
+    budget = model.tenancy.tenants[model.tenancy.of_class[c]].spec.budget
     backoff = model.history.backoff_until(workload.key, model.policy.budgets)
     return backoff > model.now or 0 in (budget.concurrent, budget.per_hour)
 
 
-def carried(board: Board, agenda: Agenda) -> list[Group]:
+def carried(simulation: Simulation, multi_step: MultiStepPlan) -> list[Group]:
     """The groups that still fit and still pay."""
     groups = []
-    with _settled(board):
-        for errands in agenda:
-            start = len(board.steps)
-            if all(_run(board, errand) for errand in errands) and board.profit(start) > 0:
-                groups.append(Group(board.steps[start:], errands[0].begun))
+    with _settled(simulation):
+        for steps in multi_step:
+            start = len(simulation.steps)
+            if all(_run(simulation, step) for step in steps) and simulation.profit(start) > 0:
+                groups.append(Group(simulation.steps[start:], steps[0].begun))
             else:
-                board.undo(start)
+                simulation.undo(start)
     return groups
 
 
-def _run(board: Board, errand: Errand) -> bool:
-    model = board.model
-    workload, at = model.census.workload(errand.workload), model.census.nodes.index
-    if workload is None or errand.origin not in at or errand.target not in at:
+def _run(simulation: Simulation, step: PlannedStep) -> bool:
+    model = simulation.model
+    workload, at = model.index.workload(step.workload), model.index.nodes.row_of
+    if workload is None or step.origin not in at or step.target not in at:
         return False
-    own = model.census.shapes_of(workload)
-    if any(_stalled(model, s) for s in own):
+    own = model.index.classes_of(workload)
+    if any(_stalled(model, c) for c in own):
         return False
-    shapes = board.arrays.shapes
+    classes = simulation.arrays.classes
     candidates = [
         p
-        for s in own
-        if errand.pod in ("", model.census.shapes[s].identity) and not model.protections.held[s]
-        for p in range(shapes["first_pod"][s], shapes["end_pod"][s])
-        if model.node(p) == at[errand.origin]
+        for c in own
+        if step.pod in ("", model.index.classes[c].identity) and not model.protections.held[c]
+        for p in range(classes["first_pod"][c], classes["end_pod"][c])
+        if model.node(p) == at[step.origin]
         and ((refusal := model.refusals[p]) is None or refusal.code in _PASSING)
     ]
-    return bool(candidates) and board.attempt(
-        max(candidates, key=lambda p: bool(model.movable[p])), at[errand.target]
+    return bool(candidates) and simulation.attempt(
+        max(candidates, key=lambda p: bool(model.movable[p])), at[step.target]
     )
 
 
 def start(
-    board: Board,
-    allowance: Allowance,
+    simulation: Simulation,
+    budgets: Budgets,
     groups: list[Group],
     refused: dict[int, Refusal],
     only: int,
 ) -> list[Group]:
     """Makes the steps that can start now, of `only` so many groups. Returns all that remains."""
-    model = board.model
+    model = simulation.model
     rest: list[Group] = []
     # Room on these nodes, and the order of these workloads' steps, is spoken for.
     spoken_for: set[object] = set()
     waiting = 0
     for g, group in enumerate(groups):
-        left: list[Step] = []
+        left: list[SimulatedMove] = []
         for step in group.steps:
-            p, workload = step.pod, model.shape(step.pod).workload
+            p, workload = step.pod, model.pod_class(step.pod).workload
             due = g < only and not left and waiting < _OVERTAKEN
             due = due and spoken_for.isdisjoint((step.target, workload))
             due = due and model.movable[p] and model.node(p) == step.origin
-            if due and (refusal := allowance.refusal(p, step.target)):
+            if due and (refusal := budgets.refusal(p, step.target)):
                 refused[p], due = refusal, False
-            due = due and board.arrays.pods["shadow"][p] == NOWHERE
-            if due and (gain := board.gain(p, step.target)) is not None:
-                allowance.take(p, step.origin, step.target)
-                board.move(p, step.target, gain, lingers=True)
+            due = due and simulation.arrays.pods["reserved_node"][p] == NOWHERE
+            if due and (gain := simulation.gain(p, step.target)) is not None:
+                budgets.take(p, step.origin, step.target)
+                simulation.move(p, step.target, gain, lingers=True)
             else:
                 left.append(step)
                 spoken_for.update((step.target, workload))
@@ -154,15 +154,15 @@ def start(
     return rest
 
 
-def written(board: Board, groups: list[Group]) -> Agenda:
-    model = board.model
+def written(simulation: Simulation, groups: list[Group]) -> MultiStepPlan:
+    model = simulation.model
     return tuple(
         tuple(
-            Errand(
-                model.shape(step.pod).workload.key,
+            PlannedStep(
+                model.pod_class(step.pod).workload.key,
                 model.nodes[step.origin],
                 model.nodes[step.target],
-                model.shape(step.pod).identity,
+                model.pod_class(step.pod).identity,
                 group.begun,
             )
             for step in group.steps

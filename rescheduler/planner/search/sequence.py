@@ -3,13 +3,13 @@
 import numpy as np
 
 from rescheduler.planner.kernels.arrays import Array
-from rescheduler.planner.output.totals import crossing_costs
+from rescheduler.planner.locality import crossing_costs
 from rescheduler.planner.search.annealing.kernel import anneal, rank_moves
 from rescheduler.planner.search.annealing.problem import cut_down
 from rescheduler.planner.search.annealing.route import Route
-from rescheduler.planner.search.greedy import Singles
+from rescheduler.planner.search.greedy import Greedy
 from rescheduler.planner.search.packing import pack
-from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.search.simulation import Simulation
 
 # At effort 1. Work is counted in tries and not in seconds, so that a plan can be repeated.
 _TRIES_PER_POD = 2_000
@@ -23,78 +23,84 @@ _MOST_ROUNDS = 4
 _LEAST_OF_TURNS = 0.75
 
 
-def search(board: Board, limit: int | None, found: Array) -> bool:
+def search(simulation: Simulation, limit: int | None, candidates: Array) -> bool:
     """Leaves the best sequence on the board. Returns whether it is more than single moves."""
-    if board.model.policy.objective == "pack":
-        return _pack(board, limit)
-    deep = _round(board, limit, found)
+    if simulation.model.policy.objective == "pack":
+        return _pack(simulation, limit)
+    deep = _round(simulation, limit, candidates)
     # With no limit, go on from the end for as long as that helps.
-    for _ in range(_MOST_ROUNDS - 1 if limit is None and board.steps else 0):
-        if not _round(board, None, None):
+    for _ in range(_MOST_ROUNDS - 1 if limit is None and simulation.steps else 0):
+        if not _round(simulation, None, None):
             break
         deep = True
     return deep
 
 
-def attempts(board: Board) -> int:
+def attempts(simulation: Simulation) -> int:
     """How often annealing is worth a run: never, if all traffic together would not pay a move."""
-    model = board.model
-    if model.policy.search.effort == 0 or crossing_costs(model).sum() <= board.price:
+    model = simulation.model
+    if model.policy.search.effort == 0 or crossing_costs(model).sum() <= simulation.price:
         return 0
     return _RESTARTS if model.movable.sum() <= _SMALL else 1
 
 
-def _round(board: Board, limit: int | None, found: Array | None) -> bool:
-    start, singles = len(board.steps), Singles(board)
-    singles.run(limit, found)
-    fair_turns = singles.turns(board.steps)
-    profit, deep = board.profit(start), False
-    best = board.undo(start)
-    for attempt in range(attempts(board)):
-        _deepen(board, limit, attempt)
-        if len(board.steps) > start:
-            singles.run(limit)
+def _round(simulation: Simulation, limit: int | None, candidates: Array | None) -> bool:
+    start, greedy = len(simulation.steps), Greedy(simulation)
+    greedy.run(limit, candidates)
+    fair_turns = greedy.turns(simulation.steps)
+    profit, deep = simulation.profit(start), False
+    best = simulation.undo(start)
+    for attempt in range(attempts(simulation)):
+        _deepen(simulation, limit, attempt)
+        if len(simulation.steps) > start:
+            greedy.run(limit)
             # Single moves need no carrying, so a long plan must beat them clearly.
-            better = board.profit(start) > profit + (0 if deep or not best else board.price / 2)
-            if better and not (len(board.steps) == limit and _starves(board, fair_turns)):
-                best, profit, deep = board.steps[start:], board.profit(start), True
-        board.undo(start)
-    board.redo(best)
+            better = simulation.profit(start) > profit + (
+                0 if deep or not best else simulation.price / 2
+            )
+            if better and not (len(simulation.steps) == limit and _starves(simulation, fair_turns)):
+                best, profit, deep = simulation.steps[start:], simulation.profit(start), True
+        simulation.undo(start)
+    simulation.redo(best)
     return deep
 
 
-def _starves(board: Board, fair_turns: Array) -> bool:
+def _starves(simulation: Simulation, fair_turns: Array) -> bool:
     """Whether a tenant that still has worthwhile moves got clearly fewer than its turns."""
-    singles = Singles(board)
-    short = singles.turns(board.steps) < _LEAST_OF_TURNS * fair_turns
+    greedy = Greedy(simulation)
+    short = greedy.turns(simulation.steps) < _LEAST_OF_TURNS * fair_turns
     if not short.any():
         return False
-    return bool(short[list(singles.tenants_in_need(board.survey(board.model.movable)))].any())
+    return bool(
+        short[
+            list(greedy.tenants_in_need(simulation.find_candidates(simulation.model.movable)))
+        ].any()
+    )
 
 
-def _pack(board: Board, limit: int | None) -> bool:
+def _pack(simulation: Simulation, limit: int | None) -> bool:
     packed, before = False, -1
-    while len(board.steps) > before:
-        before = len(board.steps)
-        pack(board, limit)
-        packed |= len(board.steps) > before
-        Singles(board).run(limit)
+    while len(simulation.steps) > before:
+        before = len(simulation.steps)
+        pack(simulation, limit)
+        packed |= len(simulation.steps) > before
+        Greedy(simulation).run(limit)
     return packed
 
 
-def _deepen(board: Board, limit: int | None, attempt: int) -> None:
-    model, settings = board.model, board.model.policy.search
+def _deepen(simulation: Simulation, limit: int | None, attempt: int) -> None:
+    model, settings = simulation.model, simulation.model.policy.search
     problem, rows, nodes = cut_down(model, settings.seed * _RESTARTS + attempt)
     if not problem.pulls.size:
         return
     groups = problem.groups[problem.pods["group"]]
-    talkers = int((groups["end_link"] > groups["first_link"]).sum())
-    tries = int(settings.effort * min(_TRIES_PER_POD * talkers, _MOST_TRIES))
+    traffic_peers = int((groups["end_link"] > groups["first_link"]).sum())
+    tries = int(settings.effort * min(_TRIES_PER_POD * traffic_peers, _MOST_TRIES))
     # Some attempts leave a move or two over, for a pod that must step aside.
     most = rows.size if limit is None else max(limit - attempt % 3, 1)
-    good = max(crossing_costs(model).sum() / min(talkers, 3 * most), board.price)
+    good = max(crossing_costs(model).sum() / min(traffic_peers, 3 * most), simulation.price)
     goal, order = problem.pods["home"].copy(), np.zeros(rows.size, np.int32)
-    anneal(problem, tries, _HOT * good, _COLD * board.price, board.price, most, goal)
+    anneal(problem, tries, _HOT * good, _COLD * simulation.price, simulation.price, most, goal)
     moved = order[: rank_moves(problem, goal, order)]
     targets = dict(zip(rows[moved].tolist(), nodes[goal[moved]].tolist(), strict=True))
-    Route(board, targets).follow(limit)
+    Route(simulation, targets).follow(limit)

@@ -9,13 +9,13 @@ from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array
 from rescheduler.planner.kernels.moves import appraise
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.model import Model
-from rescheduler.planner.search.candidates import survey
+from rescheduler.planner.search.candidates import find_candidates
 
 # Among nodes whose gain is this near the best, the score chooses.
 _NEAR = 0.1
 
 
-class Step(NamedTuple):
+class SimulatedMove(NamedTuple):
     pod: int
     origin: int
     target: int
@@ -24,20 +24,20 @@ class Step(NamedTuple):
     lingers: bool = False
 
 
-class Board:
+class Simulation:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.arrays = model.arrays
         self.price = model.policy.move_price
-        self.steps: list[Step] = []
+        self.steps: list[SimulatedMove] = []
         # Changes with every move, so that a gain found earlier is known to be stale.
         self.stamp = 0
 
-    def survey(self, wanted: Array, *, scored: bool = False) -> Array:
+    def find_candidates(self, wanted: Array, *, scored: bool = False) -> Array:
         """[P] FINDING, for the pods that are wanted."""
-        found = survey(self.model, wanted, scored)
-        found["stamp"] = self.stamp
-        return found
+        candidates = find_candidates(self.model, wanted, scored)
+        candidates["stamp"] = self.stamp
+        return candidates
 
     def gains(self, p: int, target: int = NOWHERE, *, scored: bool = False) -> Array:
         """[N]. The vetoes, and the scores if asked for, stay in the arrays until the next call."""
@@ -49,7 +49,7 @@ class Board:
     def gain(self, p: int, target: int) -> float | None:
         """None if it may not go there."""
         gain = float(self.gains(p, target)[target])
-        return None if self.arrays.veto[target] or target == self.model.node(p) else gain
+        return None if self.arrays.filter_failures[target] or target == self.model.node(p) else gain
 
     def near_best(self, p: int, among: Array | None = None) -> tuple[Array, Array]:
         """The nodes whose gain is near the best, by falling score, and all gains [N].
@@ -57,7 +57,7 @@ class Board:
         They are never more than the price short of the best, or the pod would have to move again.
         """
         gains = self.gains(p, scored=True)
-        allowed = self.arrays.veto == 0
+        allowed = self.arrays.filter_failures == 0
         if among is not None:
             allowed &= among
         if (origin := self.model.node(p)) != NOWHERE:
@@ -76,7 +76,7 @@ class Board:
     def move(self, p: int, target: int, gain: float, *, lingers: bool = False) -> None:
         origin = self.model.node(p)
         place(self.arrays, p, target, origin if lingers else NOWHERE)
-        self.steps.append(Step(p, origin, target, gain, lingers))
+        self.steps.append(SimulatedMove(p, origin, target, gain, lingers))
         self.stamp += 1
 
     def attempt(self, p: int, target: int) -> bool:
@@ -89,7 +89,7 @@ class Board:
         """The gain of the steps from this one on, less their price."""
         return sum(step.gain - self.price for step in self.steps[since:])
 
-    def undo(self, keep: int = 0) -> list[Step]:
+    def undo(self, keep: int = 0) -> list[SimulatedMove]:
         undone = self.steps[keep:]
         for step in reversed(undone):
             place(self.arrays, step.pod, step.origin, NOWHERE)
@@ -97,11 +97,11 @@ class Board:
         self.stamp += 1
         return undone
 
-    def redo(self, steps: list[Step]) -> None:
+    def redo(self, steps: list[SimulatedMove]) -> None:
         for step in steps:
             self.move(step.pod, step.target, step.gain, lingers=step.lingers)
 
-    def grouped(self, steps: list[Step]) -> list[list[Step]]:
+    def grouped(self, steps: list[SimulatedMove]) -> list[list[SimulatedMove]]:
         """Cuts wherever the steps so far have paid off. A tail that has not is left out."""
         groups, start, profit = [], 0, 0.0
         for end, step in enumerate(steps, 1):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
@@ -14,20 +14,20 @@ from rescheduler.cluster.wire import Owner, label
 from rescheduler.planner.state.workloads import controller_of, workload_key
 
 
-class Seat(NamedTuple):
+class PodPlacement(NamedTuple):
     pod: Pod
     # The node that the cost counts it on, and another on which the scheduler may count it, or "".
     node: str
-    shadow: str
+    reserved_node: str
 
 
-class Seating:
+class AssumedPlacement:
     """`newcomers` are the keys of unbound pods to find a place for."""
 
-    def __init__(self, snapshot: Snapshot, newcomers: Collection[str]) -> None:
-        self._snapshot, self._newcomers = snapshot, newcomers
+    def __init__(self, snapshot: Snapshot, new_pods: Collection[str]) -> None:
+        self._snapshot, self._new_pods = snapshot, new_pods
         # By UID, the pods that a Move seats. It gives None to one that counts nowhere.
-        self.moved: dict[str, Seat | None] = {}
+        self.moved: dict[str, PodPlacement | None] = {}
         # The families and the workloads that a Move or a newcomer bears on.
         self.families: set[str] = set()
         self.workloads: set[str] = set()
@@ -35,22 +35,28 @@ class Seating:
             self._note(move)
         # For each workload with a newcomer, the owner whose pods are about to replace the others.
         self._rolling: dict[str, Owner | None] = {}
-        for pod in map(snapshot.pods.__getitem__, sorted(newcomers)):
+        for pod in map(snapshot.pods.__getitem__, sorted(new_pods)):
             self._rolling[workload_key(snapshot, pod)] = pod.owner
             self.families.add(pod.family)
         self.workloads.update(self._rolling)
 
-    def seat(self, pod: Pod, workload: str) -> Seat | None:
+    def placement(self, pod: Pod, workload: str) -> PodPlacement | None:
         """For a pod that no Move seats. None if it takes no room anywhere."""
         nodes = self._snapshot.nodes
         if pod.node in nodes:
             outgoing = self._rolling and self._rolling.get(workload, pod.owner) != pod.owner
             return (
-                Seat(pod, "", pod.node) if pod.terminating or outgoing else Seat(pod, pod.node, "")
+                PodPlacement(pod, "", pod.node)
+                if pod.terminating or outgoing
+                else PodPlacement(pod, pod.node, "")
             )
-        if self._newcomers and pod.key in self._newcomers:
-            return Seat(pod, "", "")
-        return Seat(pod, "", pod.nominated) if not pod.node and pod.nominated in nodes else None
+        if self._new_pods and pod.key in self._new_pods:
+            return PodPlacement(pod, "", "")
+        return (
+            PodPlacement(pod, "", pod.nominated)
+            if not pod.node and pod.nominated in nodes
+            else None
+        )
 
     def _note(self, move: Move) -> None:
         old = self._pod(move.namespace, move.spec.pod, move.spec.pod_uid)
@@ -58,27 +64,30 @@ class Seating:
         self.workloads.add(move.workload)
         self.families.update(pod.family for pod in (old, new) if pod)
         if move.phase != "RollingBack" and move.spec.target in self._snapshot.nodes:
-            for seat in self._under_way(move, old, new):
-                self.moved.setdefault(seat.pod.uid, seat if seat.node or seat.shadow else None)
-                self.workloads.add(workload_key(self._snapshot, seat.pod))
+            for placement in self._under_way(move, old, new):
+                self.moved.setdefault(
+                    placement.pod.uid,
+                    placement if placement.node or placement.reserved_node else None,
+                )
+                self.workloads.add(workload_key(self._snapshot, placement.pod))
 
-    def _under_way(self, move: Move, old: Pod | None, new: Pod | None) -> Iterator[Seat]:
+    def _under_way(self, move: Move, old: Pod | None, new: Pod | None) -> Iterator[PodPlacement]:
         """The cost sees a move as made. The scheduler may see its pod at both ends."""
         spec = move.spec
         owner = Owner(spec.owner.kind, spec.owner.name, spec.owner.uid, "apps/v1", True)
         origin = old.node if old and old.node in self._snapshot.nodes else ""
         if old and old.detached:
-            restored = (marks.TEMPLATE_HASH, label(old.labels, marks.DETACHED) or "")
+            restored = (well_known.TEMPLATE_HASH, label(old.labels, well_known.DETACHED) or "")
             old = replace(old, owner=owner, labels=old.labels | {restored})
         if new and new.node:
             if old:
-                yield Seat(old, "", origin)
+                yield PodPlacement(old, "", origin)
             return
         subject = old or new or (self._unborn(move, owner) if move.running else None)
         if subject:
-            yield Seat(subject, spec.target, origin)
+            yield PodPlacement(subject, spec.target, origin)
         if old and new:
-            yield Seat(new, "", "")
+            yield PodPlacement(new, "", "")
 
     def _pod(self, namespace: str, name: str, uid: str) -> Pod | None:
         pod = self._snapshot.pods.get(f"{namespace}/{name}")

@@ -7,29 +7,29 @@ import numpy as np
 from rescheduler.planner.kernels.arrays import Array
 
 
-class ShapeSets:
+class ClassSets:
     """Each workload's shapes are the set with that workload's number."""
 
-    def __init__(self, first_shape: list[int]) -> None:
-        self._first_shape = first_shape
-        self._workloads = len(first_shape) - 1
+    def __init__(self, first_class: list[int]) -> None:
+        self._first_class = first_class
+        self._workloads = len(first_class) - 1
         self._ids: dict[tuple[int, ...], int] = {}
         self._others: list[tuple[int, ...]] = []
 
-    def of(self, shapes: Iterable[int]) -> int:
-        members = tuple(sorted(set(shapes)))
+    def of(self, classes: Iterable[int]) -> int:
+        members = tuple(sorted(set(classes)))
         if (found := self._ids.setdefault(members, len(self._others))) == len(self._others):
             self._others.append(members)
         return self._workloads + found
 
     def members(self, number: int) -> Sequence[int]:
         if number < self._workloads:
-            return range(self._first_shape[number], self._first_shape[number + 1])
+            return range(self._first_class[number], self._first_class[number + 1])
         return self._others[number - self._workloads]
 
     def arrays(self) -> tuple[Array, Array]:
-        count = self._first_shape[-1]
+        count = self._first_class[-1]
         ends = count + np.cumsum([len(members) for members in self._others], dtype=np.int32)
-        listed = np.array([s for members in self._others for s in members], np.int32)
-        starts = np.concatenate([self._first_shape, ends]).astype(np.int32)
+        listed = np.array([c for members in self._others for c in members], np.int32)
+        starts = np.concatenate([self._first_class, ends]).astype(np.int32)
         return starts, np.concatenate([np.arange(count, dtype=np.int32), listed])

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from rescheduler.cluster.namespaces import LimitRange
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.planner.state.assumed import Seat, Seating
+from rescheduler.planner.state.assumed import AssumedPlacement, PodPlacement
 from rescheduler.planner.state.changes import touched
-from rescheduler.planner.state.pod_classes import Shape, shapes_of
+from rescheduler.planner.state.pod_classes import PodClass, classes_of
 from rescheduler.planner.state.usage import Uses
 from rescheduler.planner.state.workloads import (
     Workload,
@@ -23,7 +23,7 @@ from rescheduler.planner.state.workloads import (
 class Sorted(NamedTuple):
     snapshot: Snapshot
     # By key, in the order of the keys.
-    workloads: dict[str, tuple[Workload, tuple[Shape, ...]]]
+    workloads: dict[str, tuple[Workload, tuple[PodClass, ...]]]
     # The families and workloads that were sorted with regard to a Move or a newcomer.
     provisional: frozenset[str]
 
@@ -31,38 +31,38 @@ class Sorted(NamedTuple):
 NOTHING = Sorted(Snapshot(), {}, frozenset())
 
 
-def sort_pods(snapshot: Snapshot, newcomers: Collection[str], earlier: Sorted) -> Sorted:
+def sort_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: Sorted) -> Sorted:
     """The result is the same whatever `earlier` is. The nearer it is, the less there is to do."""
-    seating = Seating(snapshot, newcomers)
-    provisional = frozenset(seating.families | seating.workloads)
+    assumed = AssumedPlacement(snapshot, new_pods)
+    provisional = frozenset(assumed.families | assumed.workloads)
     keys = touched(earlier.snapshot, snapshot) | provisional | earlier.provisional
     if snapshot.usage or earlier.snapshot.usage:
         # These borrow from pods that are gone, whose readings name no family.
         keys.update(key for key, (each, _) in earlier.workloads.items() if each.unmeasured)
     members = _members(snapshot, earlier, keys)
-    moved: dict[str, list[Seat]] = defaultdict(list)
-    for seat in filter(None, seating.moved.values()):
-        moved[workload_key(snapshot, seat.pod)].append(seat)
+    moved: dict[str, list[PodPlacement]] = defaultdict(list)
+    for placement in filter(None, assumed.moved.values()):
+        moved[workload_key(snapshot, placement.pod)].append(placement)
     active = Counter(
         key_of(each.namespace, each.owner)
         for each in (snapshot.replica_sets.values() if members else ())
         if each.replicas and each.owner
     )
-    seated = [
+    placed = [
         found
         for key, families in members.items()
-        if (found := _seated(snapshot, seating, key, families, moved.get(key, []), active[key]))
+        if (found := _placed(snapshot, assumed, key, families, moved.get(key, []), active[key]))
     ]
     kept = {key: each for key, each in earlier.workloads.items() if key not in members}
-    uses = Uses(snapshot, (workload for workload, _ in (*kept.values(), *seated)))
+    uses = Uses(snapshot, (workload for workload, _ in (*kept.values(), *placed)))
     defaults: dict[str, list[LimitRange]] = defaultdict(list)
     for _, each in sorted(snapshot.limit_ranges.items()):
         defaults[each.namespace].append(each)
-    while seated:
-        workload, seats = seated.pop()
-        measured = uses.of(workload, seats)
-        shapes = shapes_of(snapshot, workload, seats, measured, defaults[workload.namespace])
-        kept[workload.key] = workload, shapes
+    while placed:
+        workload, placements = placed.pop()
+        measured = uses.of(workload, placements)
+        classes = classes_of(snapshot, workload, placements, measured, defaults[workload.namespace])
+        kept[workload.key] = workload, classes
     return Sorted(snapshot, {key: kept[key] for key in sorted(kept)}, provisional)
 
 
@@ -96,33 +96,35 @@ def _members(
     return members
 
 
-def _seated(
+def _placed(
     snapshot: Snapshot,
-    seating: Seating,
+    assumed: AssumedPlacement,
     key: str,
     families: dict[str, list[Pod]],
-    seats: list[Seat],
+    placements: list[PodPlacement],
     active_sets: int,
-) -> tuple[Workload, list[Seat]] | None:
+) -> tuple[Workload, list[PodPlacement]] | None:
     waiting = []
     for pods in families.values():
         for pod in pods:
-            if not pod.finished and pod.uid not in seating.moved:
-                if seat := seating.seat(pod, key):
-                    seats.append(seat)
+            if not pod.finished and pod.uid not in assumed.moved:
+                if placement := assumed.placement(pod, key):
+                    placements.append(placement)
                 elif pod.alive:
                     waiting.append(pod)
-    if not seats and not waiting:
+    if not placements and not waiting:
         return None
-    seats.sort(key=lambda seat: seat.pod.name)
+    placements.sort(key=lambda placement: placement.pod.name)
     waiting.sort(key=lambda pod: pod.name)
-    first = seats[0].pod if seats else waiting[0]
+    first = placements[0].pod if placements else waiting[0]
     head = head_of(snapshot, first)
     controller = controller_of(snapshot, first.namespace, head)
     workload = Workload(
         key, first.namespace, head.kind, head.name, controller, active_sets, tuple(families)
     )
     workload.pods = waiting + [
-        pod for pod, node, shadow in seats if pod.alive and (node or not shadow or not pod.node)
+        pod
+        for pod, node, reserved_node in placements
+        if pod.alive and (node or not reserved_node or not pod.node)
     ]
-    return workload, seats
+    return workload, placements

@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rescheduler.cluster.moves import MISSES, Move
-from rescheduler.config.policy import Breaker, Budgets
+from rescheduler.config.policy import Breaker, BudgetConfig
 
 HOUR = 3600.0
 REMEMBERED_MOVES = 3
 REMEMBERED_FOR = 6 * HOUR
 
 
-class Errand(NamedTuple):
+class PlannedStep(NamedTuple):
     """One step of a long plan. Any replica on the origin will do, unless a pod is named."""
 
     workload: str
@@ -25,13 +25,13 @@ class Errand(NamedTuple):
 
 
 # Groups of steps that are still to be started, in order.
-Agenda = tuple[tuple[Errand, ...], ...]
+MultiStepPlan = tuple[tuple[PlannedStep, ...], ...]
 
 
 class History:
-    def __init__(self, moves: Iterable[Move] = (), agenda: Agenda = ()) -> None:
+    def __init__(self, moves: Iterable[Move] = (), multi_step: MultiStepPlan = ()) -> None:
         self.moves = sorted(moves, key=lambda move: (move.finished, move.key))
-        self.agenda = agenda
+        self.multi_step = multi_step
 
     @cached_property
     def verdicts(self) -> list[Move]:
@@ -54,13 +54,13 @@ class History:
         latest = self._latest.get(workload)
         return max(latest.status.misses, 1) if latest and latest.phase in MISSES else 0
 
-    def backoff_until(self, workload: str, budgets: Budgets) -> float:
+    def backoff_until(self, workload: str, budgets: BudgetConfig) -> float:
         if not (misses := self.misses(workload)):
             return 0.0
         wait = min(budgets.backoff.first * 2.0 ** min(misses - 1, 40), budgets.backoff.longest)
         return self._latest[workload].finished + wait
 
-    def cooldown_until(self, workload: str, budgets: Budgets) -> float:
+    def cooldown_until(self, workload: str, budgets: BudgetConfig) -> float:
         last = self._last_disrupted.get(workload)
         return 0.0 if last is None else last + budgets.cooldown
 

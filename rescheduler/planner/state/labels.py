@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from rescheduler.cluster.selectors import Selector
 from rescheduler.cluster.wire import Labels
-from rescheduler.planner.state.pod_classes import Shape
+from rescheduler.planner.state.pod_classes import PodClass
 
 
 class _Selecting(Protocol):
@@ -34,32 +34,32 @@ class Answers(NamedTuple):
 class LabelIndex:
     """The shapes of a namespace must stand together."""
 
-    def __init__(self, shapes: Sequence[Shape], earlier: Mapping[str, Answers]) -> None:
+    def __init__(self, classes: Sequence[PodClass], earlier: Mapping[str, Answers]) -> None:
         self.answers: dict[str, Answers] = {}
         self.spans: dict[str, range] = {}
         self._count = 0
         self._with_label: dict[str, dict[tuple[str, str], list[int]]] = {}
-        for namespace, members in groupby(shapes, attrgetter("namespace")):
-            labels, known = [shape.labels for shape in members], earlier.get(namespace)
+        for namespace, members in groupby(classes, attrgetter("namespace")):
+            labels, known = [pod_class.labels for pod_class in members], earlier.get(namespace)
             same = known and known.labels == labels
             self.answers[namespace] = known if known and same else Answers(labels, {})
             self.spans[namespace] = range(self._count, self._count + len(labels))
             self._count += len(labels)
 
     def select(self, namespaces: Iterable[str], selector: Selector) -> list[int]:
-        return sorted(s for namespace in namespaces for s in self._within(namespace, selector))
+        return sorted(c for namespace in namespaces for c in self._within(namespace, selector))
 
     def selecting(self, table: Mapping[str, _S]) -> list[tuple[_S, ...]]:
         """For each shape, the records that select it, by name."""
         found: list[tuple[_S, ...]] = [()] * self._count
         shared = set()
         for each in table.values():
-            for s in self._within(each.namespace, each.selector):
-                if found[s]:
-                    shared.add(s)
-                found[s] += (each,)
-        for s in shared:
-            found[s] = tuple(sorted(found[s], key=attrgetter("name")))
+            for c in self._within(each.namespace, each.selector):
+                if found[c]:
+                    shared.add(c)
+                found[c] += (each,)
+        for c in shared:
+            found[c] = tuple(sorted(found[c], key=attrgetter("name")))
         return found
 
     def _within(self, namespace: str, selector: Selector) -> Iterable[int]:

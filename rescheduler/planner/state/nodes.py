@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import well_known
 from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.selectors import NodeTerm, Requirement, Taint
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
@@ -22,7 +22,7 @@ class Nodes:
         self.table = table
         self.records = [table[name] for name in sorted(table)]
         self.names = [node.name for node in self.records]
-        self.index = {name: n for n, name in enumerate(self.names)}
+        self.row_of = {name: n for n, name in enumerate(self.names)}
         self.open = np.array([not node.closed for node in self.records], bool)
         self.tainted: dict[Taint, list[int]] = defaultdict(list)
         for n, node in enumerate(self.records):
@@ -30,7 +30,7 @@ class Nodes:
                 self.tainted[taint].append(n)
         self._labels = [dict(node.labels) for node in self.records]
         self._columns: dict[str, tuple[Array, dict[str, int]]] = {}
-        regions, self.zones = self._topology(marks.REGION), self._topology(marks.ZONE)
+        regions, self.zones = self._topology(well_known.REGION), self._topology(well_known.ZONE)
         # Each node's domain at the three levels. Zones of two regions may share a name.
         self.levels = [
             np.arange(len(self), dtype=np.int32),
@@ -42,7 +42,7 @@ class Nodes:
         return len(self.records)
 
     def _topology(self, key: str) -> list[str]:
-        legacy = marks.LEGACY_TOPOLOGY[key]
+        legacy = well_known.LEGACY_TOPOLOGY[key]
         return [labels.get(key) or labels.get(legacy) or "" for labels in self._labels]
 
     def domains(self, label: str) -> Array:
@@ -82,7 +82,7 @@ class Nodes:
                 found = self.meeting(term.match_expressions or ())
                 for each in term.match_fields or ():
                     named = np.zeros(len(self), bool)
-                    named[[self.index[v] for v in each.values or () if v in self.index]] = True
+                    named[[self.row_of[v] for v in each.values or () if v in self.row_of]] = True
                     found &= ~named if each.operator == "NotIn" else named
                     found &= each.key == "metadata.name"
                 result |= found

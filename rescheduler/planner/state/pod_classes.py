@@ -15,11 +15,11 @@ from rescheduler.cluster.sharing import shared
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.telemetry import Use
 from rescheduler.cluster.wire import Labels, Record
-from rescheduler.planner.state.assumed import Seat
+from rescheduler.planner.state.assumed import PodPlacement
 from rescheduler.planner.state.workloads import Workload, controller_of
 
 
-class Wishes(Record, frozen=True, cache_hash=True):
+class NodeRequirements(Record, frozen=True, cache_hash=True):
     """What a replacement asks of a node's labels and taints."""
 
     node_selector: Labels
@@ -31,7 +31,7 @@ class Wishes(Record, frozen=True, cache_hash=True):
 
 
 @dataclass(slots=True, eq=False)
-class Shape:
+class PodClass:
     """It holds no row or index, so that it can serve one census after another."""
 
     workload: Workload
@@ -43,7 +43,7 @@ class Shape:
     spec: PodSpec
     needs: Size
     holds: Size
-    wishes: Wishes
+    node_requirements: NodeRequirements
     use: Use | None
     # Part of the cluster's own machinery, and so no tenant's.
     platform: bool
@@ -55,48 +55,48 @@ class Shape:
     # Their nodes. A cycle reads these, and leaves the pods themselves out of the CPU's cache.
     homes: list[str] = field(default_factory=list)
     # The seats of those that are coming or going, each with its place among the pods.
-    unsettled: tuple[tuple[int, Seat], ...] = ()
+    unsettled: tuple[tuple[int, PodPlacement], ...] = ()
 
 
-def shapes_of(
+def classes_of(
     snapshot: Snapshot,
     workload: Workload,
-    seats: Sequence[Seat],
+    placements: Sequence[PodPlacement],
     measured: Mapping[str, Use],
     defaults: Sequence[LimitRange],
-) -> tuple[Shape, ...]:
-    known: dict[object, Shape] = {}
+) -> tuple[PodClass, ...]:
+    known: dict[object, PodClass] = {}
     named = workload.kind in ("StatefulSet", "Pod")
     last: tuple[object, ...] = ()
-    for seat in seats:
-        pod, node, shadow = seat
+    for placement in placements:
+        pod, node, reserved_node = placement
         use, identity = measured.get(pod.uid) if measured else None, pod.name if named else ""
         # Most are like the one before, and comparing shared values is quicker than hashing them.
         if (key := (pod.owner, pod.labels, pod.spec, pod.held, use, identity)) != last:
             if key not in known:
-                known[key] = _shape(snapshot, workload, pod, use, identity, defaults)
-            shape, last = known[key], key
-        if shadow or node != pod.node or not node:
-            shape.unsettled += ((len(shape.pods), seat),)
-        shape.pods.append(pod)
-        shape.homes.append(pod.node)
+                known[key] = _pod_class(snapshot, workload, pod, use, identity, defaults)
+            pod_class, last = known[key], key
+        if reserved_node or node != pod.node or not node:
+            pod_class.unsettled += ((len(pod_class.pods), placement),)
+        pod_class.pods.append(pod)
+        pod_class.homes.append(pod.node)
     return tuple(known.values())
 
 
-def _shape(
+def _pod_class(
     snapshot: Snapshot,
     workload: Workload,
     pod: Pod,
     use: Use | None,
     identity: str,
     defaults: Sequence[LimitRange],
-) -> Shape:
+) -> PodClass:
     creator = None if pod.static else controller_of(snapshot, pod.namespace, pod.owner)
     spec = pod.spec
     if creator and creator.template:
         spec = _replacement(spec, creator.template.spec, defaults)
     needs = spec.resources.size()
-    wishes = Wishes(
+    node_requirements = NodeRequirements(
         spec.node_selector,
         spec.node_affinity,
         spec.preferred_nodes,
@@ -104,7 +104,7 @@ def _shape(
         pod.spec.tolerations,
     )
     daemon = pod.static or workload.kind == "DaemonSet"
-    return Shape(
+    return PodClass(
         workload=workload,
         namespace=pod.namespace,
         creator=creator,
@@ -113,7 +113,7 @@ def _shape(
         spec=spec,
         needs=needs,
         holds=needs if pod.held is spec.resources else pod.held.size(),
-        wishes=shared(wishes),
+        node_requirements=shared(node_requirements),
         use=use,
         platform=daemon or pod.namespace == "kube-system",
         occupies=not daemon,

@@ -13,7 +13,7 @@ _STEM = 58
 _WORD = re.compile(r"[a-z]*[aeiou][a-z]*")
 
 
-class Lineage:
+class PodNames:
     def __init__(self, workloads: Iterable[Workload]) -> None:
         self._named: dict[tuple[str, str], list[Workload]] = defaultdict(list)
         self._cut: dict[tuple[str, str], Workload] = {}

@@ -37,7 +37,7 @@ class _Series:
         return np.asarray(self._state[0])
 
 
-class Steady:
+class Smoother:
     """What has not changed comes back as the same object, so that planning can pass over it."""
 
     def __init__(self) -> None:

@@ -12,13 +12,13 @@ from rescheduler.cluster.tenants import Mode, Tenant, TenantSpec
 from rescheduler.cluster.wire import Labels
 from rescheduler.config.policy import Policy
 from rescheduler.planner.kernels.arrays import Array
-from rescheduler.planner.state.index import Census
+from rescheduler.planner.state.index import ClusterIndex
 
 PLATFORM = 0
 
 
 @dataclass(slots=True, eq=False)
-class Party:
+class EffectiveTenant:
     """A Tenant, a namespace that is in none, or the cluster's own machinery."""
 
     name: str
@@ -33,65 +33,65 @@ class Party:
     problems: list[tuple[str, str]] = field(default_factory=list)
 
 
-def claimants(tenants: Iterable[Tenant], namespace: str, labels: Labels) -> list[Tenant]:
-    return [t for t in tenants if namespace in t.spec.namespaces or t.selector.matches(labels)]
+def claimants(resources: Iterable[Tenant], namespace: str, labels: Labels) -> list[Tenant]:
+    return [t for t in resources if namespace in t.spec.namespaces or t.selector.matches(labels)]
 
 
 class Tenancy:
-    def __init__(self, census: Census, policy: Policy) -> None:
-        self._census, self._policy = census, policy
+    def __init__(self, index: ClusterIndex, policy: Policy) -> None:
+        self._index, self._policy = index, policy
         self._weights: dict[str, float] = msgspec.to_builtins(policy.weights)
-        self.parties: list[Party] = []
+        self.tenants: list[EffectiveTenant] = []
         self._add("platform", TenantSpec(), declared=False)
-        tenants = sorted(census.snapshot.tenants.values(), key=lambda tenant: tenant.name)
-        declared = {tenant.name: self._add(tenant.name, tenant.spec, True) for tenant in tenants}
+        resources = sorted(index.snapshot.tenants.values(), key=lambda tenant: tenant.name)
+        declared = {tenant.name: self._add(tenant.name, tenant.spec, True) for tenant in resources}
         self.of_namespace: dict[str, int] = {}
         # Namespaces that several Tenants claim. Their modes and budgets may differ, so pods stay.
         self.contested: dict[str, str] = {}
-        busy = {shape.namespace for shape in census.shapes if not shape.platform}
-        for name in sorted(busy | census.snapshot.namespaces.keys()):
-            claims = claimants(tenants, name, census.namespace(name).labels)
+        busy = {pod_class.namespace for pod_class in index.classes if not pod_class.platform}
+        for name in sorted(busy | index.snapshot.namespaces.keys()):
+            claims = claimants(resources, name, index.namespace(name).labels)
             if len(claims) > 1:
                 names = " and ".join(tenant.name for tenant in claims)
                 self.contested[name] = f"the Tenants {names} claim namespace {name}; keep it in one"
                 for tenant in claims:
                     problem = ("NamespaceConflict", self.contested[name])
-                    self.parties[declared[tenant.name]].problems.append(problem)
+                    self.tenants[declared[tenant.name]].problems.append(problem)
             if len(claims) == 1:
                 self.of_namespace[name] = declared[claims[0].name]
             elif name in busy:
                 self.of_namespace[name] = self._add(f"namespace:{name}", TenantSpec(), False)
             else:
                 continue
-            self.parties[self.of_namespace[name]].namespaces.append(name)
-        of_shape = [
-            PLATFORM if shape.platform else self.of_namespace[shape.namespace]
-            for shape in census.shapes
+            self.tenants[self.of_namespace[name]].namespaces.append(name)
+        of_class = [
+            PLATFORM if pod_class.platform else self.of_namespace[pod_class.namespace]
+            for pod_class in index.classes
         ]
-        self.of_shape = np.array(of_shape, np.int32)
+        self.of_class = np.array(of_class, np.int32)
         # A tenant that runs nothing takes no part in the sharing.
-        running = set(of_shape) - {PLATFORM}
+        running = set(of_class) - {PLATFORM}
         self.busy = sorted(running)
-        shares = sum(self.parties[t].spec.share for t in self.busy)
-        for t, party in enumerate(self.parties[1:], 1):
-            idle = 0 if t in running else party.spec.share
-            party.entitlement = party.spec.share / (shares + idle)
+        shares = sum(self.tenants[t].spec.share for t in self.busy)
+        for t, each in enumerate(self.tenants[1:], 1):
+            idle = 0 if t in running else each.spec.share
+            each.entitlement = each.spec.share / (shares + idle)
 
     def _add(self, name: str, spec: TenantSpec, declared: bool) -> int:
         own = spec.weights or {}
         weights = np.array([own.get(key, value) for key, value in self._weights.items()])
         mode = max(self._policy.mode, spec.mode, key=get_args(Mode).index)
-        party = Party(name, spec, declared, weights, mode)
+        each = EffectiveTenant(name, spec, declared, weights, mode)
         if not weights.any():
-            party.problems.append(("NoWeights", "all its weights are 0; the cluster's are used"))
-            party.weights = np.array(list(self._weights.values()))
-        party.weights = party.weights / party.weights.sum()
+            each.problems.append(("NoWeights", "all its weights are 0; the cluster's are used"))
+            each.weights = np.array(list(self._weights.values()))
+        each.weights = each.weights / each.weights.sum()
         if spec.node_pool is not None:
-            selector, nodes = Selector.of(spec.node_pool), self._census.nodes
+            selector, nodes = Selector.of(spec.node_pool), self._index.nodes
             pool = nodes.labelled(selector.equal) & nodes.meeting(selector.expressions)
             if pool.any():
-                party.pool = pool
+                each.pool = pool
             else:
-                party.problems.append(("EmptyPool", "nodePool selects no node, and is ignored"))
-        self.parties.append(party)
-        return len(self.parties) - 1
+                each.problems.append(("EmptyPool", "nodePool selects no node, and is ignored"))
+        self.tenants.append(each)
+        return len(self.tenants) - 1

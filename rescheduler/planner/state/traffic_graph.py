@@ -8,8 +8,8 @@ from rescheduler.cluster.network import Service
 from rescheduler.cluster.telemetry import End, Flow
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
-from rescheduler.planner.state.index import Census
-from rescheduler.planner.state.pod_names import Lineage
+from rescheduler.planner.state.index import ClusterIndex
+from rescheduler.planner.state.pod_names import PodNames
 from rescheduler.planner.state.workloads import Workload, workload_key
 
 _LEVEL = {"node": a.NODE_LEVEL, "zone": a.ZONE_LEVEL, "plain": a.PLAIN}
@@ -44,13 +44,13 @@ def _numbered(flows: Sequence[Flow]) -> tuple[list[End], Array, Array]:
     return list(ends), source, destination
 
 
-class Graph:
+class TrafficGraph:
     """A talker is a workload, or one pod of a StatefulSet. Its first shape is its `head`."""
 
-    def __init__(self, census: Census) -> None:
-        self._census, pods = census, census.seats
-        traffic, count = census.snapshot.traffic, len(census.shapes)
-        self.services = census.index.selecting(census.snapshot.services)
+    def __init__(self, index: ClusterIndex) -> None:
+        self._index, pods = index, index.placements
+        traffic, count = index.snapshot.traffic, len(index.classes)
+        self.services = index.labels.selecting(index.snapshot.services)
         ends, source, destination = _numbered(traffic.flows)
         named = self._named(ends)
         known = np.array([bool(each) for each in named], bool)
@@ -59,8 +59,8 @@ class Graph:
 
         self._split = {workload for each in named for workload, pod in each if pod}
         head_of = self._heads()
-        counted = (pods["node"] != NOWHERE) | (pods["shadow"] == NOWHERE)
-        replicas = np.bincount(head_of[pods["shape"][counted]], minlength=count)
+        counted = (pods["node"] != NOWHERE) | (pods["reserved_node"] == NOWHERE)
+        replicas = np.bincount(head_of[pods["pod_class"][counted]], minlength=count)
         level = np.full(count, NOWHERE)
         np.maximum.at(level, head_of, np.array([_level(each) for each in self.services], int))
 
@@ -84,39 +84,39 @@ class Graph:
         self.rates = np.bincount(edge, rates[order]).astype(float)
         self.steady_rates = np.bincount(edge, (held[flow] * part)[order]).astype(float)
 
-        self._head, talkers = np.unique(np.divmod(pairs, max(count, 1)), return_inverse=True)
-        client, server = talkers.reshape(2, -1)
-        talker = np.full(count, NOWHERE, np.int32)
-        talker[self._head] = np.arange(self._head.size)
+        self._head, traffic_peers = np.unique(np.divmod(pairs, max(count, 1)), return_inverse=True)
+        client, server = traffic_peers.reshape(2, -1)
+        traffic_peer = np.full(count, NOWHERE, np.int32)
+        traffic_peer[self._head] = np.arange(self._head.size)
         # [S] each shape's talker, and [talkers] each one's workload.
-        self.talker_of, self.workload_of = talker[head_of], census.workload_of[self._head]
+        self.peer_of, self.workload_of = traffic_peer[head_of], index.workload_of[self._head]
         self._replicas, self._members = replicas[self._head], self.workload_of.copy()
         routing = np.where(level == NOWHERE, a.PLAIN, level)[self._head]
-        for workload in sorted(self._split, key=census.number.__getitem__):
+        for workload in sorted(self._split, key=index.number.__getitem__):
             members: dict[int, list[int]] = {}
-            for s in census.shapes_of(workload):
-                members.setdefault(self.talker_of[s], []).append(s)
+            for c in index.classes_of(workload):
+                members.setdefault(self.peer_of[c], []).append(c)
             members.pop(NOWHERE, None)
-            for t, shapes in members.items():
-                self._members[t], routing[t] = census.sets.of(shapes), a.PLAIN
+            for t, classes in members.items():
+                self._members[t], routing[t] = index.sets.of(classes), a.PLAIN
         # [E, 3] of client, server and routing.
         self.edges = np.stack([client, server, routing[server]], axis=1).astype(np.int32)
 
-    def shapes_of(self, talker: int) -> Sequence[int]:
-        return self._census.sets.members(self._members[talker])
+    def classes_of(self, traffic_peer: int) -> Sequence[int]:
+        return self._index.sets.members(self._members[traffic_peer])
 
-    def serving(self, talker: int) -> list[Service]:
-        return [service for s in self.shapes_of(talker) for service in self.services[s]]
+    def serving(self, traffic_peer: int) -> list[Service]:
+        return [service for c in self.classes_of(traffic_peer) for service in self.services[c]]
 
     def edges_of(self, *workloads: Workload) -> Array:
-        mine = np.isin(self.workload_of, [self._census.number[each] for each in workloads])
+        mine = np.isin(self.workload_of, [self._index.number[each] for each in workloads])
         return np.flatnonzero(mine[self.edges[:, 0]] | mine[self.edges[:, 1]])
 
     def local_clients(self) -> dict[int, str]:
         """The talkers that call a Service with `internalTrafficPolicy: Local`, and its name."""
         local = {
-            int(self.talker_of[s]): service.name
-            for s, services in enumerate(self.services)
+            int(self.peer_of[c]): service.name
+            for c, services in enumerate(self.services)
             for service in services
             if service.node_local
         }
@@ -124,53 +124,53 @@ class Graph:
         return {client: local[server] for client, server, _ in calls.tolist()}
 
     def _named(self, ends: list[End]) -> list[tuple[_Named, ...]]:
-        lineage = Lineage(self._census.workloads if ends else ())
-        return [self._resolve(end, lineage) for end in ends]
+        pod_names = PodNames(self._index.workloads if ends else ())
+        return [self._resolve(end, pod_names) for end in ends]
 
-    def _resolve(self, end: End, lineage: Lineage) -> tuple[_Named, ...]:
-        census, (namespace, name, kind) = self._census, end
+    def _resolve(self, end: End, pod_names: PodNames) -> tuple[_Named, ...]:
+        index, (namespace, name, kind) = self._index, end
         if kind == "service":
-            service = census.snapshot.services.get(f"{namespace}/{name}")
-            shapes = census.index.select([namespace], service.selector) if service else ()
-            return tuple(dict.fromkeys((census.shapes[s].workload, "") for s in shapes))
-        named = lineage.named(namespace, name) if kind != "pod" else ()
+            service = index.snapshot.services.get(f"{namespace}/{name}")
+            classes = index.labels.select([namespace], service.selector) if service else ()
+            return tuple(dict.fromkeys((index.classes[c].workload, "") for c in classes))
+        named = pod_names.named(namespace, name) if kind != "pod" else ()
         if not (named and kind == "workload"):
-            pod = census.snapshot.pods.get(f"{namespace}/{name}")
+            pod = index.snapshot.pods.get(f"{namespace}/{name}")
             if pod and not pod.detached:
-                workload = census.workload(workload_key(census.snapshot, pod))
+                workload = index.workload(workload_key(index.snapshot, pod))
                 return (_with_pod(workload, name),) if workload else ()
         if named:
             return ((named[0], ""),)
-        owner = lineage.owner(namespace, name) if kind != "workload" else None
+        owner = pod_names.owner(namespace, name) if kind != "workload" else None
         return (_with_pod(owner, name),) if owner else ()
 
     def _heads(self) -> Array:
         """[S]."""
-        census = self._census
-        heads = np.array(census.first_shape, int)[census.workload_of]
+        index = self._index
+        heads = np.array(index.first_class, int)[index.workload_of]
         self._pod_heads: dict[_Named, int] = {}
         for workload in self._split:
-            for s in census.shapes_of(workload):
-                heads[s] = self._pod_heads.setdefault((workload, census.shapes[s].identity), s)
+            for c in index.classes_of(workload):
+                heads[c] = self._pod_heads.setdefault((workload, index.classes[c].identity), c)
         return heads
 
     def _behind(
         self, named: list[tuple[_Named, ...]], replicas: Array
     ) -> tuple[Array, Array, Array, Array]:
         """The ends' heads and their shares, in one list, with each end's start and count in it."""
-        census, running = self._census, [*replicas.tolist(), 0]
+        index, running = self._index, [*replicas.tolist(), 0]
         heads, ends = [], []
         for e, each in enumerate(named):
             for workload, pod in each:
-                w = census.number[workload]
-                start, stop = census.first_shape[w], census.first_shape[w + 1]
+                w = index.number[workload]
+                start, stop = index.first_class[w], index.first_class[w + 1]
                 if pod:
                     start = self._pod_heads.get((workload, pod), NOWHERE)
                     stop = start + 1
                 # Only a head has replicas.
-                for s in range(start, stop):
-                    if running[s]:
-                        heads.append(s)
+                for c in range(start, stop):
+                    if running[c]:
+                        heads.append(c)
                         ends.append(e)
         head, end = np.array(heads, int), np.array(ends, int)
         size = np.bincount(end, minlength=len(named))
@@ -187,9 +187,9 @@ class Graph:
         links["routing"] = np.tile(routing, 2)
         links["rate"] = np.tile(self.steady_rates[apart], 2)
         links["serves"][client.size :] = True
-        talkers = np.zeros(self._head.size, a.TALKER)
-        talkers["set"], talkers["replicas"] = self._members, self._replicas
-        degree = np.bincount(owner, minlength=talkers.size)
-        talkers["end_link"] = np.cumsum(degree)
-        talkers["first_link"] = talkers["end_link"] - degree
-        return talkers, links.take(np.argsort(owner, kind="stable"))
+        traffic_peers = np.zeros(self._head.size, a.TRAFFIC_PEER)
+        traffic_peers["set"], traffic_peers["replicas"] = self._members, self._replicas
+        degree = np.bincount(owner, minlength=traffic_peers.size)
+        traffic_peers["end_link"] = np.cumsum(degree)
+        traffic_peers["first_link"] = traffic_peers["end_link"] - degree
+        return traffic_peers, links.take(np.argsort(owner, kind="stable"))

@@ -7,8 +7,8 @@ from statistics import median
 
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.telemetry import Use
-from rescheduler.planner.state.assumed import Seat
-from rescheduler.planner.state.pod_names import Lineage
+from rescheduler.planner.state.assumed import PodPlacement
+from rescheduler.planner.state.pod_names import PodNames
 from rescheduler.planner.state.workloads import Workload
 
 # Replicas this near their workload's median count as the median, and so stay one shape.
@@ -21,15 +21,15 @@ class Uses:
 
     @cached_property
     def _gone(self) -> dict[Workload, list[Use]]:
-        lineage = Lineage(sorted((w for w in self._workloads if w.pods), key=lambda w: w.key))
+        pod_names = PodNames(sorted((w for w in self._workloads if w.pods), key=lambda w: w.key))
         gone: dict[Workload, list[Use]] = defaultdict(list)
         for (namespace, name), use in self._snapshot.usage.items():
             pod = self._snapshot.pods.get(f"{namespace}/{name}")
-            if not (pod and pod.alive) and (owner := lineage.owner(namespace, name)):
+            if not (pod and pod.alive) and (owner := pod_names.owner(namespace, name)):
                 gone[owner].append(use)
         return gone
 
-    def of(self, workload: Workload, seats: Sequence[Seat]) -> dict[str, Use]:
+    def of(self, workload: Workload, placements: Sequence[PodPlacement]) -> dict[str, Use]:
         """By pod UID. It also notes in the workload whether it had to borrow."""
         usage = self._snapshot.usage
         if not usage or not workload.pods:
@@ -38,7 +38,9 @@ class Uses:
         known = [use for use in own if use]
         workload.unmeasured = not known
         if not known:
-            outgoing = (usage.get((pod.namespace, pod.name)) for pod, _, _ in seats if pod.alive)
+            outgoing = (
+                usage.get((pod.namespace, pod.name)) for pod, _, _ in placements if pod.alive
+            )
             known = [*filter(None, outgoing), *self._gone.get(workload, ())]
         if not known:
             return {}

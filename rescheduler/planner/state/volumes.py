@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from rescheduler.cluster import kinds
 from rescheduler.cluster.podspec import MIGRATED_DRIVERS, Mount
 from rescheduler.cluster.storage import Volume
-from rescheduler.planner.state.index import Census
-from rescheduler.planner.state.pod_classes import Shape
+from rescheduler.planner.state.index import ClusterIndex
+from rescheduler.planner.state.pod_classes import PodClass
 
 _STORAGE_KINDS = {kinds.CLAIM, kinds.VOLUME, kinds.CSI_NODE, kinds.ATTACHMENT}
 
@@ -30,31 +30,33 @@ class Mounted:
 _NOTHING = Mounted()
 
 
-def mounted(census: Census) -> list[Mounted]:
+def mounted(index: ClusterIndex) -> list[Mounted]:
     """For each shape."""
-    mounting = [(s, shape) for s, shape in enumerate(census.shapes) if shape.spec.mounts]
+    mounting = [
+        (c, pod_class) for c, pod_class in enumerate(index.classes) if pod_class.spec.mounts
+    ]
     users: Counter[tuple[str, str]] = Counter()
-    for _, shape in mounting:
-        for mount in shape.spec.mounts:
+    for _, pod_class in mounting:
+        for mount in pod_class.spec.mounts:
             if mount.type == "persistentVolumeClaim":
-                users[shape.namespace, mount.name] += len(shape.pods)
-    found = [_NOTHING] * len(census.shapes)
+                users[pod_class.namespace, mount.name] += len(pod_class.pods)
+    found = [_NOTHING] * len(index.classes)
     # Volumes that name no claim mean the same for any pod.
     plain: dict[tuple[Mount, ...], Mounted] = {}
-    for s, shape in mounting:
-        mounts = shape.spec.mounts
-        found[s] = plain.get(mounts) or _of(census, shape, users)
+    for c, pod_class in mounting:
+        mounts = pod_class.spec.mounts
+        found[c] = plain.get(mounts) or _of(index, pod_class, users)
         if not any(mount.name for mount in mounts):
-            plain[mounts] = found[s]
+            plain[mounts] = found[c]
     return found
 
 
-def _of(census: Census, shape: Shape, users: Counter[tuple[str, str]]) -> Mounted:
-    snapshot = census.snapshot
+def _of(index: ClusterIndex, pod_class: PodClass, users: Counter[tuple[str, str]]) -> Mounted:
+    snapshot = index.snapshot
     volumes: dict[str, Volume] = {}
     drivers: Counter[str] = Counter()
     local, unjudged, on_host, single_attach = "", "", False, False
-    for mount in shape.spec.mounts:
+    for mount in pod_class.spec.mounts:
         if mount.type in ("emptyDir", "hostPath"):
             local = f"a volume of type {mount.type}"
             on_host |= mount.type == "hostPath"
@@ -67,7 +69,7 @@ def _of(census: Census, shape: Shape, users: Counter[tuple[str, str]]) -> Mounte
         else:
             if mount.type == "ephemeral":
                 unjudged = "its replacement would need a new ephemeral volume"
-            claim = snapshot.claims.get(f"{shape.namespace}/{mount.name}")
+            claim = snapshot.claims.get(f"{pod_class.namespace}/{mount.name}")
             volume = snapshot.volumes.get(claim.volume) if claim else None
             if claim is None or volume is None or snapshot.unreadable & _STORAGE_KINDS:
                 unjudged = unjudged or f"the volume behind its claim {mount.name} is unknown"
@@ -80,12 +82,12 @@ def _of(census: Census, shape: Shape, users: Counter[tuple[str, str]]) -> Mounte
             if not claim.usable:
                 unjudged = f"its claim {mount.name} is unbound or is being deleted"
             # Only a StatefulSet waits for the old pod to go before it creates the new one.
-            replaced_early = shape.workload.kind != "StatefulSet" and shape.pods[0].node
+            replaced_early = pod_class.workload.kind != "StatefulSet" and pod_class.pods[0].node
             if claim.exclusive and replaced_early:
                 unjudged = f"its replacement would be Pending on the one-pod claim {mount.name}"
             if not claim.shareable:
                 single_attach = True
-                if users[shape.namespace, mount.name] > 1:
+                if users[pod_class.namespace, mount.name] > 1:
                     unjudged = f"other pods hold its claim {mount.name} to its node"
     return Mounted(
         tuple(volumes.items()), tuple(drivers.items()), local, on_host, single_attach, unjudged

@@ -1,7 +1,6 @@
 """Three tenants on six nodes in three zones, placed as if the last nodes had only just joined."""
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.wire import Json
 from rescheduler.sandbox import Series, objects
 
@@ -33,7 +32,7 @@ _TRAFFIC = (
 
 def cluster() -> list[Json]:
     tenants = {"shop": 2, "payments": 1, "analytics": 1}
-    pinned = {marks.EVICT: "false"}
+    pinned = {well_known.EVICT: "false"}
     return objects.flatten(
         [objects.node(name, cpu=4, zone=zone) for name, zone in NODES.items()],
         [

@@ -11,12 +11,8 @@ from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
 from rescheduler.kube.informers import read_once
-from rescheduler.planner.output.result import Plan
-from rescheduler.planner.planning import plan
-from rescheduler.planner.state.history import History
-from rescheduler.planner.warmup import warm_up
-from rescheduler.report import plan_tables as tables
-from rescheduler.report import terminal
+from rescheduler.planner import History, Plan, plan, warm_up
+from rescheduler.report import plan_tables, terminal
 from rescheduler.runtime.threads import in_background
 from rescheduler.sandbox import Sandbox
 from rescheduler.sandbox.demo import shop
@@ -94,7 +90,7 @@ def _report(out: Console, before: Plan, after: Plan, observer: Observer) -> None
         for old, new in zip(before.before.nodes, after.before.nodes, strict=True)
     )
     out.print("", terminal.table(("Node", "Zone", "CPU before", "CPU after"), rows))
-    out.print("", tables.totals_table(before.before, after.before))
+    out.print("", plan_tables.totals_table(before.before, after.before))
     lowest = min(observer.fewest, key=lambda app: observer.fewest[app] / observer.at_first[app])
     out.print(
         f"\nEvictions: {observer.departures}. The fewest replicas serving at any moment: "

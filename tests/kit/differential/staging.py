@@ -3,8 +3,7 @@
 import asyncio
 import time
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster import well_known as marks
+from rescheduler.cluster import kinds, well_known
 from rescheduler.sandbox import until
 from tests.kit.differential.scheduler import path_of
 from tests.kit.differential.specs import POD_LABELS
@@ -88,7 +87,10 @@ async def terminate(api, pod):
 async def detach(api, pod):
     """As a surge does: the pod runs on, and its ReplicaSet replaces it."""
     metadata = pod["metadata"]
-    labels = {marks.TEMPLATE_HASH: None, marks.DETACHED: metadata["labels"][marks.TEMPLATE_HASH]}
+    labels = {
+        well_known.TEMPLATE_HASH: None,
+        well_known.DETACHED: metadata["labels"][well_known.TEMPLATE_HASH],
+    }
     owners = [owner | {"controller": False} for owner in metadata["ownerReferences"]]
     await api.patch(path_of(pod), {"metadata": {"labels": labels, "ownerReferences": owners}})
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from rescheduler.kube.informers import read_once
 from rescheduler.planner.kernels.arrays import SCHEDULER_FILTERS
 from rescheduler.planner.model import Model
-from rescheduler.planner.output.reasons import veto_reason
-from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.output.reasons import failure_reason
+from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.state.history import History
 from rescheduler.sandbox import until
 from tests.kit.differential import staging
@@ -22,7 +22,7 @@ class Verdict(NamedTuple):
     workload: str
     node: str
     # "new", "surge" or "evict".
-    shape: str
+    pod_class: str
     # Why we say that it does not fit, or "".
     objection: str
     scheduled: bool
@@ -80,17 +80,22 @@ def _objections(snapshot, pod):
     key = "{namespace}/{name}".format(**pod["metadata"])
     newcomers = () if pod["spec"].get("nodeName") else {key}
     model = Model(snapshot, _POLICY, History(), NOW, newcomers)
-    row = model.census.row(key)
-    s = model.shape_index(row)
+    row = model.index.row(key)
+    s = model.class_index(row)
     if fixed := model.protections.fixed[s]:
         return dict.fromkeys(model.nodes, fixed.code), "evict"
-    Board(model).gains(row)
-    vetoes = zip(model.nodes, (model.arrays.veto & SCHEDULER_FILTERS).tolist(), strict=True)
-    objections = {node: veto_reason(veto).code if veto else "" for node, veto in vetoes}
+    Simulation(model).gains(row)
+    failures = zip(
+        model.nodes, (model.arrays.filter_failures & SCHEDULER_FILTERS).tolist(), strict=True
+    )
+    objections = {
+        node: failure_reason(filter_failures).code if filter_failures else ""
+        for node, filter_failures in failures
+    }
     return objections, model.protections.method(s)
 
 
-async def _compare(cluster, scheduler, pod, shape, ours):
+async def _compare(cluster, scheduler, pod, pod_class, ours):
     fitting, message = await scheduler.fitting(pod)
     if any(bool(objection) == (node in fitting) for node, objection in ours.items()):
         # Its cache and its queue hear of pods on separate threads, so on a busy machine it could
@@ -99,8 +104,8 @@ async def _compare(cluster, scheduler, pod, shape, ours):
     app = pod["metadata"]["labels"]["app"]
     return [
         Verdict(
-            *(cluster.seed, app, node, shape, objection, node in fitting, message),
-            tags=frozenset(cluster.tags[app] | cluster.tags[node] | {f"pod: {shape}"}),
+            *(cluster.seed, app, node, pod_class, objection, node in fitting, message),
+            tags=frozenset(cluster.tags[app] | cluster.tags[node] | {f"pod: {pod_class}"}),
         )
         for node, objection in ours.items()
     ]

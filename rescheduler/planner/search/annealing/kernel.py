@@ -15,7 +15,7 @@ POD = np.dtype(
         ("group", "i4"),
         ("home", "i4"),
         ("node", "i4"),
-        ("seat", "i4"),
+        ("slot", "i4"),
         ("rank", "i4"),
         ("load", "f8", 2),
         ("exposure", "f8", 2),
@@ -58,9 +58,9 @@ class Problem(NamedTuple):
     present: Array  # [G, D] int32: the pods of each group in each domain
     # The share of a plain Service's endpoints in a domain beyond which they earn nothing.
     ceiling: Array  # [D] float64: the domain's share of all nodes, or 1 if gathering is allowed
-    toll: Array  # [3] float64
-    seats: Array  # [N, most] int32: the pods of each node, where `seat` points
-    seated: Array  # [N] int32
+    byte_cost: Array  # [3] float64
+    node_pods: Array  # [N, most] int32: the pods of each node, where `seat` points
+    pod_count: Array  # [N] int32
     away: Array  # [Q] int32: first the pods that are not at home, where `rank` points
     chain: Array  # [_LONGEST_CHAIN, 2] int32: (pod, the node that it left)
     state: Array  # [3] int64: random state, pods away, length of the chain
@@ -108,7 +108,7 @@ def _cost_in(m: Problem, g: int, level: int, d: int, others: int) -> float:
                 saved += link["rate"] * more * y
             else:
                 saved += link["rate"] * group["step"] * _capped(m, peer, theirs, d)
-    total: float = cost - m.toll[level] * saved
+    total: float = cost - m.byte_cost[level] * saved
     return total
 
 
@@ -158,13 +158,13 @@ def _shift(m: Problem, q: int, target: int) -> None:
     for level in range(3):
         m.present[pod["group"], m.domain[origin, level]] -= 1
         m.present[pod["group"], m.domain[target, level]] += 1
-    m.seated[origin] -= 1
-    last = m.seats[origin, m.seated[origin]]
-    m.seats[origin, pod["seat"]] = last
-    m.pods[last]["seat"] = pod["seat"]
-    m.seats[target, m.seated[target]] = q
-    pod["seat"], pod["node"] = m.seated[target], target
-    m.seated[target] += 1
+    m.pod_count[origin] -= 1
+    last = m.node_pods[origin, m.pod_count[origin]]
+    m.node_pods[origin, pod["slot"]] = last
+    m.pods[last]["slot"] = pod["slot"]
+    m.node_pods[target, m.pod_count[target]] = q
+    pod["slot"], pod["node"] = m.pod_count[target], target
+    m.pod_count[target] += 1
     if origin == pod["home"]:
         m.away[m.state[1]], pod["rank"] = q, m.state[1]
         m.state[1] += 1
@@ -199,7 +199,7 @@ def _refuge(m: Problem, q: int, crowded: int, vacated: int) -> int:
     """A node with room for a pod that must make way: home, beside a peer, or any."""
     group = m.groups[m.pods[q]["group"]]
     for attempt in range(10):
-        n = _random(m, m.seated.size)
+        n = _random(m, m.pod_count.size)
         if attempt == 0:
             n = m.pods[q]["home"]
         elif attempt == 9:
@@ -227,7 +227,10 @@ def _crowded(m: Problem, q: int, n: int) -> bool:
 @inline
 def _victim(m: Problem, n: int, newcomer: int) -> int:
     """Of two pods on the node, the one that is likelier to be cheap to move."""
-    one, other = m.seats[n, _random(m, m.seated[n])], m.seats[n, _random(m, m.seated[n])]
+    one, other = (
+        m.node_pods[n, _random(m, m.pod_count[n])],
+        m.node_pods[n, _random(m, m.pod_count[n])],
+    )
     group = m.groups[m.pods[other]["group"]]
     quiet = group["first_link"] == group["end_link"]
     return int(other if one == newcomer or quiet else one)
@@ -239,17 +242,17 @@ def _propose(m: Problem) -> tuple[int, int, int]:
     kind = _random(m, 100)
     if kind < 30 and m.state[1] > 0:
         q = int(m.away[_random(m, m.state[1])])
-        return q, int(m.pods[q]["home"]) if kind < 22 else _random(m, m.seated.size), 0
+        return q, int(m.pods[q]["home"]) if kind < 22 else _random(m, m.pod_count.size), 0
     pull = _random(m, m.pulls.shape[0])
     q, peer = _member(m, m.pulls[pull, 0]), _member(m, m.pulls[pull, 1])
     if kind >= 96 or peer < 0:
         # Two that are apart may meet on a third node, and two that are together may leave together.
-        return q, _random(m, m.seated.size), peer + 1
+        return q, _random(m, m.pod_count.size), peer + 1
     if kind >= 90 and q >= 0:
         n = m.pods[q]["node"]
-        return q, int(m.pods[peer]["node"]), int(m.seats[n, _random(m, m.seated[n])]) + 1
+        return q, int(m.pods[peer]["node"]), int(m.node_pods[n, _random(m, m.pod_count[n])]) + 1
     if kind >= 88:
-        return _random(m, m.pods.size), _random(m, m.seated.size), 0
+        return _random(m, m.pods.size), _random(m, m.pod_count.size), 0
     return q, int(m.pods[peer]["node"]), 0
 
 
@@ -269,7 +272,9 @@ def _block(m: Problem, tries: int, heat: float, price: float, most: int) -> floa
         together = together and m.allowed[companion, target]
         # Making room can win back a price at the most, by sending a pod home.
         hope = 0.0 if _fits(m, q, target) else price
-        if (cost > bearable + hope and not together) or m.seated[target] + 2 > m.seats.shape[1]:
+        if (cost > bearable + hope and not together) or m.pod_count[target] + 2 > m.node_pods.shape[
+            1
+        ]:
             continue
         m.state[2] = 0
         _extend(m, q, target)
@@ -282,7 +287,7 @@ def _block(m: Problem, tries: int, heat: float, price: float, most: int) -> floa
                 break
             victim = _victim(m, target, q)
             refuge = _refuge(m, victim, target, origin) if victim not in (q, last) else -1
-            if refuge >= 0 and m.seated[refuge] < m.seats.shape[1]:
+            if refuge >= 0 and m.pod_count[refuge] < m.node_pods.shape[1]:
                 cost += _priced(m, victim, refuge, price)
                 _extend(m, victim, refuge)
         fits = not (_crowded(m, q, target) or _crowded(m, last, target))

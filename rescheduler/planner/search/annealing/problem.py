@@ -4,8 +4,8 @@ import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.locality import crossing_costs
 from rescheduler.planner.model import Model
-from rescheduler.planner.output.totals import crossing_costs
 from rescheduler.planner.search.annealing.kernel import GROUP, POD, Problem, chain
 
 # In a larger cluster, each search takes the nodes of the costliest flows and some with room.
@@ -18,13 +18,15 @@ def _focus(model: Model, edge_costs: Array) -> Array:
     arrays = model.arrays
     if len(model.nodes) <= _MOST_NODES:
         return np.arange(len(model.nodes))
-    worth = np.zeros(arrays.talkers.size + 1)
+    worth = np.zeros(arrays.traffic_peers.size + 1)
     for end in model.graph.edges[:, :2].T:
         np.maximum.at(worth, end, edge_costs)
     placed = arrays.pods[arrays.pods["node"] != NOWHERE]
     by_node = np.zeros(len(model.nodes))
-    np.maximum.at(by_node, placed["node"], worth[arrays.shapes["talker"][placed["shape"]]])
-    roomy = np.argsort(-arrays.free[0] * model.census.nodes.open, kind="stable")[:_SPARE_NODES]
+    np.maximum.at(
+        by_node, placed["node"], worth[arrays.classes["traffic_peer"][placed["pod_class"]]]
+    )
+    roomy = np.argsort(-arrays.free[0] * model.index.nodes.open, kind="stable")[:_SPARE_NODES]
     by_node[roomy] = np.inf
     return np.sort(np.argsort(-by_node, kind="stable")[:_MOST_NODES])
 
@@ -35,43 +37,52 @@ def _groups(model: Model) -> tuple[Array, Array, Array]:
     A talker is a group, and so is each workload that does not talk.
     """
     arrays = model.arrays
-    talker, census = arrays.shapes["talker"], model.census
-    group_of = np.where(talker == NOWHERE, arrays.talkers.size + census.workload_of, talker)
+    traffic_peer, index = arrays.classes["traffic_peer"], model.index
+    group_of = np.where(
+        traffic_peer == NOWHERE, arrays.traffic_peers.size + index.workload_of, traffic_peer
+    )
     group_of = np.unique(group_of, return_inverse=True)[1]
     groups = np.zeros(group_of.max(initial=-1) + 1, GROUP)
     pods = arrays.pods
-    counted = (pods["node"] != NOWHERE) | (pods["shadow"] == NOWHERE)
-    groups["replicas"] = np.bincount(group_of[pods["shape"][counted]], minlength=groups.size)
+    counted = (pods["node"] != NOWHERE) | (pods["reserved_node"] == NOWHERE)
+    groups["replicas"] = np.bincount(group_of[pods["pod_class"][counted]], minlength=groups.size)
     groups["step"] = 1 / np.maximum(groups["replicas"], 1)
 
-    rules, shapes = arrays.rules, arrays.shapes
-    owner = np.repeat(np.arange(shapes.size), shapes["end_rule"] - shapes["first_rule"])
+    rules, classes = arrays.rules, arrays.classes
+    owner = np.repeat(np.arange(classes.size), classes["end_rule"] - classes["first_rule"])
     by_node = arrays.domain_count[rules["key"]] == len(model.nodes)
     set_size = np.diff(arrays.set_start)[rules["set"]]
-    first = arrays.set_shapes[
-        np.minimum(arrays.set_start[rules["set"]], arrays.set_shapes.size - 1)
+    first = arrays.set_classes[
+        np.minimum(arrays.set_start[rules["set"]], arrays.set_classes.size - 1)
     ]
     among_own = (set_size > 0) & (group_of[first] == group_of[owner])
-    stacks = (rules["kind"] == a.APART) & by_node
-    repels = np.isin(rules["kind"], (a.AVOID, a.SHUN)) & by_node & among_own
-    for chosen, even, cost in ((stacks, rules["limit"], rules["cost"]), (repels, 1, a.BREACH_COST)):
+    stacks = (rules["kind"] == a.REPLICAS_APART) & by_node
+    repels = (
+        np.isin(rules["kind"], (a.REQUIRED_ANTI_AFFINITY, a.PREFERRED_ANTI_AFFINITY))
+        & by_node
+        & among_own
+    )
+    for chosen, even, cost in (
+        (stacks, rules["limit"], rules["cost"]),
+        (repels, 1, a.HARD_VIOLATION_COST),
+    ):
         g = group_of[owner[chosen]]
         groups["apart"][g] = groups["replicas"][g] > 1
         groups["even"][g] = np.broadcast_to(even, rules.size)[chosen]
         groups["stack_cost"][g] = np.broadcast_to(cost, rules.size)[chosen]
-    known = np.ones(shapes.size, bool)
-    known[owner[(rules["kind"] != a.APART) & ~repels]] = False
+    known = np.ones(classes.size, bool)
+    known[owner[(rules["kind"] != a.REPLICAS_APART) & ~repels]] = False
     return group_of, known, groups
 
 
 def _allowed(model: Model, rows: Array, nodes: Array) -> Array:
     arrays = model.arrays
     pods = arrays.pods[rows]
-    site = arrays.shapes["site"][pods["shape"]]
-    liking = arrays.liking[:, nodes][site]
-    allowed = (arrays.barred[:, nodes] == 0)[site]
-    allowed &= liking >= arrays.liking[site, pods["node"]][:, None]
-    for left in arrays.left[pods["shape"]].T:
+    filter_row = arrays.classes["filter_row"][pods["pod_class"]]
+    preference = arrays.preference[:, nodes][filter_row]
+    allowed = (arrays.infeasible[:, nodes] == 0)[filter_row]
+    allowed &= preference >= arrays.preference[filter_row, pods["node"]][:, None]
+    for left in arrays.left[pods["pod_class"]].T:
         allowed &= nodes != left[:, None]
     return np.asarray(allowed | (nodes == pods["node"][:, None]))
 
@@ -94,18 +105,18 @@ def cut_down(model: Model, seed: int) -> tuple[Problem, Array, Array]:
     local = np.full(len(model.nodes) + 1, NOWHERE, np.int32)
     local[nodes] = np.arange(nodes.size)
     group_of, known, groups = _groups(model)
-    shape, at = arrays.pods["shape"], local[arrays.pods["node"]]
-    rows = np.flatnonzero(model.movable & known[shape] & (at != NOWHERE))
-    rows = rows[np.argsort(group_of[shape[rows]], kind="stable")]
+    pod_class, at = arrays.pods["pod_class"], local[arrays.pods["node"]]
+    rows = np.flatnonzero(model.movable & known[pod_class] & (at != NOWHERE))
+    rows = rows[np.argsort(group_of[pod_class[rows]], kind="stable")]
 
     pods = np.zeros(rows.size, POD)
-    pods["group"] = group_of[shape[rows]]
+    pods["group"] = group_of[pod_class[rows]]
     pods["home"] = pods["node"] = at[rows]
-    pods["load"], pods["exposure"] = arrays.carried[shape[rows], :, :2].transpose(1, 0, 2)
+    pods["load"], pods["exposure"] = arrays.carried[pod_class[rows], :, :2].transpose(1, 0, 2)
     groups["first_pod"] = np.searchsorted(pods["group"], np.arange(groups.size))
     groups["end_pod"] = np.searchsorted(pods["group"], np.arange(groups.size), "right")
     for name in ("first_link", "end_link"):
-        groups[name][: arrays.talkers.size] = arrays.talkers[name]
+        groups[name][: arrays.traffic_peers.size] = arrays.traffic_peers[name]
 
     # Domains are numbered nodes first, then zones, then regions.
     offsets = np.cumsum([0, nodes.size, *arrays.domain_count[1:3]])
@@ -113,7 +124,7 @@ def cut_down(model: Model, seed: int) -> tuple[Problem, Array, Array]:
     count = np.zeros((groups.size, offsets[3]), np.int32)
     placed = arrays.pods[arrays.pods["node"] != NOWHERE]
     for d in domain[placed["node"]].T:
-        np.add.at(count, (group_of[placed["shape"]][d != NOWHERE], d[d != NOWHERE]), 1)
+        np.add.at(count, (group_of[placed["pod_class"]][d != NOWHERE], d[d != NOWHERE]), 1)
     settings = arrays.settings[0]
     sizes = [
         np.ones(nodes.size),
@@ -121,14 +132,16 @@ def cut_down(model: Model, seed: int) -> tuple[Problem, Array, Array]:
     ]
     ceiling = np.concatenate(sizes) / max(settings["open_nodes"], 1)
 
-    seated = np.bincount(pods["home"], minlength=nodes.size).astype(np.int32)
-    most = int((seated + arrays.free[3, nodes].clip(0, rows.size)).max(initial=0)) + 4
+    pod_count = np.bincount(pods["home"], minlength=nodes.size).astype(np.int32)
+    most = int((pod_count + arrays.free[3, nodes].clip(0, rows.size)).max(initial=0)) + 4
     # Twice that, since `rank_moves` passes through placements that do not fit.
-    seats = np.zeros((nodes.size, 2 * most), np.int32)
+    node_pods = np.zeros((nodes.size, 2 * most), np.int32)
     by_node = np.argsort(pods["home"], kind="stable")
-    pods["seat"][by_node] = np.arange(rows.size) - np.repeat(np.cumsum(seated) - seated, seated)
-    seats[pods["home"], pods["seat"]] = np.arange(rows.size)
-    need = arrays.demands[arrays.shapes["needs"][shape[rows]]]
+    pods["slot"][by_node] = np.arange(rows.size) - np.repeat(
+        np.cumsum(pod_count) - pod_count, pod_count
+    )
+    node_pods[pods["home"], pods["slot"]] = np.arange(rows.size)
+    need = arrays.demands[arrays.classes["needs"][pod_class[rows]]]
     asked = need.any(axis=0)
     gauges = np.stack([*arrays.gauges[:, :2], arrays.scale[:2]])[:, :, nodes].transpose(2, 0, 1)
     problem = Problem(
@@ -143,9 +156,9 @@ def cut_down(model: Model, seed: int) -> tuple[Problem, Array, Array]:
         domain=np.ascontiguousarray(domain[nodes], np.int32),
         present=count,
         ceiling=np.ones_like(ceiling) if settings["gathering"] else ceiling,
-        toll=settings["toll"].copy(),
-        seats=seats,
-        seated=seated,
+        byte_cost=settings["byte_cost"].copy(),
+        node_pods=node_pods,
+        pod_count=pod_count,
         away=np.zeros(rows.size, np.int32),
         chain=chain(),
         state=np.array([seed * 2654435761 + 1, 0, 0], np.int64),

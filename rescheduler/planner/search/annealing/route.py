@@ -4,7 +4,7 @@ import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
-from rescheduler.planner.search.simulation import Board
+from rescheduler.planner.search.simulation import Simulation
 
 _DEEPEST = 6
 
@@ -17,12 +17,16 @@ class Route:
     the goal leaves room on, so the score chooses.
     """
 
-    def __init__(self, board: Board, goal: dict[int, int]) -> None:
-        self._board, self._model, self._arrays = board, board.model, board.arrays
+    def __init__(self, simulation: Simulation, goal: dict[int, int]) -> None:
+        self._simulation, self._model, self._arrays = (
+            simulation,
+            simulation.model,
+            simulation.arrays,
+        )
         self._goal = dict(goal)
-        self._start = len(board.steps)
+        self._start = len(simulation.steps)
         # What will be free once every pod is at its goal.
-        self._spare = board.arrays.free.copy()
+        self._spare = simulation.arrays.free.copy()
         self._leaving: dict[int, list[int]] = {}
         for p, target in goal.items():
             self._spare[:, self._model.node(p)] += self._need(p)
@@ -30,30 +34,30 @@ class Route:
             self._leaving.setdefault(self._model.node(p), []).append(p)
 
     def follow(self, limit: int | None) -> None:
-        board = self._board
+        simulation = self._simulation
         # A step that the full model refuses at its turn may be allowed after the others.
         for p in [*self._goal, *self._goal]:
-            if limit is not None and len(board.steps) >= limit:
+            if limit is not None and len(simulation.steps) >= limit:
                 break
             if self._arrived(p):
                 continue
-            before, goal, spare = len(board.steps), self._goal, self._spare
+            before, goal, spare = len(simulation.steps), self._goal, self._spare
             self._goal, self._spare = dict(goal), spare.copy()
             done = self._send(p, ())
-            wasted = done and self._quiet(p) and board.profit(before) <= 0
-            if not done or wasted or (limit is not None and len(board.steps) > limit):
-                board.undo(before)
+            wasted = done and self._quiet(p) and simulation.profit(before) <= 0
+            if not done or wasted or (limit is not None and len(simulation.steps) > limit):
+                simulation.undo(before)
                 self._goal, self._spare = goal, spare
-        paid = sum(map(len, board.grouped(board.steps[self._start :])))
-        board.undo(self._start + paid)
+        paid = sum(map(len, simulation.grouped(simulation.steps[self._start :])))
+        simulation.undo(self._start + paid)
 
     def _need(self, p: int) -> Array:
         return np.asarray(
-            self._arrays.demands[self._arrays.shapes["needs"][self._model.shape_index(p)]]
+            self._arrays.demands[self._arrays.classes["needs"][self._model.class_index(p)]]
         )
 
     def _quiet(self, p: int) -> bool:
-        return bool(self._arrays.shapes["talker"][self._model.shape_index(p)] == NOWHERE)
+        return bool(self._arrays.classes["traffic_peer"][self._model.class_index(p)] == NOWHERE)
 
     def _arrived(self, p: int) -> bool:
         return self._model.node(p) == self._goal[p]
@@ -64,19 +68,21 @@ class Route:
 
     def _send(self, p: int, waiting: tuple[int, ...]) -> bool:
         """`waiting` are the nodes on which room is being made, and so must take no pod."""
-        board, target = self._board, self._goal[p]
+        simulation, target = self._simulation, self._goal[p]
         if self._quiet(p) and self._step_aside(p, waiting, for_good=True):
             return True
         if target in waiting or len(waiting) >= _DEEPEST:
             return False
         if self._lacking(p, target).any():
-            board.gains(p, target)
-            if self._arrays.veto[target] != a.NO_ROOM or not self._make_room(p, (*waiting, target)):
+            simulation.gains(p, target)
+            if self._arrays.filter_failures[target] != a.NO_ROOM or not self._make_room(
+                p, (*waiting, target)
+            ):
                 return False
-        return board.attempt(p, target)
+        return simulation.attempt(p, target)
 
     def _make_room(self, p: int, waiting: tuple[int, ...]) -> bool:
-        board, node = self._board, waiting[-1]
+        simulation, node = self._simulation, waiting[-1]
         for detour in (False, True):
             tried = {p}
             while (lacking := self._lacking(p, node)).any():
@@ -89,9 +95,9 @@ class Route:
                     break
                 q = max(here, key=lambda q: self._merit(q, lacking))
                 tried.add(q)
-                before, goal, spare = len(board.steps), dict(self._goal), self._spare.copy()
+                before, goal, spare = len(simulation.steps), dict(self._goal), self._spare.copy()
                 if not (self._step_aside(q, waiting, False) if detour else self._send(q, waiting)):
-                    board.undo(before)
+                    simulation.undo(before)
                     self._goal, self._spare = goal, spare
         return not self._lacking(p, node).any()
 
@@ -107,7 +113,7 @@ class Route:
         roomy[target] = True
         for among in (roomy,) if for_good else (roomy, np.ones_like(roomy)):
             among[list(waiting)] = False
-            if self._board.move_to_first(p, self._board.near_best(p, among)[0]):
+            if self._simulation.move_to_first(p, self._simulation.near_best(p, among)[0]):
                 node = self._model.node(p)
                 if for_good:
                     self._spare[:, target] += need

@@ -1,0 +1,71 @@
+"""An explanation, as a value. Encoded as JSON, it is what `rescheduler explain -o json` prints."""
+
+from typing import Literal
+
+from msgspec import field
+
+from rescheduler.cluster.moves import Method, MoveTraffic
+from rescheduler.planner.costs.criteria import CRITERIA
+from rescheduler.planner.kernels.gains import BENEFIT
+from rescheduler.planner.output.result import Alternative, PlannedMove, Value
+
+HIGHER_IS_BETTER = {each.key for each, benefit in zip(CRITERIA, BENEFIT, strict=True) if benefit}
+
+
+class RecordedMove(Value, frozen=True):
+    """A Move resource."""
+
+    name: str
+    pod: str
+    replacement: str
+    origin: str = field(name="from")
+    target: str = field(name="to")
+    landed_on: str
+    method: Method
+    phase: str
+    message: str
+    gain: float
+    reason: str
+    created_at: str | None
+    finished_at: str | None
+    traffic: MoveTraffic | None
+
+
+class Barred(Value, frozen=True):
+    """The nodes that a pod may not go to for one reason, which reads on from a node's name."""
+
+    code: str
+    reason: str
+    count: int
+    examples: list[str]
+
+
+class Appraisal(Value, frozen=True):
+    # Its target, or else the node with the most gain of those that it may go to.
+    best: str | None
+    gain: float | None
+    gains: dict[str, float]
+    # A move must gain more than this.
+    threshold: float
+    weights: dict[str, float]
+    traffic_weight: float
+    # Its own node, `best`, and the best-scored others.
+    alternatives: list[Alternative]
+    barred: list[Barred]
+
+
+class Explanation(Value, frozen=True):
+    pod: str
+    verdict: Literal["moves", "stays", "gone"]
+    # For a pod that stays: as in a plan's `refused`, or `no-gain`.
+    code: str | None
+    reason: str
+    # Oldest first.
+    moves: list[RecordedMove]
+    node: str | None = None
+    workload: str | None = None
+    tenant: str | None = None
+    planned: PlannedMove | None = None
+    # None for a pod that is not scored.
+    appraisal: Appraisal | None = None
+    warnings: list[str] = field(default_factory=list)
