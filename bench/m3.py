@@ -7,10 +7,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import generated, m3_data
-from bench.greedy import greedy
-from bench.planning import TRAFFIC_FIRST, checked, curve, run_plan
+from bench.planning import run_plan
 from rescheduler.planner.warmup import warm_up
+from tests.kit import generated, m3_data
+from tests.kit.greedy import greedy
+from tests.kit.replay import TRAFFIC_FIRST, checked, curve
 
 # The best placement published with the RASA solver, rescored by the data set's measure.
 PUBLISHED = (3334, 0.8495)

@@ -15,13 +15,14 @@ from pathlib import Path
 
 import yaml
 
-from bench import m3_data
 from bench.live import rests
-from bench.planning import TRAFFIC_FIRST, LocalShare, run_plan
+from bench.planning import run_plan
 from rescheduler.sandbox import Sandbox
 from rescheduler.sandbox.observer import Observer
 from rescheduler.sandbox.service import Service, configure
+from tests.kit import m3_data
 from tests.kit.files import write_traffic
+from tests.kit.replay import TRAFFIC_FIRST, LocalShare
 from tests.kit.service import quick
 
 MOVES = 350

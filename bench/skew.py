@@ -11,13 +11,13 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from bench import generated
 from bench.descheduler import deschedule
 from bench.live import rests
 from bench.planning import run_plan
 from rescheduler.sandbox import Sandbox, until
 from rescheduler.sandbox.observer import Observer, serving
 from rescheduler.sandbox.service import Service, configure
+from tests.kit import generated
 from tests.kit.checker import demand
 from tests.kit.service import quick
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from bench.descheduler import deschedule
 from bench.scale import churn, offline, running
-from bench.scale.cluster import LargeCluster
 from bench.scale.fill import alive, fill
 from rescheduler.planner.warmup import warm_up
 from rescheduler.sandbox import Sandbox
 from tests.kit.files import write_traffic
+from tests.kit.large_cluster import LargeCluster
 
 _RENEWED_EVERY = 2.0
 ROWS = {

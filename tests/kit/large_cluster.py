@@ -8,10 +8,10 @@ import random
 from collections import Counter
 from copy import deepcopy
 
-from bench.scale import full_objects
 from rescheduler.cluster import kinds
 from rescheduler.sandbox import objects as o
 from tests.kit import cases as c
+from tests.kit import full_objects
 from tests.kit.phrases import PRIORITY_CLASS, manifest
 
 TENANTS = 50

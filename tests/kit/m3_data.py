@@ -1,16 +1,11 @@
-"""ByteDance's cluster M3 (bytedance/research-cluster-dataset, Apache-2.0) as Kubernetes objects.
+"""ByteDance's cluster M3 (bytedance/research-cluster-dataset, Apache-2.0) as Kubernetes objects."""
 
-python -m bench.m3_data M3.json FOLDER    writes FOLDER/dump.json and FOLDER/traffic.csv
-"""
-
-import argparse
 import json
 import math
 import random
 from pathlib import Path
 
 from rescheduler.sandbox import objects
-from tests.kit.files import write_dump, write_traffic
 
 MILLICORES, MEBIBYTES, BYTES_PER_SECOND = 4e6, 16e6, 1e10
 
@@ -39,14 +34,3 @@ def load(path, shuffle_seed=None):
         random.Random(shuffle_seed).shuffle(rates)
     ends = ((edge["Service1"].lower(), edge["Service2"].lower()) for edge in edges)
     return made, [(*pair, rate) for pair, rate in zip(ends, rates, strict=True)]
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("m3", type=Path)
-    parser.add_argument("folder", type=Path)
-    arguments = parser.parse_args()
-    made, flows = load(arguments.m3)
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    print(write_dump(arguments.folder / "dump.json", made))
-    print(write_traffic(arguments.folder / "traffic.csv", flows))

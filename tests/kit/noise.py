@@ -1,21 +1,11 @@
-"""Steady churn and ±20% noise on traffic and use: does anything flap, and does it come to rest?
+"""The planner run cycle after cycle, under steady churn and ±20% noise on traffic and use."""
 
-The planner runs cycle after cycle as the service calls it, with each move taken as landed. The
-baseline is the same run with the measurements taken raw.
-
-    python -m bench.noise [--seeds 3]
-"""
-
-import argparse
 import random
-import sys
 from collections import defaultdict
 
 import msgspec
 from msgspec.structs import replace
 
-from bench import generated
-from bench.planning import checked
 from rescheduler.cluster.moves import Move, MoveSpec, MoveStatus, timestamp
 from rescheduler.cluster.telemetry import Use
 from rescheduler.cluster.wire import Metadata
@@ -24,7 +14,9 @@ from rescheduler.planner.model import Model
 from rescheduler.planner.planning import plan_cycle
 from rescheduler.planner.state.history import History
 from rescheduler.planner.state.smoothing import Smoother
+from tests.kit import generated
 from tests.kit.planning import NOW, snapshot, traffic
+from tests.kit.replay import checked
 
 CHURNING, QUIET = 200, 100
 SIZES, REPLICAS = (100, 250, 500), (1, 2, 2, 3, 4)
@@ -100,22 +92,3 @@ def run(seed, steadied=True, nodes=12, churning=CHURNING, quiet=QUIET):
         just_moved = {move.pod for move in plan.moves}
         evictions.append(len(plan.moves))
     return evictions, returns
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
-    print(f"Evictions in each 50 cycles. The churn stops after {CHURNING}.")
-    met = True
-    for seed in range(parser.parse_args().seeds):
-        for steadied in (True, False):
-            evictions, returns = run(seed, steadied)
-            spans = [sum(evictions[at : at + 50]) for at in range(0, len(evictions), 50)]
-            name = "as shipped" if steadied else "raw readings"
-            print(f"seed {seed}, {name:<13}", *(f"{n:>4}" for n in spans), f"  returns: {returns}")
-            met &= not steadied or (returns == 0 and spans[-1] <= spans[-3] / 10)
-    sys.exit(0 if met else "A target was missed.")
-
-
-if __name__ == "__main__":
-    main()

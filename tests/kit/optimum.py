@@ -1,24 +1,15 @@
-"""Our traffic gain on small clusters, against the optimum that HiGHS proves for as many moves.
+"""The optimum that HiGHS proves for a small cluster, and how far a plan falls short of it."""
 
-HiGHS chooses only the final placement. It need not find an order in which each move fits, so its
-gain is an upper bound on what any plan could reach.
-
-    python -m bench.optimum [--clusters 50]
-"""
-
-import argparse
 import random
-import statistics
-import sys
 
 import highspy
 import msgspec
 
-from bench import generated
-from bench.greedy import greedy
-from bench.planning import TRAFFIC_FIRST, checked, curve
 from rescheduler.config.parse import parse_policy
+from tests.kit import generated
+from tests.kit.greedy import greedy
 from tests.kit.planning import planned
+from tests.kit.replay import TRAFFIC_FIRST, checked, curve
 
 
 def proven(nodes, apps, flows, limit):
@@ -60,20 +51,3 @@ def gaps(seed):
     best = proven(nodes, apps, flows, limit)
     curves = (curve(made, flows, checked(made, p)) for p in (ours, greedy(made, flows, limit)))
     return [(best - points[-1]) / (best - points[0]) for points in curves]
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clusters", type=int, default=50)
-    ours, theirs = zip(*map(gaps, range(parser.parse_args().clusters)), strict=True)
-    for name, found in (("rescheduler", ours), ("greedy", theirs)):
-        exact = sum(gap < 1e-6 for gap in found)
-        print(
-            f"{name:<12} short of the optimum by {statistics.mean(found):.1%} on average and "
-            f"{max(found):.1%} at worst; optimal on {exact} of {len(found)}"
-        )
-    sys.exit(0 if statistics.mean(ours) <= 0.03 else "The mean is above 3%.")
-
-
-if __name__ == "__main__":
-    main()

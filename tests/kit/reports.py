@@ -6,11 +6,10 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import m3_data
 from rescheduler.sandbox import objects
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.demo import shop
-from tests.kit import cases
+from tests.kit import cases, m3_data
 from tests.kit.command import PROGRAM
 from tests.kit.files import write_dump, write_traffic
 

@@ -4,16 +4,16 @@ import msgspec
 import pytest
 import yaml
 
-from bench import generated, noise, optimum
-from bench.greedy import greedy
-from bench.planning import TRAFFIC_FIRST, curve
 from rescheduler.planner.model import Model
 from rescheduler.planner.planning import plan_cycle
 from rescheduler.planner.state.history import History
 from rescheduler.sandbox.objects import deployment, flatten, node
+from tests.kit import generated, noise, optimum
 from tests.kit.cases import PIN, applied, ballast, patched
 from tests.kit.checker import violations
+from tests.kit.greedy import greedy
 from tests.kit.planning import MB, NOW, planned, policy, routes, snapshot
+from tests.kit.replay import TRAFFIC_FIRST, curve
 
 PROFILE = yaml.safe_load(TRAFFIC_FIRST.read_text()) | {"search": {"effort": 1}}
 SINGLES = PROFILE | {"search": {"effort": 0}}

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 
-from bench.scale.cluster import LargeCluster
 from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.kernels import arrays as a
@@ -16,6 +15,7 @@ from rescheduler.planner.state.history import History
 from rescheduler.runtime import cores
 from rescheduler.sandbox.objects import node
 from tests.kit import cases as c
+from tests.kit.large_cluster import LargeCluster
 from tests.kit.planning import NOW, policy, snapshot
 from tests.kit.random_clusters import random_case
 
