@@ -19,7 +19,7 @@ def doctor(
     from rich.text import Text
 
     from rescheduler.cli import inputs
-    from rescheduler.doctor.examination import examine
+    from rescheduler.doctor.checks import examine
     from rescheduler.doctor.finding import Finding
     from rescheduler.kube.client import connect
     from rescheduler.kube.informers import Progress
