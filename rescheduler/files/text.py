@@ -1,6 +1,7 @@
 """Decodes users' files, whichever editor, shell or spreadsheet saved them."""
 
 import codecs
+import json
 import mmap
 import os
 import stat
@@ -13,13 +14,7 @@ Content = bytes | mmap.mmap
 
 _CHUNK = 1 << 20
 _RESIDENT = 16 << 20
-# UTF-32 comes first because its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_STRAY_BYTES = "rescheduler.stray_bytes"
 _PACKED = (
     (b"\x1f\x8b", "it is gzip-compressed: unpack it first"),
     (b"\x28\xb5\x2f\xfd", "it is zstd-compressed: unpack it first"),
@@ -30,20 +25,26 @@ _CONTROL = frozenset(map(chr, range(32))) - set("\t\n\r\f\x1a\x1b")
 
 
 def read_text(path: Path, what: str) -> str:
-    """The file's text, with LF line ends. `what` names it in errors, as in "traffic file"."""
+    """Returns a file's text, with LF line ends. `what` names it in errors, as in "traffic file"."""
     # Not mapped: these files are edited while we run, and a mapping that shrinks kills the process.
-    content = _as_utf8(_read(path, what, mapped=False), path, what)
-    text = str(content, "utf-8-sig", "replace")
+    content = _read(path, what, mapped=False)
+    _refuse_binary(content, path, what)
+    text = "".join(_decode(content)).removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_utf8(path: Path, what: str) -> Content:
-    """A big file as UTF-8, mapped rather than copied where it can be. A BOM and CRs may remain."""
-    return _as_utf8(_read(path, what, mapped=True), path, what)
+    """Returns a file as UTF-8, memory-mapped if it is big and needs no decoding.
+
+    A BOM and CRs may remain.
+    """
+    content = _read(path, what, mapped=True)
+    _refuse_binary(content, path, what)
+    return content if _is_utf8(content) else b"".join(map(str.encode, _decode(content)))
 
 
 def forget(content: Content, before: int, after: int) -> None:
-    """For a reader that has gone from one offset to another. Now and then it frees what was read.
+    """Frees a mapped file's pages now and then, as a reader goes from one offset to another.
 
     A mapped page counts as our memory until then. It comes back if it is read again.
     """
@@ -67,34 +68,36 @@ def _read(path: Path, what: str, *, mapped: bool) -> Content:
     raise UserError(f"{what} {path} {problem}")
 
 
-def _as_utf8(content: Content, path: Path, what: str) -> Content:
+def _decode(content: Content) -> Iterator[str]:
+    return codecs.iterdecode(_chunks(content), json.detect_encoding(content[:4]), _STRAY_BYTES)
+
+
+def _stray_bytes(error: UnicodeError) -> tuple[str, int]:
+    """Reads bytes that are not UTF-8 as Windows-1252, in which Excel saves CSV.
+
+    "replace" would lose the no-break space with which it groups a number's digits.
+    """
+    assert isinstance(error, UnicodeDecodeError)
+    stray = error.object[error.start : error.end]
+    return stray.decode("cp1252", "replace") if error.encoding == "utf-8" else "\ufffd", error.end
+
+
+codecs.register_error(_STRAY_BYTES, _stray_bytes)
+
+
+def _refuse_binary(content: Content, path: Path, what: str) -> None:
     head = content[:4096]
     for magic, remedy in _PACKED:
         if head.startswith(magic):
             raise UserError(f"{what} {path} is not text; {remedy}")
-    wide = _wide_encoding(head)
-    if not _CONTROL.isdisjoint(head.decode(wide or "latin-1", "replace")):
+    if not _CONTROL.isdisjoint("".join(_decode(head))):
         raise UserError(f"{what} {path} is binary, not text: check the path, or save it as UTF-8")
-    if not wide and _is_utf8(content):
-        return content
-    # What is neither came from a legacy code page. The guess at which one can only affect notes
-    # and titles, since Kubernetes names are ASCII.
-    pieces = codecs.iterdecode(_chunks(content), wide or "cp1252", "replace")
-    return b"".join(piece.encode() for piece in pieces)
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows itself by the zero half of each ASCII character.
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
 
 
 def _is_utf8(content: Content) -> bool:
+    """Returns whether decoding would change nothing, so that a copy can be spared."""
+    if json.detect_encoding(content[:4]) not in ("utf-8", "utf-8-sig"):
+        return False
     try:
         for _ in codecs.iterdecode(_chunks(content), "utf-8"):
             pass

@@ -1,4 +1,5 @@
 import gzip
+import mmap
 import os
 from pathlib import Path
 
@@ -26,6 +27,23 @@ def test_characters_survive_the_seams_of_a_big_file(tmp_path, encoding):
     path = tmp_path / "big"
     path.write_bytes(text.encode(encoding))
     assert read_utf8(path, "dump")[:] == text.encode()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_big_file_in_utf8_is_mapped(tmp_path, encoding):
+    (path := tmp_path / "big").write_text(TEXT * 100_000, encoding)
+    assert isinstance(read_utf8(path, "dump"), mmap.mmap)
+
+
+def test_a_big_file_may_have_its_first_windows_character_at_the_end(tmp_path):
+    text = "a" * 2_000_000 + "é"
+    (path := tmp_path / "big").write_text(text, "cp1252")
+    assert read_utf8(path, "dump") == text.encode()
+
+
+def test_a_broken_character_in_utf16_is_replaced(tmp_path):
+    (path := tmp_path / "file").write_bytes("# \ud800 a".encode("utf-16", "surrogatepass"))
+    assert read_text(path, "config") == "# \ufffd a"
 
 
 def test_a_pipe_is_read():

@@ -51,6 +51,11 @@ def test_every_form_gives_the_same_flows(read, form, encoding):
     assert read(FORMS[form], encoding) == Traffic("fresh", FLOWS, source="flows.csv")
 
 
+@pytest.mark.parametrize("rate", ["1\xa0234\xa0567", "1\u2019234\u2019567"])
+def test_digits_grouped_in_a_windows_code_page(read, rate):
+    assert read(f"{HEADER}a/a,a/b,{rate}\n", "cp1252").flows[0].bytes_per_second == 1234567
+
+
 @pytest.mark.parametrize(
     ("delimiter", "rate", "other", "meant"),
     [
