@@ -121,6 +121,24 @@ def test_a_bad_dump_names_the_file_the_place_and_the_remedy(read, text, cause):
         read(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        # The offset is one past the start of the second value, in bytes.
+        ('{"é": 1} \n{}', "JSON is malformed: trailing characters (byte 12)"),
+        ("{},{}", "JSON is malformed: trailing characters (byte 3)"),
+        ("{}]", "JSON is malformed: trailing characters (byte 3)"),
+        ('{"kind": Pod}', "JSON is malformed: invalid character (byte 9)"),
+        # With no offset, the reader takes the file to be cut short.
+        ('{"items": [', "Input data was truncated"),
+    ],
+)
+def test_msgspec_words_its_errors_as_the_json_reader_expects(text, message):
+    with pytest.raises(msgspec.DecodeError) as raised:
+        msgspec.json.decode(text.encode(), type=msgspec.Raw)
+    assert str(raised.value) == message
+
+
 @pytest.mark.parametrize(("as_yaml", "count", "share"), [(False, 10_000, 0.5), (True, 800, 2)])
 def test_a_big_list_is_never_held_decoded(tmp_path, as_yaml, count, share):
     """Decoded whole, either would take over five times the size of its file."""

@@ -1,4 +1,11 @@
-"""JSON documents. A long list is walked item by item, so that little of the file is in memory."""
+"""Reads the JSON documents of a dump, a long list item by item, so that little of it is in memory.
+
+msgspec cannot stream, so this finds where a value ends from the text of its errors. pyproject.toml
+therefore bounds its version, and tests/unit/test_dumps.py pins the texts.
+
+A streaming library would build every field as a Python object, where msgspec skips over them. On a
+dump of 296 MB, ijson 3.6 with its C backend took 2.7 s and 16 MiB, against 1.1 s and 48 MiB here.
+"""
 
 import re
 from collections.abc import Iterator
