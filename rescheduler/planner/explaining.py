@@ -1,4 +1,4 @@
-"""All that bears on one pod: the Moves that it was part of, and why it moves next or stays.
+"""Explains one pod: the Moves that it was part of, and why it moves next or stays.
 
 The verdict is read from the next cycle's plan, so the two cannot disagree. Encoded as JSON, an
 `Explanation` is what `rescheduler explain -o json` prints.
@@ -19,7 +19,12 @@ from rescheduler.planner.costs.criteria import CRITERIA
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.model import Model
 from rescheduler.planner.output import reasons
-from rescheduler.planner.output.explanation import Appraisal, Barred, Explanation, RecordedMove
+from rescheduler.planner.output.explanation import (
+    Appraisal,
+    Explanation,
+    InfeasibleNodes,
+    RecordedMove,
+)
 from rescheduler.planner.planning import plan_cycle
 from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.state.cache import PlanningCache
@@ -29,6 +34,10 @@ _EXAMPLES = 3
 
 
 def explain(snapshot: Snapshot, policy: Policy, now: float, key: str) -> Explanation:
+    """Explains why the pod "namespace/name" moves or stays, or what became of it.
+
+    Raises `UserError` if there is no such pod and no Move names it.
+    """
     moves = _moves_of(snapshot, key)
     recorded = [_recorded(move) for move in moves]
     if (pod := snapshot.pods.get(key)) is None:
@@ -39,31 +48,35 @@ def explain(snapshot: Snapshot, policy: Policy, now: float, key: str) -> Explana
     plan, multi_step, refusals = plan_cycle(Model(snapshot, policy, history, now, cache=cache))
     # The cycle's own model has its moves made.
     model = Model(snapshot, policy, history, now, cache=cache)
-    told = Explanation(key, "stays", "not-ready", "", recorded, pod.node or None)
-    told = replace(told, warnings=plan.warnings)
+    explanation = Explanation(key, "stays", "not-ready", "", recorded, pod.node or None)
+    explanation = replace(explanation, warnings=plan.warnings)
     p = model.index.row(key)
     if p is None or not pod.node or not pod.alive:
-        return replace(told, reason=_why_not_running(pod))
+        return replace(explanation, reason=_why_not_running(pod))
     simulation = Simulation(model)
     planned = next((move for move in plan.moves if move.pod == key), None)
     appraisal = _appraise(simulation, p) if model.judged[p] else None
-    told = replace(told, workload=model.pod_class(p).workload.title, tenant=model.tenant(p).name)
+    explanation = replace(
+        explanation, workload=model.pod_class(p).workload.title, tenant=model.tenant(p).name
+    )
     if planned and appraisal:
         # The figures at its turn, which earlier moves of the cycle have changed.
         appraisal = replace(appraisal, best=planned.target, gain=planned.gain, gains=planned.gains)
         appraisal = replace(appraisal, alternatives=planned.alternatives)
-        told = replace(told, verdict="moves", code=None, reason=f"it {planned.reason}")
-        return replace(told, planned=planned, appraisal=appraisal)
+        explanation = replace(
+            explanation, verdict="moves", code=None, reason=f"it {planned.reason}"
+        )
+        return replace(explanation, planned=planned, appraisal=appraisal)
     code, reason = refusals.of(p) or _why_it_stays(simulation, p, multi_step)
-    return replace(told, code=code, reason=reason, appraisal=appraisal)
+    return replace(explanation, code=code, reason=reason, appraisal=appraisal)
 
 
 def _appraise(simulation: Simulation, p: int) -> Appraisal:
     model, arrays, origin = simulation.model, simulation.arrays, simulation.model.node(p)
     gains = simulation.gains(p, scored=True)
-    barred: dict[Refusal, list[str]] = defaultdict(list)
+    infeasible: dict[Refusal, list[str]] = defaultdict(list)
     for n in np.flatnonzero(arrays.filter_failures).tolist():
-        barred[reasons.failure_reason(int(arrays.filter_failures[n]))].append(model.nodes[n])
+        infeasible[reasons.failure_reason(int(arrays.filter_failures[n]))].append(model.nodes[n])
     others = [n for n in np.flatnonzero(arrays.filter_failures == 0).tolist() if n != origin]
     best = max(others, key=gains.__getitem__, default=None)
     first = [origin] if best is None else [origin, best]
@@ -81,14 +94,14 @@ def _appraise(simulation: Simulation, p: int) -> Appraisal:
         traffic_weight=model.policy.traffic.weight,
         alternatives=alternatives,
         barred=[
-            Barred(*why, len(nodes), nodes[:_EXAMPLES])
-            for why, nodes in sorted(barred.items(), key=lambda each: -len(each[1]))
+            InfeasibleNodes(*why, len(nodes), nodes[:_EXAMPLES])
+            for why, nodes in sorted(infeasible.items(), key=lambda each: -len(each[1]))
         ],
     )
 
 
 def _why_it_stays(simulation: Simulation, p: int, multi_step: MultiStepPlan) -> Refusal:
-    """For a pod that is free to move, and of which the plan says nothing."""
+    """Returns why a pod stays that is free to move, and of which the plan says nothing."""
     model, pod = simulation.model, simulation.model.index.pod(p)
     workload = model.pod_class(p).workload
     for step in (step for group in multi_step for step in group):
@@ -112,7 +125,7 @@ def _why_not_running(pod: Pod) -> str:
 
 
 def _moves_of(snapshot: Snapshot, key: str) -> list[Move]:
-    """Those that name the pod, those that led up to them, and those of its successors."""
+    """Returns the Moves that name the pod or any of its predecessors or successors."""
     namespace, _, name = key.partition("/")
     nearby = [move for move in snapshot.moves.values() if move.namespace == namespace]
     found = {m.key: m for m in nearby if name in (m.spec.pod, m.status.replacement)}
@@ -146,6 +159,7 @@ def _recorded(move: Move) -> RecordedMove:
 
 
 def _fate(snapshot: Snapshot, moves: list[Move]) -> str:
+    """Says which pod, if any, has taken the place of one that is gone."""
     for move in reversed(moves):
         # After a rollback it is the replacement that is gone.
         for name in (move.status.replacement, move.spec.pod):
@@ -155,6 +169,7 @@ def _fate(snapshot: Snapshot, moves: list[Move]) -> str:
 
 
 def _unknown(snapshot: Snapshot, key: str) -> str:
+    """Words the error for a pod that does not exist, with guesses at what was meant."""
     namespace, _, name = key.partition("/")
     pods = snapshot.pods.values()
     neighbours = sorted(pod.name for pod in pods if pod.namespace == namespace)

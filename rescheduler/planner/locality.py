@@ -1,4 +1,4 @@
-"""How much of the traffic stays within a node, a zone and a region, as the model has it now."""
+"""Measures how much traffic stays within a node, a zone and a region, as the model is now."""
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from rescheduler.planner.state.workloads import Workload
 
 
 def edge_shares(model: Model, edges: Array | slice = slice(None)) -> Array:
-    """[E, SHARES]: see `local_shares`."""
+    """Returns [E, SHARES]: the shares of each edge's bytes that stay local.
+
+    `local_shares` defines the columns.
+    """
     chosen = model.graph.edges[edges]
     shares = np.zeros((len(chosen), SHARES))
     if len(chosen):
@@ -19,14 +22,14 @@ def edge_shares(model: Model, edges: Array | slice = slice(None)) -> Array:
 
 
 def cross_node_bytes(model: Model, workload: Workload) -> float:
-    """Of the traffic to and from one workload."""
+    """Returns the bytes per second to and from one workload that leave a node."""
     graph = model.graph
     mine = graph.edges_of(workload)
     return float(graph.rates[mine] @ (1 - edge_shares(model, mine)[:, a.NODE_LEVEL]))
 
 
 def crossing_costs(model: Model) -> Array:
-    """[E] what each edge would still save, in moves, if its ends were together."""
+    """Returns [E]: what each edge would still save, in moves, if its ends were together."""
     graph = model.graph
     shares = edge_shares(model)
     shares[:, a.NODE_LEVEL] = shares[:, EVEN_SHARE]

@@ -1,4 +1,4 @@
-"""Builds the arrays from a snapshot, and keeps beside them what turns rows back into names."""
+"""Builds the kernels' arrays from a snapshot, and keeps what turns their rows back into names."""
 
 from collections.abc import Collection
 
@@ -21,7 +21,7 @@ from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.tenancy import EffectiveTenant, Tenancy
 from rescheduler.planner.state.traffic_graph import TrafficGraph
-from rescheduler.planner.state.volumes import Mounted, mounted
+from rescheduler.planner.state.volumes import MountSummary, summarize_mounts
 
 # What keeping a node costs under `objective: pack`, in moves. A node holds 110 pods by default.
 NODE_COST = 150.0
@@ -30,7 +30,7 @@ _MARGIN = 1.1
 
 
 def _starts(owners: Array, count: int) -> Array:
-    """[count + 1]: where each owner's run would begin, were they sorted."""
+    """Returns [count + 1]: where each owner's run would begin if `owners` were sorted."""
     return np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=count))]).astype(np.int32)
 
 
@@ -39,6 +39,12 @@ def _stacked(rows: list[Array], width: int, dtype: type) -> Array:
 
 
 class Model:
+    """A cluster as the planner sees it: the index, protections, traffic graph and arrays.
+
+    Throughout the planner, `p` is a pod's row, `c` a pod class's and `n` a node's. Simulated moves
+    change `arrays` in place.
+    """
+
     def __init__(
         self,
         snapshot: Snapshot,
@@ -53,7 +59,7 @@ class Model:
         self.index = index = ClusterIndex(snapshot, new_pods, cache)
         self.nodes = index.nodes.names
         self.tenancy = tenancy = Tenancy(index, policy)
-        self.mounts = mounted(index)
+        self.mounts = summarize_mounts(index)
         pods = index.placements
         self.graph = TrafficGraph(index)
         self.protections = Protections(index, tenancy, self.graph, self.mounts, policy, now, cache)
@@ -63,7 +69,7 @@ class Model:
         self.arrays = self._arrays(pods)
         count_all(self.arrays)
         classes = self.arrays.classes
-        # [P]: we can tell where it could go; it may move.
+        # [P] bool. `judged`: we can tell where the pod could go. `movable`: it also may move.
         self.judged = (classes["filter_row"][pods["pod_class"]] != NOWHERE) & (
             pods["node"] == pods["home"]
         )
@@ -71,15 +77,19 @@ class Model:
         self.movable = self.judged & np.array([each is None for each in self.refusals], bool)
 
     def pod_class(self, p: int) -> PodClass:
+        """Returns the class of pod `p`."""
         return self.index.classes[self.class_index(p)]
 
     def class_index(self, p: int) -> int:
+        """Returns the row of pod `p`'s class."""
         return int(self.arrays.pods["pod_class"][p])
 
     def node(self, p: int) -> int:
+        """Returns the row of the node that pod `p` now counts on, or NOWHERE."""
         return int(self.arrays.pods["node"][p])
 
     def tenant(self, p: int) -> EffectiveTenant:
+        """Returns the tenant that pod `p` belongs to."""
         return self.tenancy.tenants[int(self.tenancy.of_class[self.class_index(p)])]
 
     def _arrays(self, pods: Array) -> Arrays:
@@ -139,8 +149,11 @@ class Model:
             **a.scratch(count, terms.channels, most_replicas),
         )
 
-    def _arriving(self, pod_class: PodClass, mounts: Mounted) -> bool:
-        """A new pod needs no replacement, so it can be placed whoever owns it."""
+    def _arriving(self, pod_class: PodClass, mounts: MountSummary) -> bool:
+        """Returns whether the class has a new pod that we can place.
+
+        A new pod needs no replacement, so it can be placed whoever owns it.
+        """
         new_pods = self.index.new_pods
         if not new_pods or pod_class.spec.unjudged or mounts.unjudged:
             return False
@@ -168,10 +181,10 @@ class Model:
         classes["needs"] = self.resources.needs
         classes["filter_row"] = [
             NOWHERE
-            if fixed and not self._arriving(pod_class, mounts)
+            if refusal and not self._arriving(pod_class, mounts)
             else filters.of(pod_class, mounts)
-            for pod_class, mounts, fixed in zip(
-                listed, self.mounts, self.protections.fixed, strict=True
+            for pod_class, mounts, refusal in zip(
+                listed, self.mounts, self.protections.permanent_refusals, strict=True
             )
         ]
         classes["tenant"] = self.tenancy.of_class
@@ -197,6 +210,7 @@ class Model:
         return rows
 
     def _left(self) -> Array:
+        """Returns [C, REMEMBERED_MOVES]: the nodes that each class's workload recently left."""
         left = np.full((len(self.index.classes), REMEMBERED_MOVES), NOWHERE, np.int32)
         for key, names in self.history.left(self.now).items():
             if workload := self.index.workload(key):

@@ -1,4 +1,4 @@
-"""The best nodes for pods that have none yet."""
+"""Chooses the best nodes for pods that have none yet."""
 
 from collections.abc import Collection
 from itertools import cycle, islice
@@ -25,19 +25,19 @@ Choice = tuple[tuple[str, int], ...]
 
 _NODES_NAMED = 3
 # The most that a costlier node may weigh. Its score can match the best node's, and the scheduler's
-# own liking for empty nodes would then take the pod away from its peers.
+# own preference for empty nodes would then take the pod away from its peers.
 _FALLBACK_WEIGHT = 25
 # After so many best nodes that would each overload a server replica, the scheduler decides.
 _MOST_OVERLOADING = 8
-# Replicas foreseen for each workload. A larger one goes round them again.
-_FEWEST_FORESEEN, _MOST_FORESEEN = 8, 32
+# How many choices are precomputed for each workload. A larger one goes round them again.
+_FEWEST_CHOICES, _MOST_CHOICES = 8, 32
 # Stands in for the workloads that a namespace does not have yet. No real one can have its name.
-_STRANGER = "+new"
-_STRANGERS_REQUESTS = {"cpu": "100m", "memory": "128Mi"}
+_STAND_IN = "+new"
+_STAND_IN_REQUESTS = {"cpu": "100m", "memory": "128Mi"}
 
 
 def _apart(simulation: Simulation, workload: Workload) -> Array:
-    """[N]: the nodes on which one more replica would not join all the others.
+    """Returns [N]: the nodes on which one more replica would not join all the others.
 
     A zone counts only if the workload's running pods span several.
     """
@@ -53,7 +53,11 @@ def _apart(simulation: Simulation, workload: Workload) -> Array:
 
 
 def _overloads(simulation: Simulation, p: int, node: int) -> bool:
-    """`near_best` makes this costly test only for a pod that has a node. It keeps the scores."""
+    """Returns whether the pod, on this node, would overload a server replica.
+
+    `near_best` makes this costly test only for a pod that has a node. The scores in the arrays are
+    left as they are.
+    """
     model, replicas = simulation.model, simulation.arrays.traffic_peers["replicas"]
     traffic_peer = model.graph.peer_of[model.class_index(p)]
     controller = model.pod_class(p).workload.controller
@@ -68,7 +72,7 @@ def _overloads(simulation: Simulation, p: int, node: int) -> bool:
 
 
 def _choose(simulation: Simulation, p: int) -> Choice:
-    """Seats the pod too, so that the next one sees it there."""
+    """Chooses nodes for a new pod, and places it on the best so that the next pod sees it."""
     model, arrays = simulation.model, simulation.arrays
     if arrays.classes["filter_row"][model.class_index(p)] == NOWHERE:
         return ()
@@ -107,7 +111,11 @@ def place_new(
     pods: Collection[str],
     cache: PlanningCache | None = None,
 ) -> dict[str, Choice]:
-    """For unbound pods, by key. Each sees those before it, so a burst does not pile up."""
+    """Chooses nodes for the unbound pods with these keys.
+
+    Each pod sees those before it, so a burst does not pile up. An empty choice leaves the pod to
+    the scheduler.
+    """
     # The last batch may not be bound yet, and this one must not be sent to the same nodes.
     sent = [
         replace(pod, node=pod.nominated)
@@ -123,21 +131,21 @@ def place_new(
 def precompute_choices(
     snapshot: Snapshot, policy: Policy, now: float, cache: PlanningCache | None = None
 ) -> dict[str, list[Choice]]:
-    """Choices for the next pods of each opted-in workload, by "namespace/name".
+    """Chooses nodes for the next pods of each opted-in workload, by "namespace/name".
 
-    The webhook answers from these. They suit a rollout, in which the present pods will go.
-    Under the namespace's own name are choices for a small, plain pod of any other workload.
+    The webhook answers from these. They suit a rollout, in which the present pods will go. Under
+    the namespace's own name are choices for a small, plain pod of any other workload.
     """
     namespaces = {name for name in snapshot.namespaces if opted_in(snapshot, policy, name)}
-    strangers = {f"{name}/{_STRANGER}": _stranger(name) for name in namespaces}
-    snapshot = replace(snapshot, deployments={**snapshot.deployments, **strangers})
+    stand_ins = {f"{name}/{_STAND_IN}": _stand_in(name) for name in namespaces}
+    snapshot = replace(snapshot, deployments={**snapshot.deployments, **stand_ins})
     # A stand-in has no labels, so the webhook asks whether the real pod is in scope.
     policy = replace(policy, scope=replace(policy.scope, pod_selector=ScopeSelector()))
     expected, replicas = {}, {}
     for owner in (*snapshot.deployments.values(), *snapshot.stateful_sets.values()):
         if owner.namespace in namespaces and (pod := expected_pod(owner, "")):
-            key = f"{owner.namespace}/{owner.name}".removesuffix(f"/{_STRANGER}")
-            count = min(max(owner.replicas, _FEWEST_FORESEEN), _MOST_FORESEEN)
+            key = f"{owner.namespace}/{owner.name}".removesuffix(f"/{_STAND_IN}")
+            count = min(max(owner.replicas, _FEWEST_CHOICES), _MOST_CHOICES)
             replicas[key] = owner.replicas
             expected[key] = [
                 replace(pod, name=f"{owner.name}+{i:02}", uid=f"{owner.uid}+{i}")
@@ -150,25 +158,26 @@ def precompute_choices(
         Model(snapshot.with_pods(new.values()), policy, History(), now, new, cache)
     )
     pods, index = simulation.arrays.pods, simulation.model.index
-    # The census takes all of these workloads to be rolling at once. Each must see the rest stay.
+    # The index takes all of these workloads to be rolling at once. Each must see the rest stay.
     for p in np.flatnonzero(pods["reserved_node"] == pods["home"]).tolist():
         if pods["home"][p] != NOWHERE and _stays(simulation, p):
             place(simulation.arrays, p, int(pods["home"][p]), NOWHERE)
     for traffic_peer in range(simulation.arrays.traffic_peers.size):
         _recount(simulation, traffic_peer, 0)
-    foreseen = {}
+    precomputed = {}
     for key, each in sorted(expected.items()):
-        choices = _roll(
+        choices = _simulate_rollout(
             simulation, [row for pod in each if (row := index.row(pod.key)) is not None]
         )
-        foreseen[key] = list(islice(cycle(choices), max(len(choices), replicas[key])))
-    return foreseen
+        precomputed[key] = list(islice(cycle(choices), max(len(choices), replicas[key])))
+    return precomputed
 
 
-def _stranger(namespace: str) -> Controller:
-    container = {"resources": {"requests": _STRANGERS_REQUESTS}}
+def _stand_in(namespace: str) -> Controller:
+    """Builds the Deployment that stands in for the workloads that a namespace does not have yet."""
+    container = {"resources": {"requests": _STAND_IN_REQUESTS}}
     manifest = {
-        "metadata": {"namespace": namespace, "name": _STRANGER, "uid": namespace + _STRANGER},
+        "metadata": {"namespace": namespace, "name": _STAND_IN, "uid": namespace + _STAND_IN},
         "spec": {"template": {"spec": {"containers": [container]}}},
     }
     return msgspec.convert(manifest, WireDeployment).record()
@@ -180,7 +189,7 @@ def _stays(simulation: Simulation, p: int) -> bool:
 
 
 def _recount(simulation: Simulation, traffic_peer: int, fewest: int) -> None:
-    """Shares a talker's traffic among its placed pods, or among `fewest` if that is more."""
+    """Shares a traffic peer's traffic among its placed pods, or among `fewest` if that is more."""
     if traffic_peer != NOWHERE:
         first, classes = (
             simulation.model.index.first_pod,
@@ -194,8 +203,8 @@ def _recount(simulation: Simulation, traffic_peer: int, fewest: int) -> None:
         )
 
 
-def _roll(simulation: Simulation, new: list[int]) -> list[Choice]:
-    """Replaces one workload's pods with these, and then puts everything back."""
+def _simulate_rollout(simulation: Simulation, new: list[int]) -> list[Choice]:
+    """Returns the choices for `new` as they replace one workload's pods, then undoes it all."""
     model, pods = simulation.model, simulation.arrays.pods
     workload, traffic_peer = (
         model.pod_class(new[0]).workload,

@@ -1,4 +1,4 @@
-"""All that the service needs of a cycle, so that the model can be let go."""
+"""Plans a cycle for the service, and returns plain values so that the model can be freed."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -18,6 +18,8 @@ from rescheduler.planner.state.history import HOUR, REMEMBERED_FOR, History, Mul
 
 
 class Outcome(NamedTuple):
+    """All that the service needs of one cycle: its plan, and what to record and wait for."""
+
     plan: Plan
     multi_step: MultiStepPlan
     # The count of pods that stay, by code.
@@ -31,6 +33,7 @@ class Outcome(NamedTuple):
 def cycle_outcome(
     snapshot: Snapshot, policy: Policy, history: History, now: float, cache: PlanningCache
 ) -> Outcome:
+    """Plans one cycle, measures what earlier moves saved, and says when the result expires."""
     model = Model(snapshot, policy, history, now, cache=cache)
     measured = list(_measured(model))
     plan, multi_step, refusals = plan_cycle(model)
@@ -39,9 +42,12 @@ def cycle_outcome(
 
 
 def _measured(model: Model) -> Iterator[tuple[Move, MoveTraffic]]:
-    """For the moves after which a whole window of traffic has been seen."""
+    """Yields each succeeded Move with the traffic that it saved.
+
+    A Move is measured once, when a whole window of traffic has been seen after it.
+    """
     fresh = model.index.snapshot.traffic.state == "fresh"
-    for move in model.history.verdicts if fresh else ():
+    for move in model.history.conclusive if fresh else ():
         traffic, workload = move.status.traffic, model.index.workload(move.workload)
         due = move.phase == "Succeeded" and model.now >= move.finished + model.policy.traffic.window
         if due and workload and traffic and traffic.measured_gain is None:
@@ -50,6 +56,7 @@ def _measured(model: Model) -> Iterator[tuple[Move, MoveTraffic]]:
 
 
 def _turning_points(model: Model) -> Iterator[float]:
+    """Yields the times at which the plan could change although the cluster has not."""
     policy, history, budgets = model.policy, model.history, model.policy.budgets
     yield model.protections.until
     yield history.tripped_until(budgets.breaker)

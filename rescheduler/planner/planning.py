@@ -1,4 +1,4 @@
-"""`plan(snapshot, policy, history, now)`: pure, and the same for the same arguments."""
+"""Makes a plan from a snapshot. Planning is pure: the same arguments give the same plan."""
 
 from typing import NamedTuple
 
@@ -23,9 +23,11 @@ from rescheduler.planner.state.history import History, MultiStepPlan
 
 
 class Cycle(NamedTuple):
-    # It lists no refused pod, since there may be very many. `stays` has them.
+    """The result of planning one cycle."""
+
+    # It lists no refused pod, since there may be very many. `refusals` has them.
     plan: Plan
-    # What is left of a long plan, for the next cycle's history.
+    # What is left of a multi-step plan, for the next cycle's history.
     multi_step: MultiStepPlan
     refusals: Refusals
 
@@ -39,9 +41,10 @@ def plan(
     until_stable: bool = False,
     max_moves: int | None = None,
 ) -> Plan:
-    """The next cycle's moves, which can all start at once.
+    """Plans the next cycle's moves, which can all start at once.
 
-    With `until_stable` or `max_moves` it is a sequence, free of budgets but not of protections.
+    With `until_stable` or `max_moves` it plans a sequence instead, which ignores budgets but not
+    protections.
     """
     model = Model(snapshot, policy, history, now)
     if until_stable or max_moves is not None:
@@ -61,7 +64,10 @@ def _sequence(simulation: Simulation, max_moves: int | None) -> tuple[Plan, Refu
 
 
 def plan_cycle(model: Model) -> Cycle:
-    """It leaves the model with the moves made."""
+    """Plans the moves that can start now, within the budgets.
+
+    The moves stay applied to `model`, so the caller can read the totals after them.
+    """
     simulation = Simulation(model)
     candidates = simulation.find_candidates(model.judged, scored=True)
     budgets = Budgets(model)
@@ -82,7 +88,7 @@ def plan_cycle(model: Model) -> Cycle:
         for i, step in enumerate(simulation.steps)
     ]
     waiting = budgets.halted() or Refusal("waiting", "it waits for other moves to end")
-    remaining = multi_step.written(simulation, rest)
+    remaining = multi_step.to_plan(simulation, rest)
     simulation.undo()
     made, refusals = _report(simulation, candidates, steps, greedy.refused, waiting)
     return Cycle(made, remaining, refusals)
@@ -91,13 +97,13 @@ def plan_cycle(model: Model) -> Cycle:
 def _advance(
     simulation: Simulation, candidates: Array, budgets: Budgets, greedy: Greedy
 ) -> tuple[list[Group], list[Group]]:
-    """Makes the cycle's moves. Returns the long plan's groups, and what is left of them.
+    """Makes the cycle's moves. Returns the multi-step plan's groups, and what is left of them.
 
     Single moves could take the room that a half-done group has made, or undo a step of it. So only
     tenants that are owed a turn make any meanwhile, and not to the nodes that the group needs.
     """
     model = simulation.model
-    groups = multi_step.carried(simulation, model.history.multi_step)
+    groups = multi_step.resume(simulation, model.history.multi_step)
     half_done = multi_step.half_done(model, groups)
     running = any(move.running for move in model.index.snapshot.moves.values())
     first = greedy.owed_a_turn(candidates, [step for group in groups for step in group.steps])
@@ -106,7 +112,7 @@ def _advance(
         if simulation.steps or (running and not groups):
             return groups, groups
     if not groups and not budgets.halted():
-        groups = multi_step.drafted(simulation, candidates)
+        groups = multi_step.draft(simulation, candidates)
     only = half_done if first and half_done else len(groups)
     rest = multi_step.start(simulation, budgets, groups, greedy.refused, only)
     if first and half_done:
@@ -126,12 +132,16 @@ def _report(
     *,
     refind: bool = False,
 ) -> tuple[Plan, Refusals]:
+    """Applies the steps and builds the plan that describes them.
+
+    Each step comes with its group's number and whether that group has other steps.
+    """
     model = simulation.model
     misplaced = candidates["gain"] > simulation.price
     tenants, jain_index = totals.tenant_reports(model, misplaced)
     shares = edge_shares(model)
     before = after = totals.totals(model, shares)
-    moves = [reasons.play(simulation, *step) for step in steps]
+    moves = [reasons.apply_and_describe(simulation, *step) for step in steps]
     if steps:
         moved = {model.pod_class(step.pod).workload for step in simulation.steps}
         edges = model.graph.edges_of(*moved)

@@ -26,7 +26,10 @@ def validate(
     moves: Sequence[Move],
     cache: PlanningCache | None = None,
 ) -> list[Refusal | None]:
-    """For each Move, why it cannot start beside the running ones and those before it."""
+    """Returns for each Move why it cannot start, or None if it can.
+
+    Each is checked beside the running Moves and those accepted before it.
+    """
     running = {key: move for key, move in snapshot.moves.items() if not move.waiting}
     history = History(running.values())
     model = Model(replace(snapshot, moves=running), policy, history, now, cache=cache)

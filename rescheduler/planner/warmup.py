@@ -13,6 +13,7 @@ from rescheduler.planner.state.history import History
 
 
 def warm_up() -> None:
+    """Compiles the kernels that Python calls, or loads them from numba's cache."""
     model = Model(Snapshot(), Policy(), History(), 0.0)
     arrays, problem, pods = model.arrays, cut_down(model, 0)[0], np.zeros(0, np.int32)
     found, flags = np.zeros(0, sweep.CANDIDATE), np.zeros(0, bool)

@@ -22,7 +22,7 @@ from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.tenancy import PLATFORM, Tenancy
-from rescheduler.planner.state.volumes import Mounted
+from rescheduler.planner.state.volumes import MountSummary
 
 # At the default weights and half load, a pod of 3% of a node is worth moving across a gap of 6%.
 LOAD = 3000.0
@@ -45,7 +45,7 @@ class CostTerms:
         index: ClusterIndex,
         tenancy: Tenancy,
         resources: NodeResources,
-        mounts: list[Mounted],
+        mounts: list[MountSummary],
         policy: Policy,
     ) -> None:
         self.index, self.tenancy, self.resources, self.mounts = index, tenancy, resources, mounts

@@ -1,4 +1,4 @@
-"""Which other tenants' pods can reach a pod under the NetworkPolicies, on any port."""
+"""Finds which other tenants' pods can reach a pod under the NetworkPolicies, on any port."""
 
 from collections import defaultdict
 from functools import cache
@@ -13,11 +13,14 @@ _Peers = frozenset[tuple[str, Peer]]
 
 
 class Reachability:
-    """Most pods admit anyone and may call anyone, so only the exceptions are spelled out."""
+    """Which pod classes can reach which under the NetworkPolicies.
+
+    Most pods admit anyone and may call anyone, so only the exceptions are spelled out.
+    """
 
     def __init__(self, index: ClusterIndex, tenancy: Tenancy) -> None:
         tenant_of, count = tenancy.of_class.tolist(), len(index.classes)
-        # [S]: it is under an ingress policy; it may call anyone; it admits anyone.
+        # [C] each: the class is under an ingress policy; it may call anyone; it admits anyone.
         self.guarded = np.zeros(count)
         self.unconfined = np.ones(count, bool)
         self.open = np.ones(count, bool)
@@ -45,7 +48,7 @@ class Reachability:
         for c in sorted(admits.keys() | called_by.keys()):
             if tenant_of[c] != PLATFORM:
                 alike[tenant_of[c], admits.get(c), called_by.get(c, ())].append(c)
-        # Every other way in: a set of source shapes, and the shapes that they reach.
+        # Every other way in: a set of source classes, and the classes that they reach.
         self.others: dict[frozenset[int], list[int]] = defaultdict(list)
         unconfined = self.unconfined.tolist()
         for (tenant, admitted, by), classes in alike.items():
@@ -57,7 +60,7 @@ class Reachability:
 
 
 def _governed(index: ClusterIndex) -> list[tuple[tuple[_Peers | None, _Peers | None], list[int]]]:
-    """Who is let in and out, with the shapes that have the same policies."""
+    """Groups the classes by their policies, each group with its (ingress, egress) peers."""
     policies = index.labels.selecting(index.snapshot.network_policies)
     alike: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for c, selecting in enumerate(policies):

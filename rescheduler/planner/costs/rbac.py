@@ -1,4 +1,4 @@
-"""Which pods run under a service account with powerful rights."""
+"""Finds the pods that run under a service account with powerful rights."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from rescheduler.planner.state.index import ClusterIndex
 
 
 def powerful_classes(index: ClusterIndex) -> Array:
-    """[S]: 1 where a binding gives the shape's account, or a group of it, a powerful role."""
+    """Returns [C]: 1 where a class's service account, or a group of it, has a powerful role."""
     snapshot = index.snapshot
     cluster_roles = snapshot.cluster_roles
     powerful = {key for key, role in {**snapshot.roles, **cluster_roles}.items() if role.powerful}
@@ -31,10 +31,10 @@ def powerful_classes(index: ClusterIndex) -> Array:
     accounts = [
         (pod_class.namespace, pod_class.spec.service_account) for pod_class in index.classes
     ]
-    verdicts = {
+    is_powerful = {
         (namespace, name): everyone
         or f"system:serviceaccounts:{namespace}" in groups
         or user_name(namespace, name) in users
         for namespace, name in set(accounts)
     }
-    return np.array([verdicts[account] for account in accounts], float)
+    return np.array([is_powerful[account] for account in accounts], float)

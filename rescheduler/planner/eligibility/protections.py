@@ -1,4 +1,7 @@
-"""Which pods must stay, and how the others may move. Each protection is one line of a table."""
+"""Decides which pods must stay, and how the others may move.
+
+Each protection is one line of a table at the end of this file.
+"""
 
 import math
 from collections import defaultdict
@@ -18,26 +21,31 @@ from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.tenancy import Tenancy
 from rescheduler.planner.state.traffic_graph import TrafficGraph
-from rescheduler.planner.state.volumes import Mounted
+from rescheduler.planner.state.volumes import MountSummary
 from rescheduler.planner.state.workloads import Workload
 
 _CRITICAL_PRIORITY = 2_000_000_000
 
 
 class Refusal(NamedTuple):
+    """Why a pod may not move, as a code and a sentence."""
+
     # One of a fixed few, fit for a metric's label.
     code: str
     reason: str
 
 
 class _Verdict(NamedTuple):
-    # All that it rests on besides the shape, and the times between which it holds.
-    grounds: tuple[object, ...]
+    """What the protections say of one pod class, cached from cycle to cycle."""
+
+    # All that it rests on besides the class, and the times between which it holds.
+    inputs: tuple[object, ...]
     since: float
     until: float
-    fixed: Refusal | None
+    permanent: Refusal | None
     no_surge: str
-    held: Refusal | None
+    # The permanent refusal, or else a temporary one that applies to the whole class.
+    refusal: Refusal | None
     pods: tuple[Refusal | None, ...]
 
 
@@ -49,12 +57,14 @@ def _min_ready(workload: Workload) -> int:
 
 
 class Protections:
+    """The protections applied to a cluster: why each pod must stay, or how it may move."""
+
     def __init__(
         self,
         index: ClusterIndex,
         tenancy: Tenancy,
         graph: TrafficGraph,
-        mounts: list[Mounted],
+        mounts: list[MountSummary],
         policy: Policy,
         now: float,
         cache: PlanningCache,
@@ -71,51 +81,55 @@ class Protections:
             for selector in each.selectors()
             if selector.reads(well_known.TEMPLATE_HASH)
         }
+        # The UIDs of the pods that are part of an open Move.
         self.moving = {m.spec.pod_uid for m in snapshot.moves.values() if m.open}
         self.moving |= {m.status.replacement_uid for m in snapshot.moves.values() if m.open}
-        self.away: dict[str, int] = defaultdict(int)
+        # By workload key, how many of its Moves are running.
+        self.running_moves: dict[str, int] = defaultdict(int)
         for move in snapshot.moves.values():
-            self.away[move.workload] += move.running
+            self.running_moves[move.workload] += move.running
         self.local_clients = graph.local_clients()
         self._serving: dict[Workload, int] = {}
         self._unsettled: dict[Workload, str] = {}
-        # The quotas that refuse a shape's replacement beside the old pod, and in its place.
+        # The quotas that refuse a class's replacement beside the old pod, and in its place.
         self.over_quota = [self.quotas.refusing(pod_class) for pod_class in index.classes]
-        # Why a shape cannot surge, why it is beyond our reach, and why it stays for now.
+        # For each class: why it cannot surge, or "".
         self.no_surge = [""] * len(index.classes)
         verdicts = self._verdicts(cache)
-        self.fixed = [verdict.fixed for verdict in verdicts]
-        self.held = [verdict.held for verdict in verdicts]
-        # For each pod, in the census's order.
+        # For each class: why it is never judged, and why all its pods stay, for good or for now.
+        self.permanent_refusals = [verdict.permanent for verdict in verdicts]
+        self.class_refusals = [verdict.refusal for verdict in verdicts]
+        # For each pod, in the index's order.
         self.refusals = [refusal for verdict in verdicts for refusal in verdict.pods]
         # When time alone will next change one of these.
         self.until = min((verdict.until for verdict in verdicts), default=math.inf)
 
     def method(self, c: int) -> Method:
+        """Returns how the pods of class `c` move: by surge if they can, or else by eviction."""
         return "evict" if self.no_surge[c] else "surge"
 
     def _verdicts(self, cache: PlanningCache) -> list[_Verdict]:
-        """Whatever a protection reads must be in the shape, or else in `common` or `_grounds`."""
+        """Returns each class's verdict, reusing the cached ones that still hold.
+
+        Whatever a protection reads must be in the class, or else in `common` or `_inputs`.
+        """
         snapshot, now = self.index.snapshot, self.now
         common = (self.policy, self._hash_selectors, snapshot.unreadable, snapshot.traffic.state)
         before, known = cache.verdicts
         earlier = (known if before == common else {}).get
         verdicts: dict[PodClass, _Verdict] = {}
-        for c, (pod_class, grounds) in enumerate(
-            zip(self.index.classes, self._grounds(), strict=True)
+        for c, (pod_class, inputs) in enumerate(
+            zip(self.index.classes, self._inputs(), strict=True)
         ):
             verdict = earlier(pod_class)
-            if (
-                not verdict
-                or verdict.grounds != grounds
-                or not verdict.since <= now < verdict.until
-            ):
-                verdict = self._judge(c, pod_class, grounds)
+            if not verdict or verdict.inputs != inputs or not verdict.since <= now < verdict.until:
+                verdict = self._judge(c, pod_class, inputs)
             verdicts[pod_class], self.no_surge[c] = verdict, verdict.no_surge
         cache.verdicts = common, verdicts
         return list(verdicts.values())
 
-    def _grounds(self) -> Iterator[tuple[object, ...]]:
+    def _inputs(self) -> Iterator[tuple[object, ...]]:
+        """Yields for each class what its verdict depends on besides the class itself."""
         index, tenancy, graph = self.index, self.tenancy, self.graph
         spaces: list[object] = []
         for name, classes in index.labels.spans.items():
@@ -134,17 +148,19 @@ class Protections:
             strict=True,
         )
 
-    def _judge(self, c: int, pod_class: PodClass, grounds: tuple[object, ...]) -> _Verdict:
-        if fixed := self._first(_FOR_GOOD, c):
-            pods = (fixed,) * len(pod_class.pods)
-            return _Verdict(grounds, -math.inf, math.inf, fixed, "", fixed, pods)
+    def _judge(self, c: int, pod_class: PodClass, inputs: tuple[object, ...]) -> _Verdict:
+        if permanent := self._first(_FOR_GOOD, c):
+            pods = (permanent,) * len(pod_class.pods)
+            return _Verdict(inputs, -math.inf, math.inf, permanent, "", permanent, pods)
         self.no_surge[c] = self._why_no_surge(c)
-        held, age, now = self._first(_FOR_NOW, c), self.policy.min_pod_age, self.now
+        refusal, age, now = self._first(_FOR_NOW, c), self.policy.min_pod_age, self.now
         nodes = list(pod_class.homes)
-        for i, placement in pod_class.unsettled:
+        for i, placement in pod_class.in_transit:
             nodes[i] = placement.node
         refusals = tuple(
-            self._of_pod(pod, node) or held or (_YOUNG if age and now < pod.created + age else None)
+            self._of_pod(pod, node)
+            or refusal
+            or (_YOUNG if age and now < pod.created + age else None)
             for pod, node in zip(pod_class.pods, nodes, strict=True)
         )
         turns = [pod.created + age for pod in pod_class.pods if age]
@@ -152,7 +168,7 @@ class Protections:
             turns += [(pod.ready_since or 0) + wait for pod in pod_class.workload.pods]
         since = max((turn for turn in turns if turn <= now), default=-math.inf)
         until = min((turn for turn in turns if turn > now), default=math.inf)
-        return _Verdict(grounds, since, until, None, self.no_surge[c], held, refusals)
+        return _Verdict(inputs, since, until, None, self.no_surge[c], refusal, refusals)
 
     def _of_pod(self, pod: Pod, node: str) -> Refusal | None:
         if pod.uid in self.moving:
@@ -173,7 +189,7 @@ class Protections:
         return None
 
     def serving(self, workload: Workload) -> int:
-        """Its pods that are Available, and that no running Move is about to take away."""
+        """Counts a workload's Available pods that no running Move is about to take away."""
         if workload not in self._serving:
             wait = _min_ready(workload)
             self._serving[workload] = sum(
@@ -181,11 +197,12 @@ class Protections:
                 for pod in workload.pods
                 # A pod still reads as Ready for a while after its node has been deleted.
                 if pod.node in self.index.nodes.row_of
-                if pod.uid not in self.moving or not self.away[workload.key]
+                if pod.uid not in self.moving or not self.running_moves[workload.key]
             )
         return self._serving[workload]
 
     def unsettled(self, workload: Workload) -> str:
+        """Returns why a workload is not at rest, such as a rollout or a scale-down, or ""."""
         if workload not in self._unsettled:
             self._unsettled[workload] = self._why_unsettled(workload)
         return self._unsettled[workload]
@@ -203,7 +220,7 @@ class Protections:
         )
         if len(revisions) > 1 or workload.active_sets > 1 or outdated:
             return f"{workload.title} is in mid-rollout"
-        if len(workload.pods) > controller.replicas + self.away[workload.key]:
+        if len(workload.pods) > controller.replicas + self.running_moves[workload.key]:
             return f"{workload.title} is scaling down"
         return ""
 
@@ -211,7 +228,7 @@ class Protections:
         pod_class = self.index.classes[c]
         controller = pod_class.workload.controller
         selectors = [service.selector for service in self.graph.services[c]]
-        selectors += [*(budget.selector for budget in self.pdbs[c]), *self._hash_selectors]
+        selectors += [*(pdb.selector for pdb in self.pdbs[c]), *self._hash_selectors]
         if not self.policy.surge:
             return "surge is off in the config"
         if not controller or not controller.may_surge:
@@ -232,6 +249,7 @@ class Protections:
         return ""
 
     def in_scope(self, pod_class: PodClass) -> bool:
+        """Returns whether the config's scope covers the class's namespace and labels."""
         namespace = self.index.namespace(pod_class.namespace)
         return self._scope.namespace(namespace) and self._scope.pod(pod_class.labels)
 
@@ -256,99 +274,111 @@ def _unknown_owner(_: Protections, __: int, pod_class: PodClass) -> str:
     return f"its owner {pod_class.workload.title} is unknown, so its replacement cannot be foreseen"
 
 
-def _unjudged(p: Protections, c: int, pod_class: PodClass) -> str:
+def _unjudged(protections: Protections, c: int, pod_class: PodClass) -> str:
     template = pod_class.creator.template if pod_class.creator else None
     if template and not template.labels <= pod_class.labels:
         return "its labels are not those of its template"
-    return pod_class.spec.unjudged or p.mounts[c].unjudged
+    return pod_class.spec.unjudged or protections.mounts[c].unjudged
 
 
-def _out_of_scope(p: Protections, _: int, pod_class: PodClass) -> str:
-    return "" if p.in_scope(pod_class) else "it is outside the config's scope"
+def _out_of_scope(protections: Protections, _: int, pod_class: PodClass) -> str:
+    return "" if protections.in_scope(pod_class) else "it is outside the config's scope"
 
 
-def _pinned(p: Protections, _: int, pod_class: PodClass) -> str:
+def _pinned(protections: Protections, _: int, pod_class: PodClass) -> str:
     for controller in (pod_class.workload.controller, pod_class.creator):
         if controller and controller.pin:
             return f"{controller.kind} {controller.name} is pinned by {controller.pin}"
-    pin = p.index.namespace(pod_class.namespace).pin
+    pin = protections.index.namespace(pod_class.namespace).pin
     return pin and f"namespace {pod_class.namespace} is pinned by {pin}"
 
 
-def _stateful(p: Protections, _: int, pod_class: PodClass) -> str:
-    held = pod_class.workload.kind == "StatefulSet" and not p.policy.allow.stateful_sets
-    return "it belongs to a StatefulSet; allow.statefulSets lets it move" if held else ""
+def _stateful(protections: Protections, _: int, pod_class: PodClass) -> str:
+    protected = (
+        pod_class.workload.kind == "StatefulSet" and not protections.policy.allow.stateful_sets
+    )
+    return "it belongs to a StatefulSet; allow.statefulSets lets it move" if protected else ""
 
 
-def _local_storage(p: Protections, c: int, _: PodClass) -> str:
-    local = "" if p.policy.allow.local_storage else p.mounts[c].local
+def _local_storage(protections: Protections, c: int, _: PodClass) -> str:
+    local = "" if protections.policy.allow.local_storage else protections.mounts[c].local
     return local and f"it has local storage, {local}; allow.localStorage lets it move"
 
 
-def _local_service(p: Protections, c: int, _: PodClass) -> str:
-    served = (service.name for service in p.graph.services[c] if service.node_local)
-    name = next(served, "") or p.local_clients.get(int(p.graph.peer_of[c]), "")
+def _local_service(protections: Protections, c: int, _: PodClass) -> str:
+    served = (service.name for service in protections.graph.services[c] if service.node_local)
+    name = next(served, "") or protections.local_clients.get(int(protections.graph.peer_of[c]), "")
     return name and f"it is at one end of Service {name}, which has internalTrafficPolicy: Local"
 
 
-def _observed(p: Protections, c: int, _: PodClass) -> str:
-    """A planned move that is never made would take the room and the gain of one that could be."""
-    tenant = p.tenancy.tenants[p.tenancy.of_class[c]]
-    observed = tenant.mode == "observe" and p.policy.mode != "observe"
+def _tenant_conflict(protections: Protections, _: int, pod_class: PodClass) -> str:
+    return protections.tenancy.contested.get(pod_class.namespace, "")
+
+
+def _observed(protections: Protections, c: int, _: PodClass) -> str:
+    """Protects the pods of a Tenant in observe mode, unless the whole cluster is in it.
+
+    A planned move that is never made would take the room and the gain of one that could be.
+    """
+    tenant = protections.tenancy.tenants[protections.tenancy.of_class[c]]
+    observed = tenant.mode == "observe" and protections.policy.mode != "observe"
     return f"Tenant {tenant.name} has mode: observe" if observed else ""
 
 
-def _stale_traffic(p: Protections, c: int, _: PodClass) -> str:
-    state = p.index.snapshot.traffic.state
+def _stale_traffic(protections: Protections, c: int, _: PodClass) -> str:
+    state = protections.index.snapshot.traffic.state
     if state == "unknown":
         return "traffic cannot be read, so any move could part pods that talk"
-    talks = state == "stale" and p.graph.peer_of[c] != NOWHERE
+    talks = state == "stale" and protections.graph.peer_of[c] != NOWHERE
     return "it is known to talk to other pods, and the traffic data is stale" if talks else ""
 
 
-def _unsettled(p: Protections, _: int, pod_class: PodClass) -> str:
-    if p.index.namespace(pod_class.namespace).terminating:
+def _unsettled(protections: Protections, _: int, pod_class: PodClass) -> str:
+    if protections.index.namespace(pod_class.namespace).terminating:
         return f"namespace {pod_class.namespace} is being deleted"
-    return p.unsettled(pod_class.workload)
+    return protections.unsettled(pod_class.workload)
 
 
-def _short(p: Protections, _: int, pod_class: PodClass) -> str:
+def _short(protections: Protections, _: int, pod_class: PodClass) -> str:
     workload = pod_class.workload
     wanted = workload.controller.replicas if workload.controller else 0
-    if (serving := p.serving(workload)) + p.away[workload.key] >= wanted:
+    serving = protections.serving(workload)
+    if serving + protections.running_moves[workload.key] >= wanted:
         return ""
     return f"{workload.title} is short of replicas: {serving} of {wanted} are available"
 
 
-def _disruption_budget(p: Protections, c: int, _: PodClass) -> str:
-    match p.pdbs[c]:
-        case [budget] if not (budget.allowed if p.no_surge[c] else budget.met):
-            surge = f", and it cannot surge: {p.no_surge[c]}" if p.no_surge[c] else " after a surge"
-            return f"PodDisruptionBudget {budget.name} allows no disruption{surge}"
-        case [_, _, *_] as budgets:
-            names = " and ".join(budget.name for budget in budgets)
+def _disruption_budget(protections: Protections, c: int, _: PodClass) -> str:
+    no_surge = protections.no_surge[c]
+    match protections.pdbs[c]:
+        case [pdb] if not (pdb.allowed if no_surge else pdb.met):
+            surge = f", and it cannot surge: {no_surge}" if no_surge else " after a surge"
+            return f"PodDisruptionBudget {pdb.name} allows no disruption{surge}"
+        case [_, _, *_] as pdbs:
+            names = " and ".join(pdb.name for pdb in pdbs)
             return f"the PodDisruptionBudgets {names} all select it, so it cannot be evicted"
     return ""
 
 
-def _only_replica(p: Protections, c: int, pod_class: PodClass) -> str:
-    if p.no_surge[c] and p.serving(pod_class.workload) + p.away[pod_class.workload.key] < 2:
-        return f"it is the only serving replica, and it cannot surge: {p.no_surge[c]}"
+def _only_replica(protections: Protections, c: int, pod_class: PodClass) -> str:
+    no_surge, workload = protections.no_surge[c], pod_class.workload
+    if no_surge and protections.serving(workload) + protections.running_moves[workload.key] < 2:
+        return f"it is the only serving replica, and it cannot surge: {no_surge}"
     return ""
 
 
-def _quota(p: Protections, c: int, _: PodClass) -> str:
-    name = p.over_quota[c][1]
+def _quota(protections: Protections, c: int, _: PodClass) -> str:
+    name = protections.over_quota[c][1]
     return name and f"ResourceQuota {name} would refuse its replacement"
 
 
 # Pods that we never judge.
 _FOR_GOOD: _Table = (
-    ("static", _when(lambda pod_class: pod_class.pods[0].static, "it is a static pod")),
-    ("daemonset", _when(lambda c: c.workload.kind == "DaemonSet", "it belongs to a DaemonSet")),
-    ("kube-system", _when(lambda c: c.namespace == "kube-system", "it runs in kube-system")),
-    ("job", _when(lambda pod_class: pod_class.workload.kind == "Job", "it belongs to a Job")),
-    ("ownerless", _when(lambda c: c.workload.kind == "Pod", "it has no owner to replace it")),
+    ("static", _when(lambda pc: pc.pods[0].static, "it is a static pod")),
+    ("daemonset", _when(lambda pc: pc.workload.kind == "DaemonSet", "it belongs to a DaemonSet")),
+    ("kube-system", _when(lambda pc: pc.namespace == "kube-system", "it runs in kube-system")),
+    ("job", _when(lambda pc: pc.workload.kind == "Job", "it belongs to a Job")),
+    ("ownerless", _when(lambda pc: pc.workload.kind == "Pod", "it has no owner to replace it")),
     ("critical", _when(_critical, "it has a system-critical priority")),
     ("unknown-owner", _unknown_owner),
     ("out-of-scope", _out_of_scope),
@@ -360,7 +390,7 @@ _FOR_NOW: _Table = (
     ("statefulset", _stateful),
     ("local-storage", _local_storage),
     ("local-service", _local_service),
-    ("tenant-conflict", lambda p, _, pod_class: p.tenancy.contested.get(pod_class.namespace, "")),
+    ("tenant-conflict", _tenant_conflict),
     ("observe", _observed),
     ("stale-traffic", _stale_traffic),
     ("rollout", _unsettled),

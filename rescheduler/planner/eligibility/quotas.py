@@ -1,4 +1,4 @@
-"""Whether the ResourceQuotas of its namespace would admit a pod's replacement."""
+"""Checks whether the ResourceQuotas of its namespace would admit a pod's replacement."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ _NAMES = ("cpu", "memory")
 
 
 def quota_use(size: Size) -> dict[str, int]:
-    """What one more such pod adds to a ResourceQuota."""
+    """Returns what one more pod of this size adds to a ResourceQuota."""
     return (
         {"pods": 1, "count/pods": 1, **dict(size.requests)}
         | {f"requests.{name}": value for name, value in size.requests}
@@ -20,7 +20,7 @@ def quota_use(size: Size) -> dict[str, int]:
 
 
 def _parts(name: str) -> tuple[bool, str]:
-    """Whether a quota's entry is on limits, and its resource."""
+    """Splits the name of a quota's entry into whether it is on limits, and its resource."""
     return name.startswith("limits."), name.removeprefix("limits.").removeprefix("requests.")
 
 
@@ -32,6 +32,8 @@ def _amount(size: Size, limit: bool, resource: str) -> int | None:
 
 
 class Quotas:
+    """The ResourceQuotas of each namespace, with the room that is left in them."""
+
     def __init__(self, quotas: Mapping[str, Quota]) -> None:
         # Each quota, with what is left of each of its entries.
         self._in: dict[str, list[tuple[Quota, list[tuple[bool, str, int]]]]] = defaultdict(list)
@@ -41,6 +43,7 @@ class Quotas:
             self._in[quota.namespace].append((quota, left))
 
     def covering(self, pod_class: PodClass) -> Sequence[Quota]:
+        """Returns the quotas that a replacement of this class counts against."""
         return [
             quota
             for quota, _ in self._in.get(pod_class.namespace, ())
@@ -48,7 +51,10 @@ class Quotas:
         ]
 
     def refusing(self, pod_class: PodClass) -> tuple[str, str]:
-        """The quotas that would refuse the replacement beside the old pod and in its place."""
+        """Names the quotas that would refuse the replacement beside the old pod, and in its place.
+
+        Either name is "" if no quota would.
+        """
         beside = instead = ""
         for quota, entries in self._in.get(pod_class.namespace, ()):
             for limit, resource, left in entries if quota.covers(pod_class.spec) else ():

@@ -1,4 +1,4 @@
-"""Which namespaces and pods the config lets us touch, and whose new pods are steered."""
+"""Decides which namespaces and pods the config lets us touch, and whose new pods are steered."""
 
 from rescheduler.cluster.namespaces import Namespace
 from rescheduler.cluster.selectors import Requirement, Selector
@@ -13,11 +13,14 @@ def _selector(written: ScopeSelector) -> Selector:
 
 
 class InScope:
+    """The config's `scope` as two tests: `namespace(namespace)` and `pod(labels)`."""
+
     def __init__(self, scope: Scope) -> None:
         self._scope, self._namespaces = scope, _selector(scope.namespace_selector)
         self.pod = _selector(scope.pod_selector).matches
 
     def namespace(self, namespace: Namespace) -> bool:
+        """Returns whether the scope covers this namespace."""
         scope = self._scope
         return (
             namespace.name not in scope.exclude_namespaces
@@ -27,7 +30,7 @@ class InScope:
 
 
 def opted_in(snapshot: Snapshot, policy: Policy, name: str) -> bool:
-    """Whether the new pods of this namespace are steered."""
+    """Returns whether the new pods of this namespace are steered."""
     namespace, tenants = snapshot.namespaces.get(name), snapshot.tenants.values()
     if namespace is None or policy.mode == "observe":
         return False

@@ -1,4 +1,4 @@
-"""The nodes that a pod could use if they were empty: by labels, taints and volumes."""
+"""Finds the nodes that a pod could use if they were empty, by labels, taints and volumes."""
 
 from collections.abc import Hashable, Iterable
 
@@ -11,7 +11,7 @@ from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass
-from rescheduler.planner.state.volumes import Mounted
+from rescheduler.planner.state.volumes import MountSummary
 
 # Kubernetes sets and clears these by itself, so a pod is not misplaced for running under one.
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
@@ -23,12 +23,15 @@ def _tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
 
 
 class NodeFilters:
-    """Rows over the nodes. Shapes with the same constraints share one."""
+    """The results of the filters that depend on no other pod, as rows over the nodes.
+
+    Pod classes with the same constraints share a row.
+    """
 
     def __init__(self, index: ClusterIndex) -> None:
         self._index = index
         self._nodes = index.nodes
-        self._filters: dict[Hashable, int] = {}
+        self._filter_rows: dict[Hashable, int] = {}
         self._counted: dict[Hashable, int] = {}
         self._without: dict[str, Array] = {}
         self._rows: dict[bytes, int] = {}
@@ -39,24 +42,26 @@ class NodeFilters:
         self.node_set(np.ones(len(self._nodes), bool))
 
     def node_set(self, mask: Array) -> int:
+        """Returns the row of `eligible` that holds this set of nodes, adding it if it is new."""
         row = self._rows.setdefault(mask.tobytes(), len(self.eligible))
         if row == len(self.eligible):
             self.eligible.append(mask)
         return row
 
-    def of(self, pod_class: PodClass, mounted: Mounted) -> int:
+    def of(self, pod_class: PodClass, mounts: MountSummary) -> int:
+        """Returns a class's row of `infeasible` and `preference`, adding it if it is new."""
         key: Hashable = pod_class.node_requirements
-        if mounted.volumes or mounted.drivers:
-            places = tuple((volume.node_affinity, volume.zones) for _, volume in mounted.volumes)
-            key = (key, places, mounted.drivers)
-        if (filter_row := self._filters.get(key)) is None:
-            filter_row = self._filters[key] = len(self.infeasible)
-            self.infeasible.append(self._infeasible(pod_class, mounted))
+        if mounts.volumes or mounts.drivers:
+            places = tuple((volume.node_affinity, volume.zones) for _, volume in mounts.volumes)
+            key = (key, places, mounts.drivers)
+        if (filter_row := self._filter_rows.get(key)) is None:
+            filter_row = self._filter_rows[key] = len(self.infeasible)
+            self.infeasible.append(self._infeasible(pod_class, mounts))
             self.preference.append(self._preference(pod_class.spec))
         return filter_row
 
     def counted(self, pod_class: PodClass, spread: Spread) -> int:
-        """The node set over which the scheduler counts for a spread constraint."""
+        """Returns the node set over which the scheduler counts for a spread constraint."""
         spec = pod_class.spec
         keys = tuple(each.topology_key for each in spec.spreads if each.hard == spread.hard)
         key = (
@@ -81,7 +86,7 @@ class NodeFilters:
             mask &= self._nodes.matching(terms)
         return mask
 
-    def _infeasible(self, pod_class: PodClass, mounted: Mounted) -> Array:
+    def _infeasible(self, pod_class: PodClass, mounts: MountSummary) -> Array:
         infeasible = np.where(self._nodes.open, 0, a.CLOSED).astype(np.uint16)
         infeasible[~self._selected(pod_class.spec)] |= a.NODE_AFFINITY | a.VIOLATED
         # A toleration that runs out would only get the replacement evicted later.
@@ -92,18 +97,18 @@ class NodeFilters:
                     taint, pod_class.running.tolerations
                 )
                 infeasible[nodes] |= a.TAINT | (a.VIOLATED if violated else 0)
-        infeasible[~self._reaching(mounted)] |= a.VOLUME
+        infeasible[~self._reaching(mounts)] |= a.VOLUME
         return infeasible
 
-    def _reaching(self, mounted: Mounted) -> Array:
+    def _reaching(self, mounts: MountSummary) -> Array:
         nodes = self._nodes
         mask = np.ones(len(nodes), bool)
-        for _, volume in mounted.volumes:
+        for _, volume in mounts.volumes:
             if volume.node_affinity is not None:
                 mask &= nodes.matching(volume.node_affinity)
             for key, values in volume.zones:
                 mask &= self._in_zones(key, values)
-        for driver, _ in mounted.drivers:
+        for driver, _ in mounts.drivers:
             # The scheduler would place the pod where its driver is missing, and it would not start.
             mask[self._lacking(driver)] = False
         return mask
@@ -118,7 +123,10 @@ class NodeFilters:
         return self._without[driver]
 
     def _in_zones(self, key: str, values: tuple[str, ...]) -> Array:
-        """A volume's legacy label falls back on a node's present one, but not the other way."""
+        """Returns [N] bool: the nodes that match a volume's zone or region label.
+
+        A volume's legacy label falls back on a node's present one, but not the other way.
+        """
         nodes = self._nodes
         # The scheduler passes any node with no such label. We do only if the cluster uses none,
         # since elsewhere that node could be in any zone.

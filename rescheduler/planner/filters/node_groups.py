@@ -1,4 +1,4 @@
-"""Sorts the nodes into classes that a shape's rules, wishes and flows cannot tell apart."""
+"""Groups the nodes that a pod class's rules, preferences and traffic cannot tell apart."""
 
 import numpy as np
 
@@ -11,19 +11,19 @@ from rescheduler.planner.kernels.arrays import NOWHERE, Array
 def partitions(
     rules: InterPodConstraints, filters: NodeFilters, filter_row_of: Array, fine: Array
 ) -> tuple[Array, Array]:
-    """Each shape's partition [S], and each node's class in each [partitions, N].
+    """Returns each class's partition [C], and each node's group in each one [partitions, N].
 
-    Where a key is `fine`, the nodes that differ by it are tried one by one, and so need no class.
+    Where a key is `fine`, the nodes that differ by it are tried one by one, and so need no group.
     """
-    # What a shape can tell nodes apart by, beyond their zone and region.
-    marks: dict[int, set[tuple[str, int]]] = {}
+    # What a class can tell nodes apart by, beyond their zone and region.
+    features: dict[int, set[tuple[str, int]]] = {}
     listed = rules.rules["kind"] != a.REPLICAS_APART
     facts = (rules.owner[listed], rules.rules["key"][listed], rules.rules["nodes"][listed])
     for c, key, nodes in zip(*(column.tolist() for column in facts), strict=True):
-        marks.setdefault(c, set()).update((("key", key), ("nodes", nodes)))
+        features.setdefault(c, set()).update((("key", key), ("nodes", nodes)))
     picky = np.array([*(row.any() for row in filters.preference), False])
     for c in np.flatnonzero(picky[filter_row_of]).tolist():
-        marks.setdefault(c, set()).add(("filter_row", int(filter_row_of[c])))
+        features.setdefault(c, set()).add(("filter_row", int(filter_row_of[c])))
 
     def row(kind: str, number: int) -> Array:
         if kind == "key":
@@ -33,13 +33,17 @@ def partitions(
 
     ids: dict[frozenset[tuple[str, int]], int] = {frozenset(): 0}
     partition = np.zeros(filter_row_of.size, np.int32)
-    partition[list(marks)] = [ids.setdefault(frozenset(each), len(ids)) for each in marks.values()]
+    partition[list(features)] = [
+        ids.setdefault(frozenset(each), len(ids)) for each in features.values()
+    ]
     # Each zone lies in one region.
     zones = rules.domains[a.ZONE_LEVEL]
     node_groups = np.empty((len(ids), zones.size), np.int32)
     for each, k in ids.items():
         node_groups[k] = zones
-        for mark in sorted(each):
-            both = node_groups[k].astype(np.int64) << 32 | row(*mark).astype(np.int64) & 0xFFFFFFFF
+        for feature in sorted(each):
+            both = (
+                node_groups[k].astype(np.int64) << 32 | row(*feature).astype(np.int64) & 0xFFFFFFFF
+            )
             node_groups[k] = np.unique(both, return_inverse=True)[1]
     return partition, node_groups

@@ -8,7 +8,7 @@ from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.resources import Size
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.index import ClusterIndex
-from rescheduler.planner.state.volumes import Mounted
+from rescheduler.planner.state.volumes import MountSummary
 
 CPU, MEMORY, DISK, SLOTS = range(4)
 UNLIMITED = 1 << 40
@@ -26,11 +26,18 @@ def _table(rows: Collection[_Amounts], column: dict[str, int], unstated: list[in
 
 
 class NodeResources:
-    def __init__(self, index: ClusterIndex, mounts: list[Mounted]) -> None:
+    """The nodes' `capacity` and `free` resources [R, N], and the pods' `demands` [D, R].
+
+    Pods are not yet subtracted from `free`: `count_all` does that.
+    """
+
+    def __init__(self, index: ClusterIndex, mounts: list[MountSummary]) -> None:
         rows: dict[tuple[Size, tuple[tuple[str, int], ...]], int] = {}
         classes = list(zip(index.classes, (mounted.drivers for mounted in mounts), strict=True))
-        # The rows of `demands` that each shape needs, and that each of its pods holds.
-        self.needs = np.array([rows.setdefault((c.needs, d), len(rows)) for c, d in classes], int)
+        # The rows of `demands` that each class needs, and that each of its pods holds.
+        self.needs = np.array(
+            [rows.setdefault((each.needs, d), len(rows)) for each, d in classes], int
+        )
         self.holds = self.needs.copy()
         for c, (pod_class, drivers) in enumerate(classes):
             if pod_class.holds is not pod_class.needs:
@@ -64,9 +71,12 @@ class NodeResources:
         return node.allocatable + tuple((_ATTACHMENTS + d, most) for d, most in drivers.limits)
 
     def _stray_attachments(
-        self, index: ClusterIndex, mounts: list[Mounted], column: dict[str, int]
+        self, index: ClusterIndex, mounts: list[MountSummary], column: dict[str, int]
     ) -> Array:
-        """Volumes that no pod on the node uses any more count until they are detached."""
+        """Counts the attached volumes that no pod on their node uses any more, as [R, N].
+
+        They take up an attachment until they are detached.
+        """
         stray = np.zeros_like(self.capacity)
         used = {
             (pod.node, name)

@@ -1,6 +1,6 @@
-"""Who talks to whom across nodes and zones, before and after a plan's moves.
+"""Breaks down the traffic that crosses nodes and zones, before and after a plan's moves.
 
-`Totals` has only the sums. This breaks them down for a report, and no cycle runs it.
+`Totals` has only the sums. This detail is for a report, and no cycle computes it.
 """
 
 from collections import Counter, defaultdict
@@ -21,7 +21,7 @@ Pair = tuple[str, str]
 
 
 class Crossings(NamedTuple):
-    """Bytes per second, as kube-proxy routes them."""
+    """Traffic by pair of workloads and of zones, in bytes per second as kube-proxy routes it."""
 
     # By pair of workloads, each as namespace/name.
     total: dict[Pair, float]
@@ -38,7 +38,7 @@ class _Replicas(NamedTuple):
 
 
 def zone_names(nodes: Iterable[Node]) -> dict[str, str]:
-    """Each node's zone, with its region where two regions have a zone of that name."""
+    """Maps each node to its zone, with the region where two regions have a zone of that name."""
     places = {n.name: (n.topology(well_known.REGION), n.topology(well_known.ZONE)) for n in nodes}
     regions = Counter(zone for _, zone in set(places.values()))
     return {
@@ -48,7 +48,7 @@ def zone_names(nodes: Iterable[Node]) -> dict[str, str]:
 
 
 def crossings(snapshot: Snapshot, moves: Iterable[PlannedMove]) -> tuple[Crossings, Crossings]:
-    """Before and after the moves."""
+    """Returns the traffic that crosses nodes and zones before the moves, and after them."""
     if not snapshot.traffic.flows:
         return Crossings({}, {}, {}, {}), Crossings({}, {}, {}, {})
     index = ClusterIndex(snapshot)

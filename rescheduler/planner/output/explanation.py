@@ -1,4 +1,4 @@
-"""An explanation, as a value. Encoded as JSON, it is what `rescheduler explain -o json` prints."""
+"""The types of an explanation. As JSON, they are what `rescheduler explain -o json` prints."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ HIGHER_IS_BETTER = {each.key for each, benefit in zip(CRITERIA, BENEFIT, strict=
 
 
 class RecordedMove(Value, frozen=True):
-    """A Move resource."""
+    """A Move resource, as an explanation shows it."""
 
     name: str
     pod: str
@@ -31,8 +31,11 @@ class RecordedMove(Value, frozen=True):
     traffic: MoveTraffic | None
 
 
-class Barred(Value, frozen=True):
-    """The nodes that a pod may not go to for one reason, which reads on from a node's name."""
+class InfeasibleNodes(Value, frozen=True):
+    """The nodes that a pod may not go to for one reason.
+
+    The reason reads on from a node's name, as in "has no room for it".
+    """
 
     code: str
     reason: str
@@ -41,6 +44,8 @@ class Barred(Value, frozen=True):
 
 
 class Appraisal(Value, frozen=True):
+    """How the nodes compare for one pod: the best, the runners-up and the infeasible."""
+
     # Its target, or else the node with the most gain of those that it may go to.
     best: str | None
     gain: float | None
@@ -51,10 +56,12 @@ class Appraisal(Value, frozen=True):
     traffic_weight: float
     # Its own node, `best`, and the best-scored others.
     alternatives: list[Alternative]
-    barred: list[Barred]
+    barred: list[InfeasibleNodes]
 
 
 class Explanation(Value, frozen=True):
+    """Why one pod moves or stays, or what became of it, with the Moves that it was part of."""
+
     pod: str
     verdict: Literal["moves", "stays", "gone"]
     # For a pod that stays: as in a plan's `refused`, or `no-gain`.

@@ -1,4 +1,4 @@
-"""Words and figures for each decision: why a pod moves, and why it does not."""
+"""Puts each decision into words and figures: why a pod moves, and why it does not."""
 
 import numpy as np
 
@@ -45,13 +45,17 @@ _GAINS = {
 
 
 def failure_reason(filter_failures: int) -> Refusal:
-    """The reason reads on from the node's name."""
+    """Returns the refusal for the first filter that failed, of those in the bit mask.
+
+    The reason reads on from the node's name, as in "has no room for it".
+    """
     return next(
         Refusal(code, text) for bit, code, text in _FAILURE_REASONS if filter_failures & bit
     )
 
 
 def blocked(model: Model, node: int, filter_failures: int) -> Refusal:
+    """Returns the refusal for a pod that a filter keeps from a better node."""
     code, text = failure_reason(filter_failures)
     return Refusal(code, f"the better node {model.nodes[node]} {text}")
 
@@ -59,7 +63,10 @@ def blocked(model: Model, node: int, filter_failures: int) -> Refusal:
 def alternatives(
     simulation: Simulation, gains: Array, first: list[int], others: int = 2
 ) -> list[Alternative]:
-    """After a scored appraisal: these nodes, and then the best-scored others."""
+    """Returns the decision matrix's rows for the nodes in `first`, then the best-scored others.
+
+    It reads the scores that the last `simulation.gains(..., scored=True)` left in the arrays.
+    """
     arrays = simulation.arrays
     rest = np.flatnonzero(arrays.filter_failures == 0)
     rest = rest[np.argsort(-arrays.scores[SCORE, rest], kind="stable")[: others + len(first)]]
@@ -80,13 +87,16 @@ def alternatives(
 
 
 def gain_by_term(simulation: Simulation, p: int, target: int) -> dict[str, float]:
+    """Splits the gain of a move by cost term, leaving out the terms that round to zero."""
     parts = np.zeros(a.TERM_COUNT)
     terms(simulation.arrays, p, target, parts)
     return {name: round(v, 3) for name, v in zip(TERMS, parts.tolist(), strict=True) if round(v, 3)}
 
 
-def play(simulation: Simulation, step: SimulatedMove, group: int, grouped: bool) -> PlannedMove:
-    """Makes the step on the board, and tells of it."""
+def apply_and_describe(
+    simulation: Simulation, step: SimulatedMove, group: int, grouped: bool
+) -> PlannedMove:
+    """Applies a step to the simulation, and describes it as a move of the plan."""
     model, p = simulation.model, step.pod
     pod, pod_class = model.index.pod(p), model.pod_class(p)
     assert pod.owner is not None
@@ -118,6 +128,7 @@ def play(simulation: Simulation, step: SimulatedMove, group: int, grouped: bool)
 
 
 def _why(simulation: Simulation, step: SimulatedMove, parts: dict[str, float], saved: float) -> str:
+    """Words the one or two largest parts of a move's gain, or else what the move is for."""
     model, arrays = simulation.model, simulation.arrays
     origin = model.nodes[step.origin]
     if step.gain <= simulation.price:

@@ -12,9 +12,10 @@ from rescheduler.planner.search.simulation import Simulation
 
 
 class Refusals:
-    """Every protected pod, and every other that stays although a move would pay.
+    """Why pods stay: every protected pod, and every other whose move would pay.
 
-    `refused` has the pods whose move was tried. The others that could move are `waiting`.
+    `refused` has the reasons of the pods whose move was tried. The others that could move get the
+    reason `waiting`.
     """
 
     def __init__(
@@ -25,7 +26,7 @@ class Refusals:
         waiting: Refusal,
     ) -> None:
         self._model = model = simulation.model
-        self._found, self._refused, self._waiting = candidates, refused, waiting
+        self._candidates, self._refused, self._waiting = candidates, refused, waiting
         self._price = simulation.price
         self._gains = np.maximum(candidates["gain"], candidates["blocked"])
         self._stays = ~model.movable | (self._gains > simulation.price)
@@ -34,11 +35,12 @@ class Refusals:
         self._stays &= (pods["home"] != NOWHERE) & ~pods["terminating"]
 
     def of(self, p: int) -> Refusal | None:
+        """Returns why pod `p` stays, or None if it moves or there is nothing to refuse."""
         if not self._stays[p]:
             return None
         if refusal := self._model.refusals[p] or self._refused.get(p):
             return refusal
-        candidate = self._found[p]
+        candidate = self._candidates[p]
         if self._model.movable[p] and candidate["gain"] <= self._price:
             return reasons.blocked(
                 self._model, candidate["blocked_node"], candidate["filter_failures"]
@@ -46,6 +48,7 @@ class Refusals:
         return self._waiting
 
     def listed(self) -> list[Refused]:
+        """Lists every refused pod with its reason."""
         pod, gains = self._model.index.pod, self._gains.tolist()
         return [
             Refused(pod(p).key, *refusal, round(gains[p], 3) if gains[p] > self._price else None)
@@ -54,16 +57,19 @@ class Refusals:
         ]
 
     def counts(self) -> Counter[str]:
-        """By code. It is what `listed` adds up to, without a look at each pod that only waits."""
+        """Counts the refused pods by code.
+
+        It is what `listed` adds up to, without a look at each pod that only waits.
+        """
         model, plain = self._model, self._stays & self._model.movable
         plain[list(self._refused)] = False
         special = np.flatnonzero(self._stays & ~plain).tolist()
         counts = Counter(
             (model.refusals[p] or self._refused.get(p) or self._waiting).code for p in special
         )
-        blocked = plain & (self._found["gain"] <= self._price)
+        blocked = plain & (self._candidates["gain"] <= self._price)
         counts[self._waiting.code] += int(plain.sum() - blocked.sum())
-        failures, pods = np.unique(self._found["filter_failures"][blocked], return_counts=True)
+        failures, pods = np.unique(self._candidates["filter_failures"][blocked], return_counts=True)
         for filter_failures, count in zip(failures.tolist(), pods.tolist(), strict=True):
             counts[reasons.failure_reason(filter_failures).code] += count
         return +counts

@@ -1,4 +1,4 @@
-"""A plan, as a value. Encoded as JSON, it is what `rescheduler plan -o json` prints."""
+"""The types of a plan. As JSON, they are what `rescheduler plan -o json` prints."""
 
 from msgspec import Struct, field
 
@@ -6,7 +6,7 @@ from rescheduler.cluster.moves import Method, OwnerName
 
 
 class Value(Struct, frozen=True, rename="camel"):
-    """A part of a plan."""
+    """The base of the output types: immutable, with camelCase keys in JSON."""
 
 
 class Alternative(Value, frozen=True):
@@ -21,6 +21,8 @@ class Alternative(Value, frozen=True):
 
 
 class PlannedMove(Value, frozen=True):
+    """One move of a plan: the pod, where it goes, how, and why."""
+
     pod: str
     origin: str = field(name="from")
     target: str = field(name="to")
@@ -45,6 +47,8 @@ class PlannedMove(Value, frozen=True):
 
 
 class Refused(Value, frozen=True):
+    """A pod that stays where it is, and why."""
+
     pod: str
     code: str
     reason: str
@@ -53,7 +57,10 @@ class Refused(Value, frozen=True):
 
 
 class NodeLoad(Value, frozen=True):
-    """Shares of what the node offers, by requests or by use where that is higher."""
+    """One node's load.
+
+    `cpu` and `memory` are shares of what it offers, by requests or by use where that is higher.
+    """
 
     node: str
     zone: str
@@ -63,6 +70,8 @@ class NodeLoad(Value, frozen=True):
 
 
 class Totals(Value, frozen=True):
+    """The cluster's load and traffic, before or after a plan's moves."""
+
     nodes: list[NodeLoad]
     # Mean over peak CPU load, among nodes that take pods.
     evenness: float
@@ -76,6 +85,8 @@ class Totals(Value, frozen=True):
 
 
 class TenantReport(Value, frozen=True):
+    """One tenant's share of the cluster, with its weights and any problems in its spec."""
+
     name: str
     declared: bool
     namespaces: list[str]
@@ -87,6 +98,8 @@ class TenantReport(Value, frozen=True):
 
 
 class Plan(Value, frozen=True):
+    """The moves to make, the pods that stay, and the cluster's totals before and after."""
+
     moves: list[PlannedMove]
     refused: list[Refused]
     # Pods that would be worth moving, whether or not they may.

@@ -1,4 +1,4 @@
-"""Sums over the cluster as the model has it now: load, traffic, money and tenants' shares."""
+"""Sums up the cluster as the model has it now: load, traffic, money and tenants' shares."""
 
 from collections import defaultdict
 
@@ -17,11 +17,13 @@ _MOST_ADVICE, _SERVICES_WEIGHED = 10, 200
 
 
 def monthly_cost(model: Model, cross_zone_bytes: float) -> float | None:
+    """Prices a month of cross-zone traffic at this rate, or returns None if no price is set."""
     price = model.policy.traffic.price_per_gb
     return cross_zone_bytes * _SECONDS_A_MONTH / 1e9 * price if price else None
 
 
 def totals(model: Model, shares: Array) -> Totals:
+    """Sums up the cluster's load and traffic. `shares` is the result of `edge_shares`."""
     arrays, nodes, rates = model.arrays, model.index.nodes, model.graph.rates
     cpu, memory = np.round(arrays.gauges[0, :2] * arrays.scale[:2], 6) + 0.0
     placed = arrays.pods["node"]
@@ -45,7 +47,7 @@ def totals(model: Model, shares: Array) -> Totals:
 
 
 def routing_advice(model: Model, shares: Array) -> list[str]:
-    """Where a Service's routing, and not placement, is what keeps traffic on the network."""
+    """Advises on the Services whose routing, and not placement, keeps traffic on the network."""
     graph = model.graph
     advice = []
     for level, name, crossing, farther in (
@@ -61,7 +63,7 @@ def routing_advice(model: Model, shares: Array) -> list[str]:
                 break
             services = graph.serving(server)
             # Only a Service that kube-proxy serves, and that is not yet so near, can be mended.
-            mendable = (c for c in services if not c.headless and c.routing in farther)
+            mendable = (s for s in services if not s.headless and s.routing in farther)
             if names := sorted({f"{each.namespace}/{each.name}" for each in mendable}):
                 by_service[" and ".join(names)] += saved[server]
         for service, rate in by_service.items():
@@ -79,16 +81,19 @@ def routing_advice(model: Model, shares: Array) -> list[str]:
 
 
 def tenant_reports(model: Model, misplaced: Array) -> tuple[list[TenantReport], float]:
-    """Also Jain's index over each busy tenant's dominant share against its entitlement."""
+    """Returns a report for each tenant, and Jain's fairness index.
+
+    The index is over each busy tenant's dominant share against its entitlement.
+    """
     arrays = model.arrays
     offered = np.divide(
         1, arrays.scale[:2], np.zeros_like(arrays.scale[:2]), where=arrays.scale[:2] > 0
     )
     placed = arrays.pods["pod_class"][arrays.pods["node"] != NOWHERE]
     replicas = np.bincount(placed, minlength=arrays.classes.size)
-    held = np.zeros((arrays.tenants.size, 2))
-    np.add.at(held, arrays.classes["tenant"], arrays.carried[:, 0, :2] * replicas[:, None])
-    shares = (held / np.maximum(offered.sum(axis=1), 1e-9)).max(axis=1)
+    used = np.zeros((arrays.tenants.size, 2))
+    np.add.at(used, arrays.classes["tenant"], arrays.carried[:, 0, :2] * replicas[:, None])
+    shares = (used / np.maximum(offered.sum(axis=1), 1e-9)).max(axis=1)
     owners = arrays.classes["tenant"][arrays.pods["pod_class"][misplaced]]
     counts = np.bincount(owners, minlength=shares.size)
     reports = [

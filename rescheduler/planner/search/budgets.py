@@ -20,6 +20,7 @@ _PROPOSALS_PER_TENANT = 10
 
 
 def in_window(budgets: BudgetConfig, now: float) -> bool:
+    """Returns whether one of `budgets.windows` is open, or none is configured."""
     zone = ZoneInfo(budgets.time_zone)
     for window in budgets.windows:
         since = datetime.fromtimestamp(now - window.duration, zone)
@@ -30,23 +31,26 @@ def in_window(budgets: BudgetConfig, now: float) -> bool:
 
 
 class Budgets:
-    """What is left for moves that start together. With `starting`, approval has been given."""
+    """What is left of each budget for moves that start together.
+
+    With `starting`, approval has been given, so no move counts as a proposal.
+    """
 
     def __init__(self, model: Model, *, starting: bool = False) -> None:
         self._model, self._starting = model, starting
-        self._budgets = model.policy.budgets
+        self._config = model.policy.budgets
         self._taken: Counter[Hashable] = Counter()
         index, history = model.index, model.history
         homes = model.arrays.pods["home"]
         on_node = np.bincount(homes[homes != NOWHERE], minlength=len(model.nodes))
         # A percentage of an empty node's pods must still let one arrive.
-        limits = [self._budgets.per_node.of(max(n, 1)) for n in range(on_node.max(initial=0) + 1)]
+        limits = [self._config.per_node.of(max(n, 1)) for n in range(on_node.max(initial=0) + 1)]
         self._node_room = np.array(limits, int)[on_node]
         self._pods_in: Counter[str] = Counter()
         for workload in index.workloads:
             self._pods_in[workload.namespace] += len(workload.pods)
-        self._tripped = history.tripped_until(self._budgets.breaker)
-        self._in_window = in_window(self._budgets, model.now)
+        self._tripped = history.tripped_until(self._config.breaker)
+        self._in_window = in_window(self._config, model.now)
         for move in history.within_the_hour(model.now):
             self._taken.update(["hour", ("hour", move.spec.tenant)])
         for move in index.snapshot.moves.values():
@@ -59,15 +63,18 @@ class Budgets:
                 if row is not None and index.pod(row).uid == spec.pod_uid:
                     pod = index.snapshot.pods[index.pod(row).key]
                     if pod.alive and not pod.detached:
-                        self._claim(row, serving=not model.protections.away[move.workload])
+                        self._claim(row, serving=not model.protections.running_moves[move.workload])
 
     def turns_taken(self, tenant: str) -> int:
+        """Counts a tenant's moves of the last hour, and its proposals."""
         return self._taken["hour", tenant] + self._taken["proposed", tenant]
 
     def busy_nodes(self) -> Array:
+        """Returns [N] bool: the nodes on which `budgets.perNode` is used up."""
         return np.asarray(self._node_room <= 0)
 
     def take(self, p: int, origin: int, target: int) -> None:
+        """Charges a move of pod `p` to every budget that it counts against."""
         pod_class, tenant = self._model.pod_class(p), self._model.tenant(p).name
         self._count(
             pod_class.namespace, pod_class.workload.key, tenant, [origin, target], self._waits(p)
@@ -75,6 +82,7 @@ class Budgets:
         self._claim(p)
 
     def _waits(self, p: int) -> bool:
+        """Returns whether a move of pod `p` would be a proposal that waits for approval."""
         return (
             self._model.tenant(p).mode != "auto"
             and self._model.policy.mode != "observe"
@@ -93,7 +101,7 @@ class Budgets:
             self._taken.update([("tenant", tenant), ("hour", tenant)])
 
     def _claim(self, p: int, *, serving: bool = True) -> None:
-        """Takes what the cluster's own budgets and quotas do not yet show as taken."""
+        """Takes what PodDisruptionBudgets and ResourceQuotas do not yet show as taken."""
         protections, c = self._model.protections, self._model.class_index(p)
         pod_class = self._model.pod_class(p)
         if protections.no_surge[c]:
@@ -105,8 +113,8 @@ class Budgets:
                     self._taken[quota, name] += value
 
     def halted(self) -> Refusal | None:
-        """Why no move at all may start."""
-        budgets, now = self._budgets, self._model.now
+        """Returns why no move at all may start, or None."""
+        budgets, now = self._config, self._model.now
         if not self._in_window:
             return Refusal("window", "no window of budgets.windows is open")
         if self._tripped > now:
@@ -121,10 +129,14 @@ class Budgets:
         return None
 
     def refusal(self, p: int, target: int = NOWHERE) -> Refusal | None:
+        """Returns why the budgets do not let pod `p` move now, or None.
+
+        Without a `target`, the target node's own budget is not checked.
+        """
         return self.halted() or next(self._refusals(p, target), None)
 
     def of_tenant(self, p: int) -> Refusal | None:
-        """Why no pod of this one's tenant may move."""
+        """Returns why no pod of `p`'s tenant may move, or None."""
         tenant, taken = self._model.tenant(p), self._taken
         own = tenant.spec.budget
         for key, limit, name in (
@@ -138,14 +150,15 @@ class Budgets:
         return None
 
     def of_namespace(self, p: int) -> Refusal | None:
+        """Returns why no pod of `p`'s namespace may move, or None."""
         namespace = self._model.pod_class(p).namespace
-        limit = self._budgets.per_namespace.of(self._pods_in[namespace])
+        limit = self._config.per_namespace.of(self._pods_in[namespace])
         if self._taken["namespace", namespace] >= limit:
             return Refusal("budget", f"budgets.perNamespace ({limit}) is used up")
         return None
 
     def _refusals(self, p: int, target: int) -> Iterator[Refusal]:
-        model, budgets, workload = self._model, self._budgets, self._model.pod_class(p).workload
+        model, budgets, workload = self._model, self._config, self._model.pod_class(p).workload
         if (until := model.history.backoff_until(workload.key, budgets)) > model.now:
             yield Refusal("backoff", f"its last move missed, so it waits until {timestamp(until)}")
         if (until := model.history.cooldown_until(workload.key, budgets)) > model.now:
@@ -163,9 +176,9 @@ class Budgets:
         protections, c = self._model.protections, self._model.class_index(p)
         pod_class, taken = self._model.pod_class(p), self._taken
         if protections.no_surge[c]:
-            for budget in protections.pdbs[c]:
-                if taken[budget] >= budget.allowed:
-                    reason = f"other moves take all that PodDisruptionBudget {budget.name} allows"
+            for pdb in protections.pdbs[c]:
+                if taken[pdb] >= pdb.allowed:
+                    reason = f"other moves take all that PodDisruptionBudget {pdb.name} allows"
                     yield Refusal("disruption-budget", reason)
             if protections.serving(pod_class.workload) - taken["evicted", pod_class.workload] < 2:
                 yield Refusal("only-replica", "other moves leave it the only serving replica")

@@ -1,4 +1,4 @@
-"""Sweeps over many pods, on as many cores as the process may use."""
+"""Finds the best move of many pods at once, on as many cores as the process may use."""
 
 from collections import deque
 from contextlib import suppress
@@ -10,18 +10,21 @@ from rescheduler.planner.kernels.sweep import CANDIDATE, CHAMPION, sweep
 from rescheduler.planner.model import Model
 from rescheduler.runtime.cores import on_all_cores
 
-# Pairs of a shape and a node. Below this, threads cost more than they save.
+# Pairs of a pod class and a node. Below this, threads cost more than they save.
 _PAIRS_IN_A_BATCH = 1 << 20
 
 
 def find_candidates(model: Model, wanted: Array, scored: bool) -> Array:
-    """[P] FINDING, for the pods that are wanted. The number of cores has no bearing on it."""
+    """Returns [P] CANDIDATE: the best move of each pod that is `wanted`.
+
+    The number of cores has no bearing on the result.
+    """
     arrays, nodes = model.arrays, len(model.nodes)
     candidates = np.zeros(arrays.pods.size, CANDIDATE)
     candidates["gain"] = candidates["blocked"] = NO_GAIN
     candidates["blocked_node"] = NOWHERE
     classes = np.flatnonzero(np.bincount(arrays.pods["pod_class"][wanted]))
-    # Shapes that read the same channels come together.
+    # Classes that read the same channels come together.
     priority = np.array([model.index.classes[c].spec.priority for c in classes.tolist()])
     classes = classes[np.lexsort((priority, arrays.classes["tenant"][classes]))]
     batches = deque(np.array_split(classes, 1 + classes.size * nodes // _PAIRS_IN_A_BATCH))

@@ -1,4 +1,4 @@
-"""Carrying a long plan across cycles: checking what is left of it, and starting what is due."""
+"""Carries a multi-step plan across cycles: checks what is left of it, and starts what is due."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,27 +23,29 @@ _OVERTAKEN = 40
 
 
 class Group(NamedTuple):
+    """Steps of a multi-step plan that pay off only together."""
+
     steps: list[SimulatedMove]
     # When one of its steps last started, or 0.
     begun: float = 0.0
 
 
 def patience(policy: Policy) -> float:
-    """How long a group that has begun may wait for its next step, and still hold back others."""
+    """Returns how long a begun group may wait for its next step and still hold back others."""
     return 2 * (
         policy.moves.timeout + policy.min_pod_age + policy.budgets.cooldown + policy.interval
     )
 
 
 def half_done(model: Model, groups: list[Group]) -> int:
-    """The count of groups up to the last that has begun but not ended, unless that is stuck."""
+    """Counts the groups up to the last that has begun but not ended, unless that one is stuck."""
     since = max(model.now - patience(model.policy), 0)
     return max((count for count, group in enumerate(groups, 1) if group.begun > since), default=0)
 
 
 @contextmanager
 def _settled(simulation: Simulation) -> Iterator[None]:
-    """As the cluster will be once the moves under way have ended and their old pods are gone."""
+    """Simulates the cluster once the moves under way have ended and their old pods are gone."""
     pods, index = simulation.arrays.pods, simulation.model.index
     leaving = [
         (p, int(pods["node"][p]), int(pods["reserved_node"][p]))
@@ -60,8 +62,11 @@ def _settled(simulation: Simulation) -> Iterator[None]:
             place(simulation.arrays, p, node, reserved_node)
 
 
-def drafted(simulation: Simulation, candidates: Array) -> list[Group]:
-    """A new long plan, or none if single moves do as well: those need no carrying."""
+def draft(simulation: Simulation, candidates: Array) -> list[Group]:
+    """Searches for a new multi-step plan.
+
+    It returns no groups if single moves do as well, since those need no carrying across cycles.
+    """
     policy = simulation.model.policy
     if policy.objective != "pack" and not attempts(simulation):
         return []
@@ -77,15 +82,15 @@ def drafted(simulation: Simulation, candidates: Array) -> list[Group]:
 
 
 def _stalled(model: Model, c: int) -> bool:
-    """Whether a step of this shape could hold up the rest of a plan for hours."""
+    """Returns whether a step of this pod class could hold up the rest of a plan for hours."""
     workload = model.index.classes[c].workload
     budget = model.tenancy.tenants[model.tenancy.of_class[c]].spec.budget
     backoff = model.history.backoff_until(workload.key, model.policy.budgets)
     return backoff > model.now or 0 in (budget.concurrent, budget.per_hour)
 
 
-def carried(simulation: Simulation, multi_step: MultiStepPlan) -> list[Group]:
-    """The groups that still fit and still pay."""
+def resume(simulation: Simulation, multi_step: MultiStepPlan) -> list[Group]:
+    """Returns the groups of an earlier cycle's plan that still fit and still pay."""
     groups = []
     with _settled(simulation):
         for steps in multi_step:
@@ -109,7 +114,8 @@ def _run(simulation: Simulation, step: PlannedStep) -> bool:
     candidates = [
         p
         for c in own
-        if step.pod in ("", model.index.classes[c].identity) and not model.protections.held[c]
+        if step.pod in ("", model.index.classes[c].identity)
+        and not model.protections.class_refusals[c]
         for p in range(classes["first_pod"][c], classes["end_pod"][c])
         if model.node(p) == at[step.origin]
         and ((refusal := model.refusals[p]) is None or refusal.code in _PASSING)
@@ -126,7 +132,7 @@ def start(
     refused: dict[int, Refusal],
     only: int,
 ) -> list[Group]:
-    """Makes the steps that can start now, of `only` so many groups. Returns all that remains."""
+    """Makes the steps of the first `only` groups that can start now, and returns what remains."""
     model = simulation.model
     rest: list[Group] = []
     # Room on these nodes, and the order of these workloads' steps, is spoken for.
@@ -154,7 +160,8 @@ def start(
     return rest
 
 
-def written(simulation: Simulation, groups: list[Group]) -> MultiStepPlan:
+def to_plan(simulation: Simulation, groups: list[Group]) -> MultiStepPlan:
+    """Turns groups into a plan that names workloads and nodes, since rows last only one cycle."""
     model = simulation.model
     return tuple(
         tuple(

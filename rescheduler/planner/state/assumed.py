@@ -1,4 +1,4 @@
-"""Which node each pod counts on, while moves and rollouts are under way."""
+"""Decides which node each pod counts on while moves and rollouts are under way."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from rescheduler.planner.state.workloads import controller_of, workload_key
 
 
 class PodPlacement(NamedTuple):
+    """A pod and the nodes that it counts on."""
+
     pod: Pod
     # The node that the cost counts it on, and another on which the scheduler may count it, or "".
     node: str
@@ -22,18 +24,21 @@ class PodPlacement(NamedTuple):
 
 
 class AssumedPlacement:
-    """`newcomers` are the keys of unbound pods to find a place for."""
+    """Where pods are assumed to be, given the open Moves and the pods about to be placed.
+
+    `new_pods` are the keys of unbound pods to find a place for.
+    """
 
     def __init__(self, snapshot: Snapshot, new_pods: Collection[str]) -> None:
         self._snapshot, self._new_pods = snapshot, new_pods
-        # By UID, the pods that a Move seats. It gives None to one that counts nowhere.
+        # By UID, the pods that a Move places. It gives None to one that counts nowhere.
         self.moved: dict[str, PodPlacement | None] = {}
-        # The families and the workloads that a Move or a newcomer bears on.
+        # The families (see `Pod.family`) and the workloads that a Move or a new pod affects.
         self.families: set[str] = set()
         self.workloads: set[str] = set()
         for _, move in sorted(item for item in snapshot.moves.items() if item[1].open):
             self._note(move)
-        # For each workload with a newcomer, the owner whose pods are about to replace the others.
+        # For each workload with a new pod, the owner whose pods are about to replace the others.
         self._rolling: dict[str, Owner | None] = {}
         for pod in map(snapshot.pods.__getitem__, sorted(new_pods)):
             self._rolling[workload_key(snapshot, pod)] = pod.owner
@@ -41,7 +46,10 @@ class AssumedPlacement:
         self.workloads.update(self._rolling)
 
     def placement(self, pod: Pod, workload: str) -> PodPlacement | None:
-        """For a pod that no Move seats. None if it takes no room anywhere."""
+        """Returns where a pod counts, or None if it takes no room anywhere.
+
+        It is only for pods that no Move places; the others are in `moved`.
+        """
         nodes = self._snapshot.nodes
         if pod.node in nodes:
             outgoing = self._rolling and self._rolling.get(workload, pod.owner) != pod.owner
@@ -72,7 +80,10 @@ class AssumedPlacement:
                 self.workloads.add(workload_key(self._snapshot, placement.pod))
 
     def _under_way(self, move: Move, old: Pod | None, new: Pod | None) -> Iterator[PodPlacement]:
-        """The cost sees a move as made. The scheduler may see its pod at both ends."""
+        """Yields the placements of an open Move's pods.
+
+        The cost sees the move as made. The scheduler may see its pod at both ends.
+        """
         spec = move.spec
         owner = Owner(spec.owner.kind, spec.owner.name, spec.owner.uid, "apps/v1", True)
         origin = old.node if old and old.node in self._snapshot.nodes else ""
@@ -99,7 +110,7 @@ class AssumedPlacement:
 
 
 def expected_pod(creator: Controller, name: str) -> Pod | None:
-    """A pod that a controller has yet to create."""
+    """Builds the pod that a controller has yet to create, or returns None without a template."""
     if creator.template is None:
         return None
     return Pod(

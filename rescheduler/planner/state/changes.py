@@ -1,4 +1,4 @@
-"""What differs between two snapshots, and which pods that bears on."""
+"""Finds what differs between two snapshots, and which pods that affects."""
 
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
@@ -11,7 +11,10 @@ _V = TypeVar("_V")
 
 
 def changed(old: Mapping[_K, _V], new: Mapping[_K, _V]) -> list[_K]:
-    """A record that has not changed is the same object, so none is compared."""
+    """Returns the keys that were added, removed or given another record.
+
+    A record that has not changed is the same object, so only identities are compared.
+    """
     if old is new:
         return []
     before = old.get
@@ -22,7 +25,10 @@ def changed(old: Mapping[_K, _V], new: Mapping[_K, _V]) -> list[_K]:
 
 
 def touched(old: Snapshot, new: Snapshot) -> set[str]:
-    """The keys of the families and workloads whose pods may now be sorted or judged otherwise."""
+    """Returns the keys of the families and workloads whose pods must be grouped and judged anew.
+
+    A family is the pods of one direct owner: see `Pod.family`.
+    """
     if changed(old.limit_ranges, new.limit_ranges):
         return {*old.families, *new.families}
     return {

@@ -1,4 +1,4 @@
-"""Numbered sets of shapes, which rules and talkers refer to."""
+"""Numbered sets of pod classes, which inter-pod rules and traffic peers refer to."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +8,10 @@ from rescheduler.planner.kernels.arrays import Array
 
 
 class ClassSets:
-    """Each workload's shapes are the set with that workload's number."""
+    """A table that gives each set of pod classes a number.
+
+    The classes of a workload are the set with that workload's number.
+    """
 
     def __init__(self, first_class: list[int]) -> None:
         self._first_class = first_class
@@ -17,17 +20,20 @@ class ClassSets:
         self._others: list[tuple[int, ...]] = []
 
     def of(self, classes: Iterable[int]) -> int:
+        """Returns the number of the set of these classes, adding the set if it is new."""
         members = tuple(sorted(set(classes)))
         if (found := self._ids.setdefault(members, len(self._others))) == len(self._others):
             self._others.append(members)
         return self._workloads + found
 
     def members(self, number: int) -> Sequence[int]:
+        """Returns the classes in a set."""
         if number < self._workloads:
             return range(self._first_class[number], self._first_class[number + 1])
         return self._others[number - self._workloads]
 
     def arrays(self) -> tuple[Array, Array]:
+        """Returns the sets for the kernels: where each starts [sets + 1], and all their members."""
         count = self._first_class[-1]
         ends = count + np.cumsum([len(members) for members in self._others], dtype=np.int32)
         listed = np.array([c for members in self._others for c in members], np.int32)

@@ -1,4 +1,7 @@
-"""Sorts a snapshot's pods into workloads, starting from what an earlier one was sorted into."""
+"""Groups a snapshot's pods into workloads and classes, reusing an earlier snapshot's grouping.
+
+Changes are tracked by family: the pods of one direct owner, such as a ReplicaSet (`Pod.family`).
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
@@ -10,7 +13,7 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.planner.state.assumed import AssumedPlacement, PodPlacement
 from rescheduler.planner.state.changes import touched
 from rescheduler.planner.state.pod_classes import PodClass, classes_of
-from rescheduler.planner.state.usage import Uses
+from rescheduler.planner.state.usage import UsageEstimator
 from rescheduler.planner.state.workloads import (
     Workload,
     controller_of,
@@ -20,19 +23,24 @@ from rescheduler.planner.state.workloads import (
 )
 
 
-class Sorted(NamedTuple):
+class PodGrouping(NamedTuple):
+    """A snapshot's pods, grouped into workloads and their pod classes."""
+
     snapshot: Snapshot
     # By key, in the order of the keys.
     workloads: dict[str, tuple[Workload, tuple[PodClass, ...]]]
-    # The families and workloads that were sorted with regard to a Move or a newcomer.
+    # The families and workloads that were grouped with regard to a Move or a new pod.
     provisional: frozenset[str]
 
 
-NOTHING = Sorted(Snapshot(), {}, frozenset())
+NOTHING = PodGrouping(Snapshot(), {}, frozenset())
 
 
-def sort_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: Sorted) -> Sorted:
-    """The result is the same whatever `earlier` is. The nearer it is, the less there is to do."""
+def group_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: PodGrouping) -> PodGrouping:
+    """Groups a snapshot's pods, redoing only the workloads that changed since `earlier`.
+
+    The result is the same whatever `earlier` is. The nearer it is, the less there is to do.
+    """
     assumed = AssumedPlacement(snapshot, new_pods)
     provisional = frozenset(assumed.families | assumed.workloads)
     keys = touched(earlier.snapshot, snapshot) | provisional | earlier.provisional
@@ -54,20 +62,23 @@ def sort_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: Sorted) ->
         if (found := _placed(snapshot, assumed, key, families, moved.get(key, []), active[key]))
     ]
     kept = {key: each for key, each in earlier.workloads.items() if key not in members}
-    uses = Uses(snapshot, (workload for workload, _ in (*kept.values(), *placed)))
+    usage = UsageEstimator(snapshot, (workload for workload, _ in (*kept.values(), *placed)))
     defaults: dict[str, list[LimitRange]] = defaultdict(list)
     for _, each in sorted(snapshot.limit_ranges.items()):
         defaults[each.namespace].append(each)
     while placed:
         workload, placements = placed.pop()
-        measured = uses.of(workload, placements)
+        measured = usage.of(workload, placements)
         classes = classes_of(snapshot, workload, placements, measured, defaults[workload.namespace])
         kept[workload.key] = workload, classes
-    return Sorted(snapshot, {key: kept[key] for key in sorted(kept)}, provisional)
+    return PodGrouping(snapshot, {key: kept[key] for key in sorted(kept)}, provisional)
 
 
 def _by_workload(snapshot: Snapshot, family: Iterable[Pod]) -> dict[str, list[Pod]]:
-    """Nearly always one. An owner that was made anew under its old name can leave two."""
+    """Splits a family's pods by workload.
+
+    There is nearly always one, but an owner that was made anew under its old name can leave two.
+    """
     keys: dict[object, str] = {}
     found: dict[str, list[Pod]] = defaultdict(list)
     for pod in family:
@@ -78,9 +89,9 @@ def _by_workload(snapshot: Snapshot, family: Iterable[Pod]) -> dict[str, list[Po
 
 
 def _members(
-    snapshot: Snapshot, earlier: Sorted, keys: set[str]
+    snapshot: Snapshot, earlier: PodGrouping, keys: set[str]
 ) -> dict[str, dict[str, list[Pod]]]:
-    """For each workload that must be sorted again, its pods by family."""
+    """Returns the pods, by family, of each workload that must be grouped again."""
     stale = set(keys)
     for key in keys:
         stale.update(_by_workload(earlier.snapshot, earlier.snapshot.families.get(key, ())))
@@ -104,6 +115,7 @@ def _placed(
     placements: list[PodPlacement],
     active_sets: int,
 ) -> tuple[Workload, list[PodPlacement]] | None:
+    """Builds a workload and its pods' placements, or returns None if none of its pods counts."""
     waiting = []
     for pods in families.values():
         for pod in pods:

@@ -1,4 +1,4 @@
-"""Numbers the nodes, shapes and pods of a snapshot."""
+"""Numbers the nodes, workloads, pod classes and pods of a snapshot."""
 
 from bisect import bisect_right
 from collections.abc import Collection
@@ -15,16 +15,17 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.planner.kernels.arrays import NOWHERE, POD, Array
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.class_sets import ClassSets
-from rescheduler.planner.state.grouping import sort_pods
+from rescheduler.planner.state.grouping import group_pods
 from rescheduler.planner.state.labels import LabelIndex
 from rescheduler.planner.state.nodes import Nodes
 from rescheduler.planner.state.workloads import Workload, workload_key
 
 
 class ClusterIndex:
-    """Pods stand together by shape, shapes by workload, and workloads by namespace.
+    """The row numbers of a snapshot's nodes, workloads, pod classes and pods.
 
-    `newcomers` are the keys of unbound pods to find a place for.
+    Pods are contiguous by class, classes by workload, and workloads by namespace. `new_pods` are
+    the keys of unbound pods to find a place for.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class ClusterIndex:
         self.snapshot, self.new_pods = snapshot, new_pods
         nodes = cache.nodes
         self.nodes = cache.nodes = nodes if nodes.table is snapshot.nodes else Nodes(snapshot.nodes)
-        cache.sorted = found = sort_pods(snapshot, new_pods, cache.sorted)
+        cache.grouping = found = group_pods(snapshot, new_pods, cache.grouping)
         self._by_key = found.workloads
         self.workloads = [workload for workload, _ in self._by_key.values()]
         self.classes = [pod_class for _, classes in self._by_key.values() for pod_class in classes]
@@ -44,36 +45,40 @@ class ClusterIndex:
         self.first_class = [0, *accumulate(len(classes) for _, classes in self._by_key.values())]
         self.first_pod = [0, *accumulate(len(pod_class.pods) for pod_class in self.classes)]
         self.number = {workload: w for w, workload in enumerate(self.workloads)}
-        # [S]
+        # [C]: the number of each class's workload.
         self.workload_of = np.repeat(np.arange(len(self.workloads)), np.diff(self.first_class))
         # [P] POD. A model fills in what each holds, and moves them.
         self.placements = self._placements()
         self.sets = ClassSets(self.first_class)
-        self.labels = LabelIndex(self.classes, cache.answers)
-        cache.answers = self.labels.answers
+        self.labels = LabelIndex(self.classes, cache.selector_matches)
+        cache.selector_matches = self.labels.cached
         self._matching: dict[Selector, list[str]] = {}
 
     def pod(self, p: int) -> Pod:
+        """Returns the pod in row `p`."""
         c = bisect_right(self.first_pod, p) - 1
         return self.classes[c].pods[p - self.first_pod[c]]
 
     def workload(self, key: str) -> Workload | None:
+        """Returns the workload "namespace/Kind/name", or None if none of its pods counts."""
         found = self._by_key.get(key)
         return found[0] if found else None
 
     def classes_of(self, workload: Workload) -> range:
+        """Returns the rows of a workload's pod classes."""
         w = self.number[workload]
         return range(self.first_class[w], self.first_class[w + 1])
 
     def rows_of(self, workload: Workload) -> range:
+        """Returns the rows of a workload's pods."""
         classes = self.classes_of(workload)
         return range(self.first_pod[classes.start], self.first_pod[classes.stop])
 
     def row(self, key: str) -> int | None:
-        """Of the pod "namespace/name", if it counts anywhere."""
+        """Returns the row of the pod "namespace/name", or None if it counts nowhere."""
         if (pod := self.snapshot.pods.get(key)) is None:
             return None
-        # A detached pod stands with the workload that its Move is for.
+        # A detached pod is listed under the workload that its Move is for.
         moves = self.snapshot.moves.values() if pod.detached else ()
         keys = [move.workload for move in moves if move.spec.pod_uid == pod.uid]
         for workload in filter(None, map(self.workload, [*keys, workload_key(self.snapshot, pod)])):
@@ -84,11 +89,12 @@ class ClusterIndex:
         return None
 
     def namespace(self, name: str) -> Namespace:
+        """Returns a namespace, or one with only its name label if the snapshot lacks it."""
         known = self.snapshot.namespaces.get(name)
         return known or Namespace(name, frozenset({(NAME_LABEL, name)}))
 
     def namespaces(self, selector: Selector) -> list[str]:
-        """Those that have pods and match."""
+        """Returns the names of the namespaces that have pods and match the selector."""
         if selector not in self._matching:
             named = [value for key, value in selector.equal if key == NAME_LABEL]
             self._matching[selector] = [
@@ -104,8 +110,8 @@ class ClusterIndex:
         homes = [at(node, NOWHERE) for pod_class in self.classes for node in pod_class.homes]
         pods["home"] = pods["node"] = np.fromiter(homes, np.int32, pods.size)
         pods["reserved_node"] = NOWHERE
-        for c in [c for c, pod_class in enumerate(self.classes) if pod_class.unsettled]:
-            for i, (pod, node, reserved_node) in self.classes[c].unsettled:
+        for c in [c for c, pod_class in enumerate(self.classes) if pod_class.in_transit]:
+            for i, (pod, node, reserved_node) in self.classes[c].in_transit:
                 row = pods[self.first_pod[c] + i]
                 row["node"], row["reserved_node"] = at(node, NOWHERE), at(reserved_node, NOWHERE)
                 row["terminating"] = pod.terminating

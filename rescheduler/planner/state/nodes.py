@@ -18,6 +18,8 @@ def _numbered(values: Iterable[str | None]) -> tuple[Array, dict[str, int]]:
 
 
 class Nodes:
+    """A snapshot's nodes in the order of their names, with label queries over all at once."""
+
     def __init__(self, table: Mapping[str, Node]) -> None:
         self.table = table
         self.records = [table[name] for name in sorted(table)]
@@ -46,7 +48,7 @@ class Nodes:
         return [labels.get(key) or labels.get(legacy) or "" for labels in self._labels]
 
     def domains(self, label: str) -> Array:
-        """[N]: a number for each value of the label, and NOWHERE for none."""
+        """Returns [N]: a number for each node's value of the label, or NOWHERE if it has none."""
         return self._column(label)[0]
 
     def _column(self, label: str) -> tuple[Array, dict[str, int]]:
@@ -55,7 +57,7 @@ class Nodes:
         return self._columns[label]
 
     def meeting(self, requirements: Iterable[Requirement]) -> Array:
-        """[N] bool."""
+        """Returns [N] bool: the nodes that meet all the requirements."""
         result = np.ones(len(self), bool)
         for each in requirements:
             ids, values = self._column(each.key)
@@ -69,13 +71,15 @@ class Nodes:
         return result
 
     def having_any(self, keys: Iterable[str]) -> Array:
+        """Returns [N] bool: the nodes that have any of these label keys."""
         return ~self.meeting(Requirement(key, "DoesNotExist") for key in keys)
 
     def labelled(self, pairs: Iterable[tuple[str, str]]) -> Array:
+        """Returns [N] bool: the nodes that have all of these labels."""
         return self.meeting(Requirement(key, "In", (value,)) for key, value in pairs)
 
     def matching(self, terms: Iterable[NodeTerm]) -> Array:
-        """[N] bool: the nodes that match any of the terms."""
+        """Returns [N] bool: the nodes that match any of the terms."""
         result = np.zeros(len(self), bool)
         for term in terms:
             if term.match_expressions or term.match_fields:

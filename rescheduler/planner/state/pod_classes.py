@@ -1,4 +1,4 @@
-"""Sorts a workload's pods into shapes: sets of pods that placement cannot tell apart."""
+"""Splits a workload's pods into classes: sets of pods that placement cannot tell apart."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +32,10 @@ class NodeRequirements(Record, frozen=True, cache_hash=True):
 
 @dataclass(slots=True, eq=False)
 class PodClass:
-    """It holds no row or index, so that it can serve one census after another."""
+    """The pods of one workload that placement cannot tell apart.
+
+    It holds no row number, so that one `ClusterIndex` after another can use it.
+    """
 
     workload: Workload
     namespace: str
@@ -54,8 +57,8 @@ class PodClass:
     pods: list[Pod] = field(default_factory=list)
     # Their nodes. A cycle reads these, and leaves the pods themselves out of the CPU's cache.
     homes: list[str] = field(default_factory=list)
-    # The seats of those that are coming or going, each with its place among the pods.
-    unsettled: tuple[tuple[int, PodPlacement], ...] = ()
+    # The placements of those that are coming or going, each with its place among the pods.
+    in_transit: tuple[tuple[int, PodPlacement], ...] = ()
 
 
 def classes_of(
@@ -65,6 +68,10 @@ def classes_of(
     measured: Mapping[str, Use],
     defaults: Sequence[LimitRange],
 ) -> tuple[PodClass, ...]:
+    """Splits a workload's pods into classes by owner, labels, spec, resources and measured use.
+
+    A pod of a StatefulSet, or one with no owner, is a class of its own.
+    """
     known: dict[object, PodClass] = {}
     named = workload.kind in ("StatefulSet", "Pod")
     last: tuple[object, ...] = ()
@@ -77,7 +84,7 @@ def classes_of(
                 known[key] = _pod_class(snapshot, workload, pod, use, identity, defaults)
             pod_class, last = known[key], key
         if reserved_node or node != pod.node or not node:
-            pod_class.unsettled += ((len(pod_class.pods), placement),)
+            pod_class.in_transit += ((len(pod_class.pods), placement),)
         pod_class.pods.append(pod)
         pod_class.homes.append(pod.node)
     return tuple(known.values())
@@ -122,9 +129,10 @@ def _pod_class(
 
 
 def _replacement(running: PodSpec, template: PodSpec, defaults: Sequence[LimitRange]) -> PodSpec:
-    """The template has what will be asked for, and the running pod what admission adds to that.
+    """Predicts the spec of a running pod's replacement.
 
-    We cannot tell which of their differences will come back, so the replacement is held to both.
+    The template has what will be asked for, and the running pod what admission adds to that. We
+    cannot tell which of their differences will come back, so the replacement must satisfy both.
     """
     resources = template.resources
     for each in defaults:

@@ -1,4 +1,4 @@
-"""Which workload a pod that is gone belonged to. Its name is all that is left of it."""
+"""Finds the workload of a pod that is gone, from its name, which is all that is left of it."""
 
 import re
 from collections import defaultdict
@@ -14,6 +14,8 @@ _WORD = re.compile(r"[a-z]*[aeiou][a-z]*")
 
 
 class PodNames:
+    """A look-up of workloads by their own names and by the names that their pods get."""
+
     def __init__(self, workloads: Iterable[Workload]) -> None:
         self._named: dict[tuple[str, str], list[Workload]] = defaultdict(list)
         self._cut: dict[tuple[str, str], Workload] = {}
@@ -23,9 +25,11 @@ class PodNames:
                 self._cut.setdefault((workload.namespace, workload.name[:_STEM]), workload)
 
     def named(self, namespace: str, name: str) -> list[Workload]:
+        """Returns the workloads with this name, of any kind but a bare Pod."""
         return self._named.get((namespace, name), [])
 
     def owner(self, namespace: str, pod: str) -> Workload | None:
+        """Returns the workload that would give a pod this name, if there is one."""
         parent, _, suffix = pod.rpartition("-")
         generated = len(suffix) == _SUFFIX and not _WORD.fullmatch(suffix)
         for workload in self.named(namespace, parent):

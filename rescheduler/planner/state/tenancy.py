@@ -1,4 +1,4 @@
-"""Which tenant each namespace belongs to, and what each tenant is entitled to."""
+"""Decides which tenant each namespace belongs to, and what each tenant is entitled to."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ PLATFORM = 0
 
 @dataclass(slots=True, eq=False)
 class EffectiveTenant:
-    """A Tenant, a namespace that is in none, or the cluster's own machinery."""
+    """A tenant as planned for: a Tenant, a namespace in none, or the cluster's own machinery."""
 
     name: str
     spec: TenantSpec
@@ -34,10 +34,13 @@ class EffectiveTenant:
 
 
 def claimants(resources: Iterable[Tenant], namespace: str, labels: Labels) -> list[Tenant]:
+    """Returns the Tenants that claim a namespace, by its name or by its labels."""
     return [t for t in resources if namespace in t.spec.namespaces or t.selector.matches(labels)]
 
 
 class Tenancy:
+    """The cluster's tenants, and the tenant of each namespace and pod class."""
+
     def __init__(self, index: ClusterIndex, policy: Policy) -> None:
         self._index, self._policy = index, policy
         self._weights: dict[str, float] = msgspec.to_builtins(policy.weights)

@@ -1,4 +1,4 @@
-"""From measured flows to who talks to whom: history belongs to the workload, not the pod."""
+"""Turns measured flows into a graph between workloads, so that history outlives a pod."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,10 @@ def _with_pod(workload: Workload, pod: str) -> _Named:
 
 
 def _level(services: Sequence[Service]) -> int:
-    """We cannot tell which of several Services a flow took, so the least local one counts."""
+    """Returns the routing level of a server's Services, or NOWHERE if it has none.
+
+    We cannot tell which of several Services a flow took, so the least local one counts.
+    """
     level = NOWHERE
     for service in services:
         level = max(level, a.NODE_LEVEL if service.node_local else _LEVEL[service.routing])
@@ -30,13 +33,16 @@ def _level(services: Sequence[Service]) -> int:
 
 
 def _spread_out(counts: Array) -> tuple[Array, Array]:
-    """For [2, 0, 3], the owners [0, 0, 2, 2, 2] and the places [0, 1, 0, 1, 2]."""
+    """Expands counts into each item's owner and its place within that owner.
+
+    For [2, 0, 3], the owners are [0, 0, 2, 2, 2] and the places [0, 1, 0, 1, 2].
+    """
     owners = np.repeat(np.arange(counts.size), counts)
     return owners, np.arange(owners.size) - (np.cumsum(counts) - counts)[owners]
 
 
 def _numbered(flows: Sequence[Flow]) -> tuple[list[End], Array, Array]:
-    """The distinct ends, and each flow's source and destination among them."""
+    """Returns the distinct ends, and each flow's source and destination among them."""
     ends: dict[End, int] = {}
     number = ends.setdefault
     source = np.fromiter((number(flow.source, len(ends)) for flow in flows), int)
@@ -45,7 +51,10 @@ def _numbered(flows: Sequence[Flow]) -> tuple[list[End], Array, Array]:
 
 
 class TrafficGraph:
-    """A talker is a workload, or one pod of a StatefulSet. Its first shape is its `head`."""
+    """The traffic between peers, as edges from a client to a server with their rates.
+
+    A traffic peer is a workload, or one pod of a StatefulSet. Its first pod class is its `head`.
+    """
 
     def __init__(self, index: ClusterIndex) -> None:
         self._index, pods = index, index.placements
@@ -64,10 +73,10 @@ class TrafficGraph:
         level = np.full(count, NOWHERE)
         np.maximum.at(level, head_of, np.array([_level(each) for each in self.services], int))
 
-        # Each flow is shared out among the pairs of talkers behind its ends, by their replicas.
+        # Each flow is shared out among the pairs of peers behind its ends, by their replicas.
         heads, share, first, size = self._behind(named, replicas)
         measured = np.fromiter((flow.bytes_per_second for flow in traffic.flows), float)
-        held = np.array(traffic.steady, float) if traffic.steady else measured
+        steady = np.array(traffic.steady, float) if traffic.steady else measured
         flow, place = _spread_out(size[source] * size[destination] * (measured > 0))
         one = first[source[flow]] + place // size[destination[flow]]
         other = first[destination[flow]] + place % size[destination[flow]]
@@ -82,13 +91,13 @@ class TrafficGraph:
         pairs, edge = np.unique(pair[order], return_inverse=True)
         # [E] bytes per second.
         self.rates = np.bincount(edge, rates[order]).astype(float)
-        self.steady_rates = np.bincount(edge, (held[flow] * part)[order]).astype(float)
+        self.steady_rates = np.bincount(edge, (steady[flow] * part)[order]).astype(float)
 
         self._head, traffic_peers = np.unique(np.divmod(pairs, max(count, 1)), return_inverse=True)
         client, server = traffic_peers.reshape(2, -1)
         traffic_peer = np.full(count, NOWHERE, np.int32)
         traffic_peer[self._head] = np.arange(self._head.size)
-        # [S] each shape's talker, and [talkers] each one's workload.
+        # [C] each class's traffic peer, and [peers] each peer's workload.
         self.peer_of, self.workload_of = traffic_peer[head_of], index.workload_of[self._head]
         self._replicas, self._members = replicas[self._head], self.workload_of.copy()
         routing = np.where(level == NOWHERE, a.PLAIN, level)[self._head]
@@ -103,17 +112,20 @@ class TrafficGraph:
         self.edges = np.stack([client, server, routing[server]], axis=1).astype(np.int32)
 
     def classes_of(self, traffic_peer: int) -> Sequence[int]:
+        """Returns the pod classes that make up a traffic peer."""
         return self._index.sets.members(self._members[traffic_peer])
 
     def serving(self, traffic_peer: int) -> list[Service]:
+        """Returns the Services that select a traffic peer's pods."""
         return [service for c in self.classes_of(traffic_peer) for service in self.services[c]]
 
     def edges_of(self, *workloads: Workload) -> Array:
+        """Returns the rows of the edges that have an end in any of these workloads."""
         mine = np.isin(self.workload_of, [self._index.number[each] for each in workloads])
         return np.flatnonzero(mine[self.edges[:, 0]] | mine[self.edges[:, 1]])
 
     def local_clients(self) -> dict[int, str]:
-        """The talkers that call a Service with `internalTrafficPolicy: Local`, and its name."""
+        """Maps each peer that calls a Service with `internalTrafficPolicy: Local` to its name."""
         local = {
             int(self.peer_of[c]): service.name
             for c, services in enumerate(self.services)
@@ -145,7 +157,7 @@ class TrafficGraph:
         return (_with_pod(owner, name),) if owner else ()
 
     def _heads(self) -> Array:
-        """[S]."""
+        """Returns [C]: the head of the traffic peer that each class would be part of."""
         index = self._index
         heads = np.array(index.first_class, int)[index.workload_of]
         self._pod_heads: dict[_Named, int] = {}
@@ -157,7 +169,7 @@ class TrafficGraph:
     def _behind(
         self, named: list[tuple[_Named, ...]], replicas: Array
     ) -> tuple[Array, Array, Array, Array]:
-        """The ends' heads and their shares, in one list, with each end's start and count in it."""
+        """Returns the heads behind all ends, their shares, and each end's start and count."""
         index, running = self._index, [*replicas.tolist(), 0]
         heads, ends = [], []
         for e, each in enumerate(named):
@@ -178,7 +190,10 @@ class TrafficGraph:
         return head, share, np.cumsum(size) - size, size
 
     def arrays(self) -> tuple[Array, Array]:
-        """The talkers and their links. Traffic among one workload's own replicas has none."""
+        """Returns the traffic peers and their links, for the kernels.
+
+        Traffic among one workload's own replicas has no link.
+        """
         apart = self.edges[:, 0] != self.edges[:, 1]
         client, server, routing = self.edges[apart].T
         owner = np.concatenate([client, server])

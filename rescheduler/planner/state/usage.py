@@ -11,11 +11,13 @@ from rescheduler.planner.state.assumed import PodPlacement
 from rescheduler.planner.state.pod_names import PodNames
 from rescheduler.planner.state.workloads import Workload
 
-# Replicas this near their workload's median count as the median, and so stay one shape.
+# Replicas this near their workload's median count as the median, and so stay one class.
 _ALIKE = 0.25
 
 
-class Uses:
+class UsageEstimator:
+    """Estimates each pod's use of CPU and memory from its own readings or its workload's."""
+
     def __init__(self, snapshot: Snapshot, workloads: Iterable[Workload]) -> None:
         self._snapshot, self._workloads = snapshot, workloads
 
@@ -30,7 +32,11 @@ class Uses:
         return gone
 
     def of(self, workload: Workload, placements: Sequence[PodPlacement]) -> dict[str, Use]:
-        """By pod UID. It also notes in the workload whether it had to borrow."""
+        """Returns the use of each of a workload's pods, by UID.
+
+        If none has a reading, it borrows those of outgoing and deleted pods, and sets
+        `workload.unmeasured`.
+        """
         usage = self._snapshot.usage
         if not usage or not workload.pods:
             return {}

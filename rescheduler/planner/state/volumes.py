@@ -1,4 +1,4 @@
-"""What a pod's volumes mean for moving it."""
+"""Works out what a pod's volumes mean for moving it."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,7 +13,9 @@ _STORAGE_KINDS = {kinds.CLAIM, kinds.VOLUME, kinds.CSI_NODE, kinds.ATTACHMENT}
 
 
 @dataclass(frozen=True, slots=True)
-class Mounted:
+class MountSummary:
+    """What the volumes of one pod class mean for moving its pods."""
+
     # Its persistent volumes, by name.
     volumes: tuple[tuple[str, Volume], ...] = ()
     # The CSI drivers that its node must run, and the attachments that it needs of each.
@@ -24,14 +26,15 @@ class Mounted:
     on_host: bool = False
     # Whether it has a volume that only one node can attach.
     single_attach: bool = False
+    # Why we cannot tell where its replacement could run, or "".
     unjudged: str = ""
 
 
-_NOTHING = Mounted()
+_NOTHING = MountSummary()
 
 
-def mounted(index: ClusterIndex) -> list[Mounted]:
-    """For each shape."""
+def summarize_mounts(index: ClusterIndex) -> list[MountSummary]:
+    """Returns a summary of the volumes of each pod class."""
     mounting = [
         (c, pod_class) for c, pod_class in enumerate(index.classes) if pod_class.spec.mounts
     ]
@@ -42,7 +45,7 @@ def mounted(index: ClusterIndex) -> list[Mounted]:
                 users[pod_class.namespace, mount.name] += len(pod_class.pods)
     found = [_NOTHING] * len(index.classes)
     # Volumes that name no claim mean the same for any pod.
-    plain: dict[tuple[Mount, ...], Mounted] = {}
+    plain: dict[tuple[Mount, ...], MountSummary] = {}
     for c, pod_class in mounting:
         mounts = pod_class.spec.mounts
         found[c] = plain.get(mounts) or _of(index, pod_class, users)
@@ -51,7 +54,7 @@ def mounted(index: ClusterIndex) -> list[Mounted]:
     return found
 
 
-def _of(index: ClusterIndex, pod_class: PodClass, users: Counter[tuple[str, str]]) -> Mounted:
+def _of(index: ClusterIndex, pod_class: PodClass, users: Counter[tuple[str, str]]) -> MountSummary:
     snapshot = index.snapshot
     volumes: dict[str, Volume] = {}
     drivers: Counter[str] = Counter()
@@ -89,6 +92,6 @@ def _of(index: ClusterIndex, pod_class: PodClass, users: Counter[tuple[str, str]
                 single_attach = True
                 if users[pod_class.namespace, mount.name] > 1:
                     unjudged = f"other pods hold its claim {mount.name} to its node"
-    return Mounted(
+    return MountSummary(
         tuple(volumes.items()), tuple(drivers.items()), local, on_host, single_attach, unjudged
     )

@@ -1,4 +1,4 @@
-"""Which workload a pod belongs to."""
+"""Finds the workload that a pod belongs to."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,10 @@ from rescheduler.cluster.wire import Owner
 
 @dataclass(slots=True, eq=False)
 class Workload:
-    """It never changes once its census is taken, and later ones use it until its pods change."""
+    """The pods under one topmost owner, such as a Deployment, or a pod that has no owner.
+
+    It never changes once its `ClusterIndex` is built, and later ones use it until its pods change.
+    """
 
     # As in "shop/Deployment/web".
     key: str
@@ -21,7 +24,7 @@ class Workload:
     controller: Controller | None
     # Its ReplicaSets that want pods.
     active_sets: int
-    # The snapshot's families that have pods of it.
+    # The keys of its pods' direct owners, as in `Snapshot.families`.
     families: tuple[str, ...]
     # Its pods that are not on their way out, bound or not.
     pods: list[Pod] = field(default_factory=list)
@@ -30,14 +33,17 @@ class Workload:
 
     @property
     def title(self) -> str:
+        """Its name in messages, as in "Deployment/web"."""
         return f"{self.kind}/{self.name}"
 
 
 def key_of(namespace: str, owner: Owner) -> str:
+    """Returns an owner's key, as in "shop/Deployment/web"."""
     return f"{namespace}/{owner.kind}/{owner.name}"
 
 
 def controller_of(snapshot: Snapshot, namespace: str, owner: Owner | None) -> Controller | None:
+    """Returns the ReplicaSet, Deployment or StatefulSet of an owner reference, if we see it."""
     if owner is None or (owner.api_version and not owner.api_version.startswith("apps/")):
         return None
     table = {
@@ -50,7 +56,7 @@ def controller_of(snapshot: Snapshot, namespace: str, owner: Owner | None) -> Co
 
 
 def head_of(snapshot: Snapshot, pod: Pod) -> Owner:
-    """The topmost owner that we can see, or the pod itself."""
+    """Returns a pod's topmost owner that we can see, or else the pod itself."""
     if pod.owner is None or pod.static:
         return Owner("Pod", pod.name)
     creator = controller_of(snapshot, pod.namespace, pod.owner)
@@ -58,4 +64,5 @@ def head_of(snapshot: Snapshot, pod: Pod) -> Owner:
 
 
 def workload_key(snapshot: Snapshot, pod: Pod) -> str:
+    """Returns the key of the workload that a pod belongs to."""
     return key_of(pod.namespace, head_of(snapshot, pod))

@@ -82,7 +82,7 @@ def _objections(snapshot, pod):
     model = Model(snapshot, _POLICY, History(), NOW, newcomers)
     row = model.index.row(key)
     s = model.class_index(row)
-    if fixed := model.protections.fixed[s]:
+    if fixed := model.protections.permanent_refusals[s]:
         return dict.fromkeys(model.nodes, fixed.code), "evict"
     Simulation(model).gains(row)
     failures = zip(
