@@ -5,14 +5,18 @@ from contextlib import contextmanager
 
 
 class UserError(Exception):
-    """Names the object, the cause and the remedy. Commands print it with no traceback."""
+    """An error whose message names the object, the cause and the remedy.
+
+    Commands print it with no traceback.
+    """
 
 
 @contextmanager
 def ungrouped(*also: type[Exception]) -> Iterator[None]:
-    """Around task groups: if all that failed are UserErrors or of these types, raises the first.
+    """Unwraps a task group's failure, raising the first error in place of the group.
 
-    `except*` would not do, since before Python 3.11.4 it wraps what is raised in a new group.
+    It does so only if all are UserErrors or of the types in `also`. `except*` would not do, since
+    before Python 3.11.4 it wraps what is raised in a new group.
     """
     try:
         yield

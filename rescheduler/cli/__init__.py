@@ -16,7 +16,10 @@ from rescheduler.errors import UserError
 
 class _Command(TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """Typer's own would list hidden arguments, and add brackets that vary with its version."""
+        """Lists the parts of the usage line.
+
+        Typer's own would list hidden arguments, and add brackets that vary with its version.
+        """
         shown = [
             each for each in self.params if isinstance(each, TyperArgument) and not each.hidden
         ]
@@ -45,6 +48,7 @@ for command in (
 
 
 def main() -> None:
+    """Runs the command line. A UserError is printed with no traceback, and exits with 1."""
     try:
         app(prog_name="rescheduler")
     except UserError as error:

@@ -1,4 +1,4 @@
-"""`rescheduler agent`."""
+"""The command `rescheduler agent`."""
 
 from pathlib import Path
 from typing import Annotated

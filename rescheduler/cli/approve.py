@@ -1,4 +1,4 @@
-"""`rescheduler approve`."""
+"""The command `rescheduler approve`."""
 
 import asyncio
 import re

@@ -1,4 +1,4 @@
-"""For the commands that run until a signal stops them, and log one JSON object to a line."""
+"""Signal handling and JSON logging, for the commands that run until they are stopped."""
 
 import asyncio
 import json
@@ -33,7 +33,7 @@ def _log_as_json() -> None:
 
 
 def run_until_signalled(work: Callable[[asyncio.Event], Awaitable[None]]) -> None:
-    """`work` is given an event that says when to stop."""
+    """Runs `work`, with an event that SIGTERM or SIGINT sets, and logs one JSON object a line."""
 
     async def run() -> None:
         stop = asyncio.Event()

@@ -1,4 +1,4 @@
-"""`rescheduler demo`."""
+"""The command `rescheduler demo`."""
 
 import asyncio
 

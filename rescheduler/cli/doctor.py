@@ -1,4 +1,4 @@
-"""`rescheduler doctor`."""
+"""The command `rescheduler doctor`."""
 
 import asyncio
 
@@ -19,7 +19,7 @@ def doctor(
     from rich.text import Text
 
     from rescheduler.cli import inputs
-    from rescheduler.doctor.checks import examine
+    from rescheduler.doctor.checks import run_checks
     from rescheduler.doctor.finding import Finding
     from rescheduler.kube.client import connect
     from rescheduler.kube.informers import Progress
@@ -29,7 +29,7 @@ def doctor(
 
     async def run(say: Progress) -> dict[str, Finding]:
         async with connect(kubeconfig, context) as api:
-            return await examine(api, policy, traffic, say)
+            return await run_checks(api, policy, traffic, say)
 
     with terminal.progress() as say:
         found = asyncio.run(run(say))

@@ -1,4 +1,4 @@
-"""`rescheduler explain`."""
+"""The command `rescheduler explain`."""
 
 import re
 from pathlib import Path
@@ -46,9 +46,11 @@ def explain(
         taken, policy, warnings, now = inputs.gather(sources, say)
         # At once, since one of them may be why the pod or its Moves are not found.
         terminal.warn(warnings)
-        told = planner.explain(taken, policy, now, pod)
-    terminal.warn(told.warnings)
+        explanation = planner.explain(taken, policy, now, pod)
+    terminal.warn(explanation.warnings)
     if output is Output.json:
-        terminal.print_json(msgspec.structs.replace(told, warnings=warnings + told.warnings))
+        terminal.print_json(
+            msgspec.structs.replace(explanation, warnings=warnings + explanation.warnings)
+        )
     else:
-        explain_tables.print_explanation(told)
+        explain_tables.print_explanation(explanation)

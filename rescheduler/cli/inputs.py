@@ -29,6 +29,8 @@ from rescheduler.telemetry.usage import UsageSource
 
 
 class Sources(NamedTuple):
+    """Where a command's flags say to read the cluster, the config and the traffic."""
+
     kubeconfig: Path | None
     context: str | None
     dumps: list[Path]
@@ -36,11 +38,14 @@ class Sources(NamedTuple):
     traffic: Path | None
 
     def policy(self) -> Policy | None:
+        """Parses the file of `--config`, or returns None if there is none."""
         config = self.config
         return parse_policy(read_text(config, "config"), str(config)) if config else None
 
 
 class Inputs(NamedTuple):
+    """All that a command needs to plan, with the warnings from reading it."""
+
     snapshot: Snapshot
     policy: Policy
     warnings: list[str]
@@ -49,7 +54,7 @@ class Inputs(NamedTuple):
 
 
 def gather(sources: Sources, progress: Progress) -> Inputs:
-    """For a command that goes on to plan."""
+    """Reads the inputs of a plan: from the dumps if there are any, and else from the cluster."""
     if sources.dumps and (sources.kubeconfig or sources.context):
         raise UserError("Give --snapshot or --kubeconfig, not both")
     read = _from_files if sources.dumps else _from_cluster
@@ -65,7 +70,10 @@ def gather(sources: Sources, progress: Progress) -> Inputs:
 
 
 async def save(sources: Sources, file: BinaryIO, progress: Progress) -> tuple[str, list[str]]:
-    """Holds one page of objects at a time. Returns what it saved, in words, and warnings."""
+    """Writes a snapshot of the live cluster to a file, holding one page of objects at a time.
+
+    Returns what it saved, in words, and warnings.
+    """
     policy = sources.policy()
     counts: Counter[Kind] = Counter()
     async with connect(sources.kubeconfig, sources.context) as api:
@@ -98,7 +106,10 @@ async def _from_cluster(sources: Sources, progress: Progress) -> tuple[Snapshot,
 async def _live_context(
     api: Api, seen: Sight, sources: Sources, policy: Policy | None, progress: Progress
 ) -> Context:
-    """Read before the objects, so that a bad config or traffic file shows without a long wait."""
+    """Reads the config, traffic and measured use of a live cluster.
+
+    It comes before the objects, so that a bad config or traffic file shows without a long wait.
+    """
     warnings = list(seen.warnings)
     try:
         # So that the preview shows what the installed service would do.
@@ -116,7 +127,10 @@ async def _live_context(
 async def _measured(
     context: Context, traffic_file: Path | None, api: Api | None, progress: Progress
 ) -> Context:
-    """What a saved snapshot has measured stands, unless a traffic file takes its place."""
+    """Adds traffic and measured use to a context.
+
+    What a saved snapshot has measured stands, unless a traffic file takes its place.
+    """
     progress("Reading traffic and measured use")
     policy = context.policy
     if traffic_file or context.traffic.state == "off":
@@ -153,7 +167,7 @@ async def _from_files(sources: Sources, progress: Progress) -> tuple[Snapshot, C
 
 
 def _absences(snapshot: Snapshot) -> list[str]:
-    """An absent kind counts as empty, which may hide a constraint."""
+    """Warns of the kinds that a dump lacks: each counts as empty, which may hide a constraint."""
     pods = snapshot.pods.values()
     owners = {pod.owner.kind for pod in pods if pod.owner}
     owners |= {each.owner.kind for each in snapshot.replica_sets.values() if each.owner}

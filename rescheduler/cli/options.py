@@ -28,6 +28,8 @@ MoreSnapshots = Annotated[list[Path] | None, Argument(hidden=True)]
 
 
 class Output(StrEnum):
+    """The formats of `--output`."""
+
     table = "table"
     json = "json"
 
@@ -36,12 +38,14 @@ OutputFlag = Annotated[Output, Option("--output", "-o", help="What goes to stand
 
 
 def dumps(first: list[Path] | None, more: list[Path] | None) -> list[Path]:
+    """Joins the files of `--snapshot a b`, which arrive as an option and as arguments."""
     if more and not first:
         raise BadParameter(f"put --snapshot before {more[0]}")
     return [*(first or ()), *(more or ())]
 
 
 def address(text: str, flag: str) -> tuple[str, int]:
+    """Parses a flag's HOST:PORT."""
     host, colon, port = text.rpartition(":")
     if not colon or not port.isdecimal() or int(port) > 65535:
         raise BadParameter(f"{text!r} is not HOST:PORT, as in 127.0.0.1:8080", param_hint=flag)

@@ -1,4 +1,4 @@
-"""`rescheduler plan`."""
+"""The command `rescheduler plan`."""
 
 import os
 import sys
@@ -76,7 +76,7 @@ def plan(
 
 
 def _check_report(report: Path, read: list[Path | None]) -> None:
-    """Before the planning, which may take minutes."""
+    """Refuses a bad path for the report before the planning, which may take minutes."""
     if os.path.isdir(report):
         raise UserError(f"report {report} is a directory: name a file, as in {report}/plan.html")
     if not os.path.isdir(report.parent):

@@ -1,4 +1,4 @@
-"""`rescheduler release`."""
+"""The command `rescheduler release`."""
 
 import asyncio
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`rescheduler run`."""
+"""The command `rescheduler run`."""
 
 from datetime import timedelta
 from typing import Annotated

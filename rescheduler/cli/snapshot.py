@@ -1,4 +1,4 @@
-"""`rescheduler snapshot`."""
+"""The command `rescheduler snapshot`."""
 
 import asyncio
 import os
@@ -47,7 +47,7 @@ def snapshot(
 
 @contextmanager
 def _opened(path: Path | None) -> Iterator[BinaryIO]:
-    """A run that fails leaves no half file, and an earlier one as it was."""
+    """Opens the output, so that a run that fails leaves no half file and keeps an earlier one."""
     if path is None:
         yield sys.stdout.buffer
     elif path.is_symlink() or (path.exists() and not path.is_file()):

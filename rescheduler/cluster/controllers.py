@@ -1,6 +1,6 @@
-"""Deployments, ReplicaSets and StatefulSets."""
+"""Records of Deployments, ReplicaSets and StatefulSets."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from msgspec.structs import replace
 
@@ -8,13 +8,27 @@ from rescheduler.cluster.podspec import PodSpec, WireSpec, pod_spec
 from rescheduler.cluster.sharing import shared
 from rescheduler.cluster.wire import Labels, Metadata, Object, Owner, Record, Wire
 
+# `unobserved`: its controller has not yet seen the latest generation.
+ControllerState = Literal["stable", "deleting", "paused", "unobserved"]
+
+_CHANGING: dict[ControllerState, str] = {
+    "stable": "",
+    "deleting": "is being deleted",
+    "paused": "is paused",
+    "unobserved": "has a change that its controller has not yet seen",
+}
+
 
 class Template(Record, frozen=True):
+    """A controller's pod template: the labels and spec of the next pod that it creates."""
+
     labels: Labels
     spec: PodSpec
 
 
 class Controller(Record, frozen=True):
+    """A Deployment, ReplicaSet or StatefulSet."""
+
     kind: str
     namespace: str
     name: str
@@ -23,12 +37,17 @@ class Controller(Record, frozen=True):
     replicas: int
     template: Template | None
     min_ready: int
+    # The annotation that forbids moving its pods, or "".
     pin: str
     # Whether it lets two copies of a pod run at once.
     may_surge: bool
     revision: str
-    # Why its pods are about to change under us, or "".
-    changing: str
+    state: ControllerState
+
+    @property
+    def changing(self) -> str:
+        """Says why its pods are about to change under us, or "" if they are not."""
+        return _CHANGING[self.state]
 
 
 class _Template(Wire, frozen=True):
@@ -67,17 +86,16 @@ class _WireController(Object, frozen=True):
         metadata, spec = self.metadata, self.spec
         surge = (spec.strategy.rolling_update or _RollingUpdate()).max_surge
         observed = self.status.observed_generation
+        state: ControllerState = "stable"
         if metadata.deletion_timestamp:
-            changing = "is being deleted"
+            state = "deleting"
         elif spec.paused:
-            changing = "is paused"
+            state = "paused"
         elif observed is not None and observed < metadata.generation:
-            changing = "has a change that its controller has not yet seen"
-        else:
-            changing = ""
+            state = "unobserved"
         return Controller(
             kind=self.KIND,
-            namespace=metadata.home,
+            namespace=metadata.namespace_or_default,
             name=metadata.name,
             uid=metadata.uid,
             owner=metadata.controller,
@@ -90,7 +108,7 @@ class _WireController(Object, frozen=True):
             and surge not in (0, "0", "0%"),
             revision=self.status.update_revision
             or metadata.annotation("deployment.kubernetes.io/revision"),
-            changing=changing,
+            state=state,
         )
 
     def _template(self) -> Template | None:
@@ -106,12 +124,18 @@ class _WireController(Object, frozen=True):
 
 
 class WireDeployment(_WireController, frozen=True):
+    """A Deployment as the API server sends it."""
+
     KIND = "Deployment"
 
 
 class WireReplicaSet(_WireController, frozen=True):
+    """A ReplicaSet as the API server sends it."""
+
     KIND = "ReplicaSet"
 
 
 class WireStatefulSet(_WireController, frozen=True):
+    """A StatefulSet as the API server sends it."""
+
     KIND = "StatefulSet"

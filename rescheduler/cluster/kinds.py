@@ -1,10 +1,12 @@
-"""The API resources that we read or write, and where they live."""
+"""The API resources that we read or write, and their URL paths."""
 
 from typing import NamedTuple
 from urllib.parse import quote
 
 
 class Kind(NamedTuple):
+    """An API resource, such as Pod or Deployment."""
+
     name: str
     api_version: str
     plural: str
@@ -12,6 +14,7 @@ class Kind(NamedTuple):
 
     @property
     def group(self) -> str:
+        """The API group, or "" for the core group."""
         return self.api_version.rpartition("/")[0]
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:

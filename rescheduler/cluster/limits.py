@@ -8,6 +8,7 @@ MOST = {kinds.NODE: 10_000, kinds.POD: 300_000}
 
 
 def require_within_limit(kind: Kind, count: int) -> None:
+    """Raises a UserError if `count` objects of this kind are more than we plan for."""
     if count > MOST.get(kind, count):
         raise UserError(
             f"The cluster has more than {MOST[kind]:,} {kind.plural}, which is the most that "

@@ -7,25 +7,32 @@ from msgspec import field
 
 from rescheduler.cluster.wire import Object, Wire, seconds
 
+# `surge` starts the replacement before it evicts the pod, and `evict` evicts the pod first.
 Method = Literal["surge", "evict"]
+# How the replacement is sent to its node; see docs/safety.md.
 Steering = Literal["nominated", "required", "preferred"]
 
 # Nothing has been touched yet.
 WAITING = ("Proposed", "Pending")
-# In order: the webhook awaits the replacement; the pod is let go and the replacement appears; the
-# replacement is bound and becomes Ready; after a surge, the pod is evicted or is handed back.
+# In order: the webhook awaits the replacement; the pod is detached or evicted, and the replacement
+# appears; the replacement is bound and becomes Ready; after a surge, the pod is evicted or
+# reattached.
 RUNNING = ("Steering", "Replacing", "Landing", "Evicting", "RollingBack")
 # The replacement went elsewhere, or did not become Ready. Only these lead to backoff.
 MISSES = ("Missed", "Failed")
 
 
 class OwnerName(Wire, frozen=True):
+    """A reference to the controller that creates the replacement pod."""
+
     kind: str
     name: str
     uid: str
 
 
 class MoveSpec(Wire, frozen=True, omit_defaults=False):
+    """What a Move is to do: which pod goes from which node to which, how, and why."""
+
     pod: str
     pod_uid: str = field(name="podUID")
     owner: OwnerName
@@ -44,7 +51,7 @@ class MoveSpec(Wire, frozen=True, omit_defaults=False):
 
 
 class MoveTraffic(Wire, frozen=True):
-    """The workload's bytes per second that leave a node."""
+    """The workload's bytes per second that leave a node, and what the move takes off them."""
 
     before: float = 0.0
     predicted_gain: float = 0.0
@@ -52,6 +59,8 @@ class MoveTraffic(Wire, frozen=True):
 
 
 class MoveStatus(Wire, frozen=True):
+    """How far a Move has come, with all that a new leader needs to resume it."""
+
     phase: str = ""
     message: str = ""
     started_at: str | None = None
@@ -65,7 +74,7 @@ class MoveStatus(Wire, frozen=True):
     landed_on: str = ""
     # What a rollback ends as.
     outcome: str = ""
-    # Whether a pod was let go, so that the move counts against the hourly budgets.
+    # Whether a pod was detached or evicted, so that the move counts against the hourly budgets.
     disrupted: bool = False
     # The workload's misses in a row, this one included. It outlives the older Moves.
     misses: int = 0
@@ -73,56 +82,71 @@ class MoveStatus(Wire, frozen=True):
 
 
 class Move(Object, frozen=True):
+    """The custom resource that records one pod's move to another node."""
+
     spec: MoveSpec
     status: MoveStatus = MoveStatus()
 
     def record(self) -> Self:
+        """Returns the Move itself, since the store keeps it whole."""
         return self
 
     @property
     def namespace(self) -> str:
+        """The namespace of the Move, which is also that of its pod."""
         return self.metadata.namespace
 
     @property
     def key(self) -> str:
+        """The Move's "namespace/name"."""
         return f"{self.namespace}/{self.metadata.name}"
 
     @property
     def workload(self) -> str:
+        """The pod's workload, as "namespace/Kind/name"."""
         return f"{self.namespace}/{self.spec.workload}"
 
     @property
     def phase(self) -> str:
+        """The phase in its status, or the first phase if no status is written yet."""
         return self.status.phase or ("Pending" if self.spec.approved else "Proposed")
 
     @property
     def running(self) -> bool:
+        """Whether it has started and not yet ended."""
         return self.phase in RUNNING
 
     @property
     def waiting(self) -> bool:
+        """Whether it has yet to start."""
         return self.phase in WAITING
 
     @property
     def proposed(self) -> bool:
+        """Whether it waits for a person's approval."""
         return self.waiting and not self.spec.approved
 
     @property
     def open(self) -> bool:
+        """Whether it has yet to end."""
         return self.running or self.waiting
 
     @property
     def created(self) -> float:
+        """The Unix time at which it was created."""
         return seconds(self.metadata.creation_timestamp)
 
     @property
     def started(self) -> float:
+        """The Unix time at which it started, or 0."""
         return seconds(self.status.started_at)
 
     @property
     def finished(self) -> float:
+        """The Unix time at which it ended, or 0."""
         return seconds(self.status.finished_at)
 
 
 def timestamp(moment: float) -> str:
+    """Formats a Unix time as RFC 3339, in UTC and to the millisecond."""
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

@@ -10,6 +10,8 @@ NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class Namespace(Record, frozen=True):
+    """A namespace, with its labels and whether it pins its pods or has new ones steered."""
+
     name: str
     labels: Labels
     pin: str = ""
@@ -18,7 +20,10 @@ class Namespace(Record, frozen=True):
 
 
 class WireNamespace(Object, frozen=True):
+    """A Namespace as the API server sends it."""
+
     def record(self) -> Namespace:
+        """Builds the record, adding the name label that a manifest may lack."""
         metadata = self.metadata
         labels = (metadata.labels or {}) | {NAME_LABEL: metadata.name}
         steer = labels.get(well_known.STEER_NEW_PODS) or metadata.annotation(
@@ -34,6 +39,8 @@ class WireNamespace(Object, frozen=True):
 
 
 class DisruptionBudget(Record, frozen=True):
+    """A PodDisruptionBudget: the pods that it selects, and how many evictions it allows now."""
+
     namespace: str
     name: str
     selector: Selector
@@ -55,17 +62,20 @@ class _BudgetStatus(Wire, frozen=True):
 
 
 class WireDisruptionBudget(Object, frozen=True):
+    """A PodDisruptionBudget as the API server sends it."""
+
     spec: _BudgetSpec = _BudgetSpec()
     status: _BudgetStatus = _BudgetStatus()
 
     def record(self) -> DisruptionBudget:
+        """Builds the record. A status that is out of date or failed to sync allows nothing."""
         status = self.status
         current = status.observed_generation >= self.metadata.generation and not any(
             each.reason == "SyncFailed" for each in status.conditions or ()
         )
         allowed = status.disruptions_allowed if current else 0
         return DisruptionBudget(
-            self.metadata.home,
+            self.metadata.namespace_or_default,
             self.metadata.name,
             Selector.of(self.spec.selector),
             allowed,
@@ -75,6 +85,8 @@ class WireDisruptionBudget(Object, frozen=True):
 
 
 class Quota(Record, frozen=True):
+    """A ResourceQuota: its limits, what is used of them, and its scopes."""
+
     namespace: str
     name: str
     hard: Amounts
@@ -82,6 +94,7 @@ class Quota(Record, frozen=True):
     scopes: tuple[Requirement, ...]
 
     def covers(self, spec: PodSpec) -> bool:
+        """Whether a pod with this spec counts against the quota."""
         if not self.scopes:
             return True
         best_effort = spec.resources.qos() == "BestEffort"
@@ -113,13 +126,16 @@ class _QuotaPart(Wire, frozen=True):
 
 
 class WireQuota(Object, frozen=True):
+    """A ResourceQuota as the API server sends it."""
+
     spec: _QuotaPart = _QuotaPart()
     status: _QuotaPart = _QuotaPart()
 
     def record(self) -> Quota:
+        """Builds the record, with `scopes` and `scopeSelector` as one list of requirements."""
         selected = self.spec.scope_selector.match_expressions
         return Quota(
-            self.metadata.home,
+            self.metadata.namespace_or_default,
             self.metadata.name,
             frozen(amounts(self.spec.hard)),
             frozen(amounts(self.status.used)),
@@ -129,6 +145,8 @@ class WireQuota(Object, frozen=True):
 
 
 class LimitRange(Record, frozen=True):
+    """The default requests and limits that a LimitRange gives to containers."""
+
     namespace: str
     requests: Amounts
     limits: Amounts
@@ -145,13 +163,16 @@ class _LimitSpec(Wire, frozen=True):
 
 
 class WireLimitRange(Object, frozen=True):
+    """A LimitRange as the API server sends it."""
+
     spec: _LimitSpec = _LimitSpec()
 
     def record(self) -> LimitRange:
+        """Builds the record. A missing default request is the default limit."""
         requests: dict[str, int] = {}
         limits: dict[str, int] = {}
         for each in self.spec.limits or ():
             if each.type == "Container":
                 limits |= amounts(each.default)
                 requests |= amounts(each.default) | amounts(each.default_request)
-        return LimitRange(self.metadata.home, frozen(requests), frozen(limits))
+        return LimitRange(self.metadata.namespace_or_default, frozen(requests), frozen(limits))

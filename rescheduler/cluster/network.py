@@ -1,4 +1,4 @@
-"""Services and NetworkPolicies."""
+"""Records of Services and NetworkPolicies."""
 
 from typing import Any, Literal
 
@@ -16,6 +16,8 @@ _ROUTING: dict[str, Routing] = {
 
 
 class Service(Record, frozen=True):
+    """A Service: the pods that it selects, and how kube-proxy routes to them."""
+
     namespace: str
     name: str
     selector: Selector
@@ -34,13 +36,16 @@ class _ServiceSpec(Wire, frozen=True):
 
 
 class WireService(Object, frozen=True):
+    """A Service as the API server sends it."""
+
     spec: _ServiceSpec = _ServiceSpec()
 
     def record(self) -> Service:
+        """Builds the record. A Service with no selector selects no pod."""
         spec = self.spec
         headless = spec.clusterIP == "None"
         return Service(
-            self.metadata.home,
+            self.metadata.namespace_or_default,
             self.metadata.name,
             Selector(label_set(spec.selector)) if spec.selector else NOTHING,
             "plain" if headless else _ROUTING.get(spec.traffic_distribution, "plain"),
@@ -50,6 +55,8 @@ class WireService(Object, frozen=True):
 
 
 class Peer(Record, frozen=True):
+    """The pods that one entry of a NetworkPolicy's rule admits."""
+
     # None is the policy's own namespace.
     namespaces: Selector | None
     pods: Selector
@@ -59,6 +66,8 @@ ANYONE = Peer(EVERYTHING, EVERYTHING)
 
 
 class NetworkPolicy(Record, frozen=True):
+    """A NetworkPolicy: the pods that it governs, and their allowed peers."""
+
     namespace: str
     name: str
     selector: Selector
@@ -67,6 +76,7 @@ class NetworkPolicy(Record, frozen=True):
     egress: tuple[Peer, ...] | None
 
     def selectors(self) -> tuple[Selector, ...]:
+        """Lists every pod selector in the policy: its own and those of its peers."""
         peers = (*(self.ingress or ()), *(self.egress or ()))
         return (self.selector, *(peer.pods for peer in peers))
 
@@ -90,13 +100,16 @@ class _PolicySpec(Wire, frozen=True):
 
 
 class WireNetworkPolicy(Object, frozen=True):
+    """A NetworkPolicy as the API server sends it."""
+
     spec: _PolicySpec = _PolicySpec()
 
     def record(self) -> NetworkPolicy:
+        """Builds the record, defaulting `policyTypes` as the API server does."""
         spec = self.spec
         types = spec.policy_types or ("Ingress", *(("Egress",) if spec.egress else ()))
         return NetworkPolicy(
-            self.metadata.home,
+            self.metadata.namespace_or_default,
             self.metadata.name,
             Selector.of(spec.pod_selector),
             _peers(spec.ingress) if "Ingress" in types else None,

@@ -1,4 +1,4 @@
-"""Nodes."""
+"""Records of Nodes."""
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
@@ -19,6 +19,8 @@ _VIRTUAL_LABELS = {("eks.amazonaws.com/compute-type", "fargate"), ("type", "virt
 
 
 class Node(Record, frozen=True):
+    """A node: its labels, taints and allocatable, and whether pods may leave or enter it."""
+
     name: str
     labels: Labels
     taints: tuple[Taint, ...]
@@ -29,7 +31,7 @@ class Node(Record, frozen=True):
     closed: str
 
     def topology(self, key: str) -> str:
-        """Its zone or region, or ""."""
+        """Returns its zone or region by this label or by its legacy form, or ""."""
         return label(self.labels, key) or label(self.labels, well_known.LEGACY_TOPOLOGY[key]) or ""
 
 
@@ -45,10 +47,13 @@ class _Status(Wire, frozen=True):
 
 
 class WireNode(Object, frozen=True):
+    """A Node as the API server sends it."""
+
     spec: _Spec = _Spec()
     status: _Status = _Status()
 
     def record(self) -> Node:
+        """Builds the record, reducing conditions and removal taints to `leaving` and `closed`."""
         labels = frozenset(shared(pair) for pair in (self.metadata.labels or {}).items())
         taints = {taint.key for taint in self.spec.taints or ()}
         true = {each.type for each in self.status.conditions or () if each.status == "True"}

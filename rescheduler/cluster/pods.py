@@ -1,4 +1,4 @@
-"""Pods."""
+"""Records of Pods."""
 
 import sys
 
@@ -22,6 +22,8 @@ from rescheduler.cluster.wire import (
 
 
 class Pod(Record, frozen=True):
+    """A pod, with only the fields that planning and moving use."""
+
     namespace: str
     name: str
     uid: str
@@ -37,6 +39,7 @@ class Pod(Record, frozen=True):
     ready_since: float | None
     terminating: bool
     static: bool
+    # The annotation that forbids moving it, or "".
     pin: str
     # The Move that the webhook steered it for, and whether it still waits at our gate.
     move: str
@@ -44,29 +47,37 @@ class Pod(Record, frozen=True):
 
     @property
     def key(self) -> str:
+        """The pod's "namespace/name"."""
         return f"{self.namespace}/{self.name}"
 
     @property
     def family(self) -> str:
-        """Its owner as "namespace/Kind/name", or else itself."""
+        """The key that it shares with its siblings: its owner, as "namespace/Kind/name".
+
+        An ownerless or static pod is a family by itself.
+        """
         if self.owner is None or self.static:
             return f"{self.namespace}/Pod/{self.name}"
         return f"{self.namespace}/{self.owner.kind}/{self.owner.name}"
 
     @property
     def finished(self) -> bool:
+        """Whether its phase is Succeeded or Failed."""
         return self.phase in ("Succeeded", "Failed")
 
     @property
     def alive(self) -> bool:
+        """Whether it is neither terminating nor finished."""
         return not self.terminating and not self.finished
 
     @property
     def serving(self) -> bool:
+        """Whether it is Running and Ready, and not terminating."""
         return self.ready_since is not None and self.phase == "Running" and not self.terminating
 
     @property
     def detached(self) -> bool:
+        """Whether a surge has taken it from its ReplicaSet."""
         return self.owner is None and label(self.labels, well_known.DETACHED) is not None
 
 
@@ -86,25 +97,28 @@ class _Status(Wire, frozen=True):
 
 
 class WirePod(Object, frozen=True):
+    """A Pod as the API server sends it."""
+
     spec: WireSpec
     status: _Status = _Status()
 
     def record(self) -> Pod:
+        """Builds the record, which shares its spec and labels with the pod's replicas."""
         metadata, wire, status = self.metadata, self.spec, self.status
         owner = metadata.controller
         daemon = owner and owner.kind == "DaemonSet" and wire.node_name
         if daemon and not wire.topology_spread_constraints:
-            # Each names its own node, and would be a shape by itself for nothing.
+            # Each names its own node, and would be a pod class by itself for nothing.
             wire = wire.without_node_affinity()
         spec = pod_spec(wire, metadata, stored=bool(metadata.creation_timestamp))
         ready = (c for c in status.conditions or () if c.type == "Ready" and c.status == "True")
         return Pod(
-            namespace=metadata.home,
+            namespace=metadata.namespace_or_default,
             name=metadata.name,
             uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
             labels=metadata.label_set,
             spec=spec,
-            held=spec.resources if _as_asked(wire, status) else _held(spec.resources, status),
+            held=spec.resources if _matches_spec(wire, status) else _held(spec.resources, status),
             owner=owner,
             node=sys.intern(self.spec.node_name or ""),
             nominated=status.nominated_node_name,
@@ -119,7 +133,7 @@ class WirePod(Object, frozen=True):
         )
 
 
-def _as_asked(spec: WireSpec, status: _Status) -> bool:
+def _matches_spec(spec: WireSpec, status: _Status) -> bool:
     """Whether each container plainly has what its spec asks for, as all do but during a resize."""
     containers = (*(spec.containers or ()), *(spec.init_containers or ()))
     asked = {each.name: each.resources and each.resources.requests for each in containers}

@@ -48,6 +48,8 @@ class PodTerm(Record, frozen=True):
 
 
 class Spread(Record, frozen=True):
+    """A topology spread constraint. `hard` stands for DoNotSchedule."""
+
     selector: Selector
     topology_key: str
     max_skew: int
@@ -58,11 +60,15 @@ class Spread(Record, frozen=True):
 
 
 class PreferredNodes(Wire, frozen=True):
+    """A term of preferred node affinity, with its weight."""
+
     weight: int
     preference: NodeTerm
 
 
 class Port(Wire, frozen=True):
+    """A container's port, and the host port that it may take."""
+
     container_port: int = 0
     host_port: int = 0
     protocol: str = "TCP"
@@ -77,6 +83,8 @@ class Mount(Record, frozen=True):
 
 
 class PodSpec(Record, frozen=True, cache_hash=True):
+    """What decides where a pod can run: its resources, constraints, ports and volumes."""
+
     resources: Resources
     node_selector: Labels
     # Each entry must hold, by any one of its terms.
@@ -97,6 +105,8 @@ class PodSpec(Record, frozen=True, cache_hash=True):
 
 
 class WireRequirements(Wire, frozen=True):
+    """The `resources` of a container or a pod, as the API server sends them."""
+
     requests: dict[str, Quantity] | None = None
     limits: dict[str, Quantity] | None = None
 
@@ -154,6 +164,8 @@ class _Named(Wire, frozen=True):
 
 
 class WireSpec(Wire, frozen=True):
+    """The spec of a pod or a pod template, as the API server sends it."""
+
     containers: tuple[_Container, ...] | None = None
     init_containers: tuple[_Container, ...] | None = None
     resources: WireRequirements | None = None
@@ -173,6 +185,7 @@ class WireSpec(Wire, frozen=True):
     scheduling_gates: tuple[_Named, ...] | None = None
 
     def without_node_affinity(self) -> "WireSpec":
+        """Returns a copy with no node affinity."""
         return replace(self, affinity=self.affinity and replace(self.affinity, node_affinity=None))
 
 
@@ -182,7 +195,10 @@ _encode = json.Encoder().encode
 
 
 def pod_spec(spec: WireSpec, metadata: Metadata, *, stored: bool = False) -> PodSpec:
-    """`stored` is for a pod that the API server has created, and not for a template."""
+    """Builds the record of a spec, without the node affinity that our steering added.
+
+    `stored` is true for a pod that the API server has created, and false for a template.
+    """
     mounts = tuple(_mounts(spec, metadata.name))
     ours = metadata.annotation(well_known.REQUIRED), metadata.annotation(well_known.PREFERRED)
     # Replicas are listed one after another, and differ only in what is left out here.

@@ -20,6 +20,7 @@ Amounts = tuple[tuple[str, int], ...]
 
 
 def parse(text: Quantity) -> Fraction:
+    """Returns a quantity's exact value, or raises ValueError."""
     found = _FORM.fullmatch(str(text).strip())
     if not found:
         raise ValueError(f"{text!r} is not a quantity, such as 500m or 2Gi")
@@ -29,7 +30,10 @@ def parse(text: Quantity) -> Fraction:
 
 @lru_cache(maxsize=8192)
 def amount(resource: str, text: Quantity) -> int:
-    """Rounded up, as the scheduler does."""
+    """Converts a quantity to millicores for CPU, and to whole units for all else.
+
+    It rounds up, as the scheduler does.
+    """
     value = parse(text)
     if value < 0:
         raise ValueError(f"{resource} is {text}, and cannot be negative")
@@ -38,14 +42,17 @@ def amount(resource: str, text: Quantity) -> int:
 
 
 def amounts(quantities: Mapping[str, Quantity] | None) -> dict[str, int]:
+    """Converts each quantity of a resource list with `amount`."""
     return {name: amount(name, text) for name, text in (quantities or {}).items()}
 
 
 def frozen(values: Mapping[str, int]) -> Amounts:
+    """Returns amounts as sorted pairs, which can be hashed and shared."""
     return tuple(sorted(values.items()))
 
 
 def added(*parts: Mapping[str, int]) -> dict[str, int]:
+    """Sums amounts, resource by resource."""
     total: dict[str, int] = {}
     for part in parts:
         for name, value in part.items():
@@ -54,6 +61,7 @@ def added(*parts: Mapping[str, int]) -> dict[str, int]:
 
 
 def largest(*parts: Mapping[str, int]) -> dict[str, int]:
+    """Takes the maximum of amounts, resource by resource."""
     most: dict[str, int] = {}
     for part in parts:
         for name, value in part.items():

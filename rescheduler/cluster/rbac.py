@@ -1,4 +1,4 @@
-"""Roles and bindings, boiled down to who holds power over other people's pods."""
+"""Records of roles and bindings, reduced to who holds power over other people's pods."""
 
 from msgspec import field
 
@@ -22,6 +22,8 @@ _POWERS = (
 
 
 class Role(Record, frozen=True):
+    """A Role or ClusterRole. It is `powerful` if it leads to others' credentials or containers."""
+
     labels: Labels
     powerful: bool
     aggregates: tuple[Selector, ...]
@@ -51,10 +53,13 @@ class _Aggregation(Wire, frozen=True):
 
 
 class WireRole(Object, frozen=True):
+    """A Role or ClusterRole as the API server sends it."""
+
     rules: tuple[_Rule, ...] | None = None
     aggregation_rule: _Aggregation = _Aggregation()
 
     def record(self) -> Role:
+        """Builds the record, reducing the rules to whether any of them is powerful."""
         return Role(
             self.metadata.label_set,
             any(rule.powerful() for rule in self.rules or ()),
@@ -63,6 +68,8 @@ class WireRole(Object, frozen=True):
 
 
 class Binding(Record, frozen=True):
+    """A RoleBinding or ClusterRoleBinding: a role, and the subjects that hold it."""
+
     # The role's key: "namespace/name" of a Role, or the name of a ClusterRole.
     role: str
     # User and group names. A service account stands under its user name.
@@ -77,11 +84,14 @@ class _Reference(Wire, frozen=True):
 
 
 class WireBinding(Object, frozen=True):
+    """A RoleBinding or ClusterRoleBinding as the API server sends it."""
+
     role: _Reference = field(default=_Reference(), name="roleRef")
     subjects: tuple[_Reference, ...] | None = None
 
     def record(self) -> Binding:
-        here = self.metadata.home
+        """Builds the record, turning each service account into its user name."""
+        here = self.metadata.namespace_or_default
         subjects = self.subjects or ()
         return Binding(
             f"{here}/{self.role.name}" if self.role.kind == "Role" else self.role.name,
@@ -95,4 +105,5 @@ class WireBinding(Object, frozen=True):
 
 
 def user_name(namespace: str, service_account: str) -> str:
+    """Returns the user name under which a service account authenticates."""
     return f"system:serviceaccount:{namespace}:{service_account}"

@@ -11,6 +11,8 @@ from rescheduler.cluster.wire import Record
 
 
 class Container(Record, frozen=True):
+    """One container's requests and limits."""
+
     name: str
     role: Literal["app", "init", "sidecar"]
     requests: Amounts
@@ -18,7 +20,7 @@ class Container(Record, frozen=True):
 
 
 class Size(Record, frozen=True, cache_hash=True):
-    """A whole pod's."""
+    """A whole pod's requests, limits and QoS class."""
 
     requests: Amounts
     limits: Amounts
@@ -26,6 +28,8 @@ class Size(Record, frozen=True, cache_hash=True):
 
 
 class Resources(Record, frozen=True, cache_hash=True):
+    """A pod's requests and limits: by container, at pod level, and as overhead."""
+
     # Init containers and sidecars come first, in the order in which they start.
     containers: tuple[Container, ...] = ()
     pod_requests: Amounts = ()
@@ -33,12 +37,15 @@ class Resources(Record, frozen=True, cache_hash=True):
     overhead: Amounts = ()
 
     def size(self) -> Size:
+        """Returns the totals for the whole pod."""
         return shared(Size(frozen(self.requests()), frozen(self.limits()), self.qos()))
 
     def requests(self) -> dict[str, int]:
+        """Returns the pod's effective requests, with init containers, sidecars and overhead."""
         return self._total(((c.role, c.requests) for c in self.containers), self.pod_requests)
 
     def limits(self) -> dict[str, int]:
+        """Returns the pod's effective limits, totalled as its requests are."""
         return self._total(((c.role, c.limits) for c in self.containers), self.pod_limits)
 
     def _total(self, containers: Iterable[tuple[str, Amounts]], pod: Amounts) -> dict[str, int]:
@@ -52,6 +59,7 @@ class Resources(Record, frozen=True, cache_hash=True):
         return added(largest(running, starting) | dict(pod), dict(self.overhead))
 
     def qos(self) -> Literal["Guaranteed", "Burstable", "BestEffort"]:
+        """Returns the pod's QoS class."""
         parts = [(c.requests, c.limits) for c in self.containers]
         if self.pod_requests or self.pod_limits:
             parts = [(self.pod_requests, self.pod_limits)]
@@ -67,7 +75,7 @@ class Resources(Record, frozen=True, cache_hash=True):
         )
 
     def defaulted(self, requests: Mapping[str, int], limits: Mapping[str, int]) -> "Resources":
-        """As a LimitRange would fill in what each container leaves out."""
+        """Fills in what each container leaves out, as a LimitRange would."""
         containers = tuple(
             replace(
                 each,
@@ -79,7 +87,7 @@ class Resources(Record, frozen=True, cache_hash=True):
         return replace(self, containers=containers)
 
     def at_least(self, other: "Resources") -> "Resources":
-        """The larger of two, container by container, with the containers that only one has."""
+        """Returns the larger of two, container by container, with those that only one has."""
         merged = {each.name: each for each in self.containers}
         for each in other.containers:
             mine = merged.get(each.name, each)

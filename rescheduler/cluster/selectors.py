@@ -15,6 +15,8 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
 class Requirement(Wire, frozen=True):
+    """One expression of a label or node selector: a key, an operator and values."""
+
     key: str
     operator: str
     values: tuple[str, ...] | None = None
@@ -39,19 +41,21 @@ class Requirement(Wire, frozen=True):
 
 
 class LabelSelector(Wire, frozen=True):
+    """A label selector as the API server sends it."""
+
     match_labels: dict[str, str] | None = None
     match_expressions: tuple[Requirement, ...] | None = None
 
 
 class Selector(Record, frozen=True, cache_hash=True):
-    """A label selector that can be a key. With no terms it selects everything."""
+    """A hashable label selector. With no terms it selects everything."""
 
     equal: Labels = frozenset()
     expressions: frozenset[Requirement] = frozenset()
 
     @classmethod
     def of(cls, wire: LabelSelector | None) -> "Selector":
-        """A missing selector selects nothing."""
+        """Converts a selector from its wire form. A missing one selects nothing."""
         if wire is None:
             return NOTHING
         return cls(frozenset((wire.match_labels or {}).items())).narrowed(
@@ -59,6 +63,7 @@ class Selector(Record, frozen=True, cache_hash=True):
         )
 
     def narrowed(self, requirements: Iterable[Requirement]) -> Self:
+        """Returns a selector that also demands these requirements."""
         equal, expressions = set(self.equal), set(self.expressions)
         for each in requirements:
             if each.operator == "In" and each.values and len(each.values) == 1:
@@ -68,6 +73,7 @@ class Selector(Record, frozen=True, cache_hash=True):
         return type(self)(shared_set(frozenset(equal)), shared(frozenset(expressions)))
 
     def matches(self, labels: Labels) -> bool:
+        """Whether an object with these labels is selected."""
         if not self.equal <= labels:
             return False
         if not self.expressions:
@@ -76,6 +82,7 @@ class Selector(Record, frozen=True, cache_hash=True):
         return all(each.accepts(values.get(each.key)) for each in self.expressions)
 
     def reads(self, key: str) -> bool:
+        """Whether any of its terms looks at the label `key`."""
         return any(name == key for name, _ in self.equal) or any(
             each.key == key for each in self.expressions
         )
@@ -86,23 +93,29 @@ NOTHING = Selector(expressions=frozenset({Requirement("", "In", ())}))
 
 
 class NodeTerm(Wire, frozen=True):
-    """All of its requirements must hold. With none it matches no node."""
+    """A node selector term, all of whose requirements must hold. With none it matches no node."""
 
     match_expressions: tuple[Requirement, ...] | None = None
     match_fields: tuple[Requirement, ...] | None = None
 
 
 class NodeSelector(Wire, frozen=True):
+    """A required node affinity, of whose terms any one must hold."""
+
     node_selector_terms: tuple[NodeTerm, ...] | None = None
 
 
 class Taint(Wire, frozen=True):
+    """A taint on a node."""
+
     key: str
     effect: str
     value: str = ""
 
 
 class Toleration(Wire, frozen=True):
+    """A pod's toleration of taints."""
+
     key: str = ""
     operator: str = ""
     value: str = ""
@@ -110,6 +123,7 @@ class Toleration(Wire, frozen=True):
     toleration_seconds: int | None = None
 
     def tolerates(self, taint: Taint) -> bool:
+        """Whether it matches the taint's key, value and effect."""
         return (
             self.effect in ("", taint.effect)
             and self.key in ("", taint.key)
@@ -121,5 +135,5 @@ class Toleration(Wire, frozen=True):
 
 
 def name_is(node: str) -> Mapping[str, object]:
-    """The requirement by which we name a node in a pod's affinity."""
+    """Builds the requirement by which we name a node in a pod's affinity."""
     return {"key": "metadata.name", "operator": "In", "values": [node]}

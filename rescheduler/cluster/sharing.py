@@ -1,4 +1,4 @@
-"""One copy of each value that many records hold, kept only for as long as one of them does."""
+"""Interns the values that many records hold, keeping each only while a record uses it."""
 
 import sys
 from typing import Any, TypeVar
@@ -14,7 +14,10 @@ class _Pool:
         self.prune_at = _FEWEST_PRUNED
 
     def prune(self) -> None:
-        """Tuples and frozensets take no weak reference, so this counts the strong ones."""
+        """Drops the values that only the pool holds.
+
+        Tuples and frozensets take no weak reference, so this counts the strong ones.
+        """
         # The last goes first, and shows the count of a value that only the pool holds.
         waiting, unused = [*self.values, object()], 0
         self.values[waiting[-1]] = waiting[-1]
@@ -32,7 +35,7 @@ _pool = _Pool()
 
 
 def shared(value: _T) -> _T:
-    """An equal value that was seen before, or else this one."""
+    """Interns a value: returns an equal one that was seen before, or else this one."""
     known: _T = _pool.values.setdefault(value, value)
     if known is value and len(_pool.values) > _pool.prune_at:
         _pool.prune()
@@ -40,6 +43,6 @@ def shared(value: _T) -> _T:
 
 
 def shared_set(values: frozenset[_T]) -> frozenset[_T]:
-    """A new set shares its members too."""
+    """Interns a set and, if the set is new, its members too."""
     known: frozenset[_T] | None = _pool.values.get(values)
     return shared(frozenset(map(shared, values))) if known is None else known

@@ -17,7 +17,10 @@ from rescheduler.cluster.tenants import Tenant, WireTenant
 
 
 class Snapshot(Struct, frozen=True):
-    """Each table is keyed by "namespace/name", or by name for a kind that has no namespace."""
+    """The cluster's records at one moment, with measured traffic and use: the planner's input.
+
+    Each table is keyed by "namespace/name", or by name for a kind that has no namespace.
+    """
 
     pods: Mapping[str, Pod] = field(default_factory=dict)
     nodes: Mapping[str, Node] = field(default_factory=dict)
@@ -52,7 +55,10 @@ class Snapshot(Struct, frozen=True):
         return f"<Snapshot of {len(self.nodes):,} nodes and {len(self.pods):,} pods>"
 
     def with_pods(self, more: Iterable[Pod]) -> Self:
-        """Each takes the place of any pod of its name, which must be of the same family."""
+        """Returns a copy that also has these pods.
+
+        Each takes the place of any pod of its name, which must be of the same family.
+        """
         pods, families = dict(self.pods), dict(self.families)
         for pod in more:
             pods[pod.key] = pod
@@ -61,13 +67,14 @@ class Snapshot(Struct, frozen=True):
         return replace(self, pods=pods, families=families)
 
     def workload(self, move: Move) -> controllers.Controller | None:
+        """Returns the Deployment, StatefulSet or ReplicaSet that a Move names, if it exists."""
         kind, _, name = move.spec.workload.partition("/")
         tables = {"Deployment": self.deployments, "StatefulSet": self.stateful_sets}
         return tables.get(kind, self.replica_sets).get(f"{move.namespace}/{name}")
 
 
 class Source(NamedTuple):
-    """A kind that planning reads."""
+    """A kind that planning reads, with its table in the snapshot and its wire struct."""
 
     kind: Kind
     table: str

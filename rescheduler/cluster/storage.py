@@ -1,4 +1,4 @@
-"""Claims, volumes, and what each node can attach."""
+"""Records of claims, volumes, and what each node can attach."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from rescheduler.cluster.wire import Object, Record, Wire
 
 
 class Claim(Record, frozen=True):
+    """A PersistentVolumeClaim: its volume, and which pods may use it."""
+
     # The volume that it names, or "".
     volume: str
     # Whether a new pod could use it. A claim that is being deleted still serves its old pods.
@@ -31,10 +33,13 @@ class _ClaimStatus(Wire, frozen=True):
 
 
 class WireClaim(Object, frozen=True):
+    """A PersistentVolumeClaim as the API server sends it."""
+
     spec: _ClaimSpec = _ClaimSpec()
     status: _ClaimStatus = _ClaimStatus()
 
     def record(self) -> Claim:
+        """Builds the record, reducing the access modes to `shareable` and `exclusive`."""
         modes = set(self.spec.access_modes)
         return Claim(
             self.spec.volume_name,
@@ -45,6 +50,8 @@ class WireClaim(Object, frozen=True):
 
 
 class Volume(Record, frozen=True):
+    """A PersistentVolume: its CSI driver, and the nodes that can reach it."""
+
     driver: str
     # Whether its data lies on one node.
     local: bool
@@ -67,9 +74,12 @@ class _VolumeSpec(Wire, frozen=True):
 
 
 class WireVolume(Object, frozen=True):
+    """A PersistentVolume as the API server sends it."""
+
     spec: dict[str, Any]
 
     def record(self) -> Volume:
+        """Builds the record. An in-tree disk counts under the CSI driver that it migrated to."""
         spec = msgspec.convert(self.spec, _VolumeSpec)
         migrated = (driver for source, driver in MIGRATED_DRIVERS.items() if source in self.spec)
         required = spec.node_affinity.required
@@ -107,13 +117,18 @@ class _CsiNodeSpec(Wire, frozen=True):
 
 
 class WireCsiNode(Object, frozen=True):
+    """A CSINode as the API server sends it."""
+
     spec: _CsiNodeSpec = _CsiNodeSpec()
 
     def record(self) -> Drivers:
+        """Builds the record of the node's attach limits."""
         return Drivers(tuple((d.name, d.allocatable.count) for d in self.spec.drivers or ()))
 
 
 class Attachment(Record, frozen=True):
+    """A VolumeAttachment, which takes up one of a node's attachments for a driver."""
+
     node: str
     driver: str
     volume: str
@@ -130,8 +145,11 @@ class _AttachmentSpec(Wire, frozen=True):
 
 
 class WireAttachment(Object, frozen=True):
+    """A VolumeAttachment as the API server sends it."""
+
     spec: _AttachmentSpec = _AttachmentSpec()
 
     def record(self) -> Attachment:
+        """Builds the record. An inline volume has no name in it."""
         spec = self.spec
         return Attachment(spec.node_name, spec.attacher, spec.source.persistent_volume_name)

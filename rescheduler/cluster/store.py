@@ -1,4 +1,4 @@
-"""The records as they are now, kept up by events, from which snapshots are taken."""
+"""The current records of a cluster, kept up by watch events, from which snapshots are taken."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -36,7 +36,10 @@ def _without_nulls(value: Any, key: str = "") -> Any:
 
 
 class Table:
-    """The records of one kind. A watch feeds it, and it tells `changed(old, new)`."""
+    """The current records of one kind, and the sink of its watch.
+
+    It calls `changed(old, new)` for each record that is added, changed or dropped.
+    """
 
     def __init__(self, source: Source, changed: Callable[[Any, Any], None]) -> None:
         self.source = source
@@ -44,18 +47,21 @@ class Table:
         self._listing: dict[str, Any] = {}
         self._copy: dict[str, Any] | None = None
         self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(source.wire, strict=False)
-        self._tell = changed
+        self._notify = changed
 
     def begin(self) -> None:
+        """Starts a new list, forgetting any that was never committed."""
         self._listing = {}
 
     def listed(self, item: Raw | bytes) -> None:
+        """Adds an object to the list under way."""
         key, record = self.decode(item)
         # Keeping the old record where it is equal means that a new list needs no second copy.
         old = self.records.get(key)
         self._listing[key] = old if old == record else record
 
     def commit(self) -> None:
+        """Replaces the records with the finished list, and reports each difference."""
         listing, self._listing, records = self._listing, {}, self.records
         for key in [key for key in records if key not in listing]:
             self._changed(records.pop(key), None)
@@ -65,23 +71,29 @@ class Table:
                 self._changed(old, record)
 
     def put(self, item: Raw | bytes) -> None:
+        """Adds or updates an object. An event that changes no field of the record is dropped."""
         key, record = self.decode(item)
         if (old := self.records.get(key)) != record:
             self.records[key] = record
             self._changed(old, record)
 
     def drop(self, item: Raw | bytes) -> None:
+        """Removes a deleted object."""
         key = self._key(msgspec.json.decode(item, type=_Identity).metadata)
         if (old := self.records.pop(key, None)) is not None:
             self._changed(old, None)
 
     def copy(self) -> Mapping[str, Any]:
-        """The same object until something changes, so that its readers need not compare."""
+        """Returns a copy of the records.
+
+        It is the same object until something changes, so that its readers need not compare.
+        """
         if self._copy is None:
             self._copy = self.records.copy()
         return self._copy
 
     def decode(self, item: Raw | bytes) -> tuple[str, Any]:
+        """Decodes an object's JSON into its key and record, or raises a UserError naming it."""
         try:
             wire = self._wire(item)
             if not wire.metadata.name:
@@ -104,7 +116,7 @@ class Table:
 
     def _changed(self, old: Any, new: Any) -> None:
         self._copy = None
-        self._tell(old, new)
+        self._notify(old, new)
 
     def _key(self, metadata: _Name) -> str:
         if self.source.kind.namespaced:
@@ -113,14 +125,18 @@ class Table:
 
 
 class Families:
-    """The pods by `Pod.family`. Each family stays the same tuple until one of its pods changes."""
+    """An index of pods by their owner, `Pod.family`.
+
+    Each family stays the same tuple until one of its pods changes.
+    """
 
     def __init__(self) -> None:
         self._settled: dict[str, tuple[Pod, ...]] = {}
         # By name, so that an event costs the same in a family of any size.
         self._changing: dict[str, dict[str, Pod]] = {}
 
-    def note(self, old: Pod | None, new: Pod | None) -> None:
+    def update(self, old: Pod | None, new: Pod | None) -> None:
+        """Applies the addition, change or removal of one pod."""
         if old:
             members = self._members(family := old.family)
             del members[old.name]
@@ -136,10 +152,12 @@ class Families:
         return members
 
     def of(self, family: str) -> Iterable[Pod]:
+        """Returns the present pods of a family."""
         members = self._changing.get(family)
         return self._settled.get(family, ()) if members is None else members.values()
 
     def copy(self) -> Mapping[str, tuple[Pod, ...]]:
+        """Returns every family, in a mapping that later events leave alone."""
         while self._changing:
             family, members = self._changing.popitem()
             self._settled[family] = tuple(members.values())
@@ -147,7 +165,10 @@ class Families:
 
 
 class Store:
-    """One table for each kind. Listeners hear of every change to something that we keep."""
+    """The current records of a cluster, in one table for each kind.
+
+    Each of `listeners` is called with `(old, new)` for every change to a record.
+    """
 
     def __init__(self) -> None:
         self.listeners: list[Callable[[Any, Any], None]] = []
@@ -160,12 +181,15 @@ class Store:
     def _changed(self, old: Any, new: Any) -> None:
         self.version += 1
         if isinstance(old or new, Pod):
-            self.families.note(old, new)
+            self.families.update(old, new)
         for listener in self.listeners:
             listener(old, new)
 
     def load(self, objects: Iterable[tuple[str, str, Raw | bytes]]) -> None:
-        """Takes (apiVersion, kind, JSON). Kinds that planning does not read are passed over."""
+        """Adds objects, each given as (apiVersion, kind, JSON).
+
+        Kinds that planning does not read are passed over.
+        """
         tables = {(kind.group, kind.name.lower()): table for kind, table in self.tables.items()}
         by_name = {kind.name.lower(): table for kind, table in self.tables.items()}
         for api_version, kind, item in objects:
@@ -175,10 +199,13 @@ class Store:
                 require_within_limit(table.source.kind, len(table.records))
 
     def view(self) -> Snapshot:
-        """The live tables, for a look that ends before the event loop runs again. No families."""
+        """Returns the live tables, uncopied and without `families`.
+
+        Events change them, so finish with the view before the event loop runs again.
+        """
         return self._view
 
     def snapshot(self, **measured: Any) -> Snapshot:
-        """A copy that later events leave alone. Records are immutable, so it is shallow."""
+        """Returns a copy that later events leave alone. Records are immutable, so it is shallow."""
         tables: dict[str, Any] = {t.source.table: t.copy() for t in self.tables.values()}
         return Snapshot(**tables, families=self.families.copy(), **measured)

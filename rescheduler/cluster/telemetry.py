@@ -18,13 +18,15 @@ class End(NamedTuple):
 
 
 class Flow(NamedTuple):
+    """The mean traffic from one pod, workload or Service to another."""
+
     source: End
     destination: End
     bytes_per_second: float
 
 
 class Traffic(Struct, frozen=True):
-    """Mean rates over the window.
+    """The flows between pods as mean rates over the window, and the `state` of that data.
 
     `off`: no source is set. `fresh`: the flows are current. `empty`: the source answers, but has
     never had a row. `stale`: it fails, lags or has gone quiet, and the flows are the last good
@@ -38,11 +40,13 @@ class Traffic(Struct, frozen=True):
     client_first: bool = True
     source: str = ""
     warnings: tuple[str, ...] = ()
-    # Each flow's rate with the noise taken out. If given, they are decided by and not reported.
+    # Each flow's smoothed rate. If given, the planner decides by these, but reports `flows`.
     steady: tuple[float, ...] = ()
 
 
 class Use(NamedTuple):
+    """A pod's measured use of CPU and memory."""
+
     millicores: float
     memory_bytes: float
 
@@ -52,6 +56,7 @@ Usage = Mapping[tuple[str, str], Use]
 
 
 def byte_rate(value: float) -> str:
+    """Formats bytes per second for people, as in "5.0 MB/s"."""
     for unit, size in (("GB/s", 1e9), ("MB/s", 1e6), ("kB/s", 1e3)):
         if abs(value) >= size:
             return f"{value / size:.1f} {unit}"

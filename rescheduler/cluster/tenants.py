@@ -12,11 +12,15 @@ Mode = Literal["auto", "approve", "observe"]
 
 
 class TenantBudget(Wire, frozen=True):
+    """A Tenant's own limits on moves of its pods. None is no limit."""
+
     concurrent: int | None = None
     per_hour: int | None = None
 
 
 class TenantSpec(Wire, frozen=True):
+    """A Tenant's namespaces, and the terms on which their pods are moved."""
+
     namespaces: tuple[str, ...] = ()
     namespace_selector: LabelSelector | None = None
     share: Annotated[float, Meta(gt=0)] = 1.0
@@ -29,6 +33,8 @@ class TenantSpec(Wire, frozen=True):
 
 
 class Tenant(Record, frozen=True):
+    """The custom resource that groups namespaces under one share, budget and mode."""
+
     name: str
     spec: TenantSpec = TenantSpec()
     uid: str = ""
@@ -38,8 +44,11 @@ class Tenant(Record, frozen=True):
 
 
 class WireTenant(Object, frozen=True):
+    """A Tenant as the API server sends it."""
+
     spec: TenantSpec = TenantSpec()
 
     def record(self) -> Tenant:
+        """Builds the record, with its namespace selector ready to match."""
         metadata, selector = self.metadata, Selector.of(self.spec.namespace_selector)
         return Tenant(metadata.name, self.spec, metadata.uid, metadata.generation, selector)

@@ -41,7 +41,10 @@ _FREE_WHEN = {
 
 
 def pin(annotations: Mapping[str, str], labels: Mapping[str, str]) -> str:
-    """The annotation that pins an object, as `key: "value"`, or "". Unclear means stay."""
+    """Returns the annotation that forbids moving an object's pods, as `key: "value"`, or "".
+
+    A value that is unclear pins too.
+    """
     if _FREE_WHEN.keys().isdisjoint(annotations) and _FREE_WHEN.keys().isdisjoint(labels):
         return ""
     for key, free in _FREE_WHEN.items():

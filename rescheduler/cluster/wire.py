@@ -15,14 +15,16 @@ Labels = frozenset[tuple[str, str]]
 
 
 class Wire(Struct, frozen=True, rename="camel", gc=False, omit_defaults=True):
-    """A part of an API object, named as Kubernetes names it."""
+    """The base of structs that mirror the API's JSON, under Kubernetes's own field names."""
 
 
 class Record(Struct, frozen=True, gc=False):
-    """What we keep of an API object."""
+    """The base of the compact, immutable structs that we keep of API objects."""
 
 
 class Owner(Wire, frozen=True, cache_hash=True):
+    """An entry of `metadata.ownerReferences`."""
+
     kind: str = ""
     name: str = ""
     uid: str = ""
@@ -31,6 +33,8 @@ class Owner(Wire, frozen=True, cache_hash=True):
 
 
 class Metadata(Wire, frozen=True):
+    """The fields of an object's `metadata` that we read."""
+
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -43,27 +47,33 @@ class Metadata(Wire, frozen=True):
     owner_references: tuple[Owner, ...] | None = None
 
     @property
-    def home(self) -> str:
-        """Its namespace. A manifest may leave that out."""
+    def namespace_or_default(self) -> str:
+        """The object's namespace, or "default" where a manifest leaves it out."""
         return sys.intern(self.namespace or "default")
 
     @property
     def controller(self) -> Owner | None:
+        """The owner reference that controls the object, if any."""
         return next((shared(o) for o in self.owner_references or () if o.controller), None)
 
     @property
     def label_set(self) -> Labels:
+        """The object's labels, as an interned set of pairs."""
         return label_set(self.labels)
 
     @property
     def pin(self) -> str:
+        """The annotation that forbids moving the object's pods, or ""."""
         return well_known.pin(self.annotations or {}, self.labels or {})
 
     def annotation(self, key: str) -> str:
+        """Returns an annotation's value, or ""."""
         return (self.annotations or {}).get(key, "")
 
 
 class Condition(Wire, frozen=True):
+    """An entry of `status.conditions`."""
+
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -71,21 +81,29 @@ class Condition(Wire, frozen=True):
 
 
 class Object(Wire, frozen=True):
+    """The base of whole API objects, which have metadata."""
+
     metadata: Metadata
 
 
 def label_set(labels: Mapping[str, str] | None) -> Labels:
+    """Converts labels to an interned set of (key, value) pairs."""
     return shared_set(frozenset((labels or {}).items()))
 
 
 def seconds(timestamp: str | None) -> float:
+    """Converts an RFC 3339 timestamp to Unix time. A missing one is 0."""
     return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0.0
 
 
 def label(labels: Labels, key: str) -> str | None:
+    """Returns the value of a label, or None."""
     return next((value for name, value in labels if name == key), None)
 
 
 def at_or_after(version: str, other: str) -> bool:
-    """Of two resource versions, which are decimal numbers of any length."""
+    """Whether one resource version is at least as new as another.
+
+    Both are decimal numbers of any length.
+    """
     return (len(version), version) >= (len(other), other)

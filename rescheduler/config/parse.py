@@ -1,4 +1,4 @@
-"""From YAML text to a Policy, or to an error that names the key and the remedy."""
+"""Parses YAML text into a Policy, or into an error that names the key and the remedy."""
 
 import difflib
 import re
@@ -17,10 +17,10 @@ CONFIG_MAP_KEY = "config.yaml"
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves values as text, and refuses a repeated key, where the last would win in silence.
+    """A YAML loader that leaves values as text and refuses a repeated key.
 
-    The key's type says what a value means. YAML's own guess makes 8 of `010`, and false of the
-    namespace `no`.
+    Of repeated keys the last would win in silence. The key's type says what a value means: YAML's
+    own guess makes 8 of `010`, and false of the namespace `no`.
     """
 
     yaml_implicit_resolvers = {  # noqa: RUF012
@@ -40,7 +40,10 @@ class _Loader(yaml.SafeLoader):
 
 
 def parse_policy(text: str, source: str) -> Policy:
-    """Takes the config itself, or a manifest that holds it in a ConfigMap."""
+    """Parses the config itself, or a manifest that holds it in a ConfigMap.
+
+    `source` names the text in error messages.
+    """
     documents = _documents(text, source)
     if any("kind" in each for each in documents):
         return policy_from_data(_config_map(documents, source), source)
@@ -57,7 +60,7 @@ def parse_policy(text: str, source: str) -> Policy:
 
 
 def policy_from_data(data: dict[str, Any], source: str) -> Policy:
-    """From the `data` of a ConfigMap."""
+    """Parses the config in the `data` of a ConfigMap."""
     if CONFIG_MAP_KEY not in data and len(data) != 1:
         raise UserError(f"{source} has no {CONFIG_MAP_KEY}: put the config under that key")
     text = data.get(CONFIG_MAP_KEY, next(iter(data.values())))
@@ -66,7 +69,7 @@ def policy_from_data(data: dict[str, Any], source: str) -> Policy:
 
 
 def _config_map(manifests: list[dict[Any, Any]], source: str) -> dict[str, Any]:
-    """The `data` of ours, among whatever else a manifest or `kubectl get` has."""
+    """Finds our ConfigMap's `data` among whatever else a manifest or `kubectl get` has."""
     listed = (
         each["items"] if isinstance(each.get("items"), list) else [each] for each in manifests
     )
@@ -89,7 +92,7 @@ def _name(manifest: dict[Any, Any]) -> object:
 
 
 def _joined(one: Any, other: Any, path: str, source: str) -> Any:
-    """Several documents are one config, as long as they do not disagree."""
+    """Merges two YAML documents into one config, as long as they do not disagree."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one | {
             key: _joined(one.get(key), value, f"{path}.{key}".lstrip("."), source)
@@ -120,7 +123,7 @@ def _documents(text: str, source: str) -> list[dict[Any, Any]]:
 
 
 def _unseen(text: str, line: int) -> str:
-    """A cause that an editor does not show, on the line that YAML blames or the one before."""
+    """Names a cause that an editor hides, on the line that YAML blames or the one before."""
     near = "".join(text.splitlines()[max(line - 1, 0) : line + 1])
     if "\t" in near:
         return "there is a tab; indent with spaces"
@@ -157,7 +160,7 @@ def _checked(value: Any, expected: inspect.Type, path: str, source: str) -> Any:
 
 
 def _typed(text: str, expected: inspect.Type) -> Any:
-    """Text that does not read as its type is left for msgspec to refuse."""
+    """Converts text to its key's type. What does not convert is left for msgspec to refuse."""
     if isinstance(expected, inspect.LiteralType):
         return {str(each).lower(): each for each in expected.values}.get(text.strip().lower(), text)
     if isinstance(expected, inspect.BoolType):

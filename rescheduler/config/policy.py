@@ -15,6 +15,8 @@ from rescheduler.config.values import Count, Duration, Limit, Number, Section
 
 
 class Weights(Section, frozen=True):
+    """The `weights` section: how much each of the ten criteria counts."""
+
     cpu: Number = 0.15
     memory: Number = 0.15
     qos: Number = 0.12
@@ -32,6 +34,8 @@ class Weights(Section, frozen=True):
 
 
 class Expression(Section, frozen=True):
+    """An entry of `matchExpressions` in a selector of `scope`."""
+
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] = ()
@@ -42,11 +46,15 @@ class Expression(Section, frozen=True):
 
 
 class ScopeSelector(Section, frozen=True):
+    """A label selector in `scope`. An empty one selects everything."""
+
     match_labels: dict[str, str] | None = None
     match_expressions: tuple[Expression, ...] = ()
 
 
 class Scope(Section, frozen=True):
+    """The `scope` section: the namespaces and pods that may be moved or steered."""
+
     namespaces: tuple[str, ...] = ()
     exclude_namespaces: tuple[str, ...] = ()
     namespace_selector: ScopeSelector = ScopeSelector()
@@ -54,12 +62,16 @@ class Scope(Section, frozen=True):
 
 
 class Allow(Section, frozen=True):
+    """The `allow` section: switches that each lift one protection."""
+
     local_storage: bool = False
     stateful_sets: bool = False
     gathering: bool = False
 
 
 class Window(Section, frozen=True):
+    """A period in which moves may start. It opens on a cron schedule."""
+
     schedule: str
     duration: Duration
 
@@ -73,11 +85,15 @@ class Window(Section, frozen=True):
 
 
 class Backoff(Section, frozen=True):
+    """The `budgets.backoff` section: a workload's wait after a miss, which doubles each time."""
+
     first: Duration = Duration(300)
     longest: Duration = Duration(6 * 3600)
 
 
 class Breaker(Section, frozen=True):
+    """The `budgets.breaker` section: how many misses halt all moves, and for how long."""
+
     misses: Annotated[int, Meta(ge=1, le=1000)] = 3
     of_last: Annotated[int, Meta(ge=1, le=1000)] = 10
     pause: Duration = Duration(900)
@@ -88,6 +104,8 @@ class Breaker(Section, frozen=True):
 
 
 class BudgetConfig(Section, frozen=True):
+    """The `budgets` section: how many moves may run, how often, and when."""
+
     concurrent: Limit = Limit("10")
     per_node: Limit = Limit("2")
     per_namespace: Limit = Limit("5")
@@ -109,6 +127,8 @@ class BudgetConfig(Section, frozen=True):
 
 
 class Moves(Section, frozen=True):
+    """The `moves` section: the timeouts of a Move, and how long a finished one is kept."""
+
     timeout: Duration = Duration(300)
     soak: Duration = Duration(5)
     proposal_lifetime: Duration = Duration(3600)
@@ -120,12 +140,16 @@ class Moves(Section, frozen=True):
 
 
 class Search(Section, frozen=True):
+    """The `search` section: the effort, seed and length of the search for multi-step plans."""
+
     effort: Annotated[float, Meta(ge=0, le=1000)] = 1.0
     seed: Count = 0
     horizon: Annotated[int, Meta(ge=1, le=5000)] = 100
 
 
 class Policy(Section, frozen=True):
+    """The whole config. docs/configuration.md describes each key."""
+
     mode: Mode = "auto"
     interval: Duration = Duration(60)
     objective: Literal["spread", "pack"] = "spread"

@@ -8,6 +8,8 @@ from rescheduler.config.values import ByteRate, Duration, Number, Section
 
 
 class Prometheus(Section, frozen=True):
+    """The `prometheus` section: its address, and how to authenticate to it."""
+
     url: str = ""
     timeout: Duration = Duration(30)
     bearer_token_file: str = ""
@@ -39,6 +41,8 @@ class TrafficCosts(Section, frozen=True):
 
 
 class TrafficPolicy(Section, frozen=True):
+    """The `traffic` section: where traffic is read, and how much it counts."""
+
     weight: Annotated[float, Meta(ge=0, le=1)] = 0.5
     worth_a_move: ByteRate = ByteRate(5e6)
     costs: TrafficCosts = TrafficCosts()

@@ -17,7 +17,7 @@ _RATE = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE]\+?\d\d?)?)\s*(?:([kKMGT])(i?
 
 
 def decimal_point(value: Any) -> str:
-    """A number's text, with any decimal comma as a point."""
+    """Returns a number's text with any decimal comma as a point. `1,500` is refused as unclear."""
     text = str(value).strip()
     if re.match(r"[1-9]\d{0,2},\d{3}(?!\d)", text):
         raise ValueError(
@@ -35,6 +35,7 @@ class Duration(float):
 
     @classmethod
     def parse(cls, value: Any) -> Self:
+        """Parses a duration, or raises a ValueError that shows the form."""
         text = decimal_point(value)
         if text != "0" and (not text or _SPAN.sub("", text)):
             raise ValueError(f"{value!r} is not a duration: give a unit, as in 90s, 10m or 1h30m")
@@ -49,6 +50,7 @@ class ByteRate(float):
 
     @classmethod
     def parse(cls, value: Any) -> Self:
+        """Parses a rate above 0, or raises a ValueError that shows the form."""
         found = _RATE.fullmatch(decimal_point(value))
         if not found or float(found[1]) == 0:
             raise ValueError(f"{value!r} is not a byte rate above 0: write it as in 5MB/s")
@@ -61,6 +63,7 @@ class Limit(str):
 
     @classmethod
     def parse(cls, value: Any) -> Self:
+        """Parses a count or a percentage, or raises a ValueError that shows the form."""
         text = decimal_point(value).replace(" ", "")
         found = re.fullmatch(r"(\d{1,9})|(\d+(?:\.\d+)?)%", text)
         if not found or float(found[2] or 0) > 100:
@@ -68,5 +71,8 @@ class Limit(str):
         return cls(text)
 
     def of(self, pods: int) -> int:
-        """A percentage rounds up, so that a small workload can move at all."""
+        """Returns the limit as a count, given the number of pods in question.
+
+        A percentage rounds up, so that a small workload can move at all.
+        """
         return math.ceil(Fraction(self[:-1]) * pods / 100) if self.endswith("%") else int(self)

@@ -16,10 +16,13 @@ from rescheduler.kube.installed import CONFIG_TITLE, NAMESPACE, installed_policy
 from rescheduler.telemetry.traffic import TrafficSource
 
 
-async def examine(
+async def run_checks(
     api: Api, policy: Policy | None, traffic_file: Path | None, progress: Progress
 ) -> dict[str, Finding]:
-    """`policy` takes the place of the installed config."""
+    """Runs every check, and returns the findings by the check's name.
+
+    `policy`, if given, takes the place of the installed config.
+    """
     found: dict[str, Finding] = {}
 
     async def check(name: str, work: Awaitable[Finding]) -> bool:

@@ -15,8 +15,8 @@ _APPLY = "Run `kubectl apply -k k8s`, or install or upgrade the chart."
 _PROBED = "default"
 
 
-async def _peek(api: Api, path: str) -> Json | None:
-    """None if it is absent, and empty if we may not know."""
+async def _find_if_allowed(api: Api, path: str) -> Json | None:
+    """Fetches an object. It is None if absent, and empty if we may not read it."""
     try:
         return await api.find(path)
     except ApiError as error:
@@ -31,6 +31,7 @@ def _client_config(registration: Json | None) -> Json:
 
 
 async def crds(api: Api) -> Finding:
+    """Checks that the cluster serves Moves and Tenants."""
     if absent := [f"{k.plural}.{k.group}" for k in kinds.OURS if not await served(api, k)]:
         fact = f"The cluster does not serve {' or '.join(absent)}."
         return Finding("failed", fact, "Run `kubectl apply -f k8s/crds`.")
@@ -38,10 +39,11 @@ async def crds(api: Api) -> Finding:
 
 
 async def permissions(api: Api) -> Finding:
+    """Checks that the service's account has every right that it uses."""
     account: Account | None = Account(NAMESPACE, NAME)
     who, rights = f"ServiceAccount {NAMESPACE}/{NAME}", every_right(NAMESPACE)
-    if await _peek(api, kinds.SERVICE_ACCOUNT.path(NAMESPACE, NAME)) is None:
-        if "url" not in _client_config(await _peek(api, REGISTRATION)):
+    if await _find_if_allowed(api, kinds.SERVICE_ACCOUNT.path(NAMESPACE, NAME)) is None:
+        if "url" not in _client_config(await _find_if_allowed(api, REGISTRATION)):
             return Finding("failed", f"{who} does not exist.", _APPLY)
         account, who = None, "The service runs outside the cluster, and your own account"
     # Anyone may ask about their own rights.
@@ -61,7 +63,10 @@ def _listed(rights: list[Right], most: int = 8) -> str:
 
 
 async def webhook(api: Api) -> Finding:
-    """By the same dry-run request without which the service evicts nothing."""
+    """Checks that the API server calls the webhook and gets an answer.
+
+    It sends the same dry-run request without which the service evicts nothing.
+    """
     registration = await api.find(REGISTRATION)
     if registration is None:
         fact = f"MutatingWebhookConfiguration {NAME} does not exist, so nothing is evicted."

@@ -15,6 +15,7 @@ _EXAMPLES = 3
 
 
 async def prometheus(policy: Policy) -> Finding:
+    """Checks that Prometheus answers a query, if one is configured."""
     if not policy.prometheus.url:
         return Finding("off", "prometheus.url is not set.")
     try:
@@ -29,7 +30,7 @@ async def prometheus(policy: Policy) -> Finding:
 
 
 def source(traffic: Traffic) -> Finding | None:
-    """None if there are current flows to look at."""
+    """Checks the traffic source. Returns None if there are current flows for `mapping` to check."""
     if traffic.state == "off":
         return Finding("off", "No source is set, so plans take no account of traffic.")
     if traffic.state != "fresh":
@@ -41,6 +42,7 @@ def source(traffic: Traffic) -> Finding | None:
 
 
 def mapping(snapshot: Snapshot) -> Finding:
+    """Checks what share of the traffic's bytes maps to workloads of this cluster."""
     traffic, unknown = snapshot.traffic, unknown_ends(snapshot)
     lost: dict[End, float] = defaultdict(float)
     for flow in traffic.flows:

@@ -1,7 +1,7 @@
-"""The life of a Move, in the order of these files.
+"""The life of a Move, from its creation to its end.
 
-`book` writes it, `approval` may have to release it, and `dispatcher` checks it again and starts it.
-`mover` takes it through its phases, with `upsets` watching, `roster` and `lookups` finding the pods
-and `edits` touching them. `sweeper` clears what is left behind. `arrivals` steers new pods, which
-have no Move.
+`writer` creates it, `approval` may have to approve it, and `dispatcher` validates and starts it.
+`reconciler` takes it through its phases: `abort_conditions` says when to stop, `pod_index` and
+`lookups` find the pods, and `edits` patches them. `orphans` frees the pods that are left behind.
+`new_pods` steers new pods, which have no Move.
 """

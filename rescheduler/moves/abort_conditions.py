@@ -1,4 +1,7 @@
-"""What can happen in mid-move that takes away the reason or the right to go on."""
+"""The changes in mid-move that take away the reason or the right to go on.
+
+Each function returns the message for the Move's status, or "" if the move may go on.
+"""
 
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
@@ -7,9 +10,12 @@ from rescheduler.planner import claimants
 
 
 def of_workload(view: Snapshot, move: Move) -> str:
-    """A detached pod would outlive a scale-down and keep the old image through a rollout."""
+    """Reports that the Move's workload was deleted, began a rollout or was scaled down.
+
+    A detached pod would outlive a scale-down and keep the old image through a rollout.
+    """
     workload, title = view.workload(move), move.spec.workload
-    if workload is None or workload.changing == "is being deleted":
+    if workload is None or workload.state == "deleting":
         return f"{title} was deleted"
     if workload.revision != move.status.revision:
         return f"{title} began a rollout"
@@ -19,11 +25,13 @@ def of_workload(view: Snapshot, move: Move) -> str:
 
 
 def of_node(view: Snapshot, name: str) -> str:
+    """Reports that a node is gone, or is cordoned, not Ready or otherwise leaving."""
     node = view.nodes.get(name)
     return f"node {name} {node.leaving if node else 'is gone'}" if not node or node.leaving else ""
 
 
-def of_consent(view: Snapshot, move: Move, pod: Pod, mode: str) -> str:
+def of_opt_out(view: Snapshot, move: Move, pod: Pod, mode: str) -> str:
+    """Reports that the pod, its workload or its namespace was pinned, or the mode is observe."""
     namespace = view.namespaces.get(move.namespace)
     for holder in (pod, view.workload(move), namespace):
         if holder and holder.pin:

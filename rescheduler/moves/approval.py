@@ -10,7 +10,11 @@ from rescheduler.moves.lookups import live_move
 
 
 async def proposals(api: Api, keys: list[str], namespace: str, tenant: str) -> list[Move]:
-    """Those that are named, or else all of the namespace and the tenant, where one is given."""
+    """Lists the Moves that await approval.
+
+    These are the ones that `keys` names, or else all of the namespace and of the tenant, where one
+    is given.
+    """
     if keys:
         moves = [await _named(api, key) for key in keys]
     else:
@@ -27,4 +31,5 @@ async def _named(api: Api, key: str) -> Move:
 
 
 async def approve(api: Api, move: Move) -> None:
+    """Sets `spec.approved`, so that the dispatcher may start the Move."""
     await api.patch(MOVE.path(move.namespace, move.metadata.name), {"spec": {"approved": True}})

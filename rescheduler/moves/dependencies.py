@@ -1,4 +1,4 @@
-"""What all parts of a replica that work on moves are given."""
+"""The objects that all parts of a replica that work on moves share."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from rescheduler.planner import PlanningCache
 
 
 class Dependencies(NamedTuple):
+    """A replica's API client, caches, Move writer and current config, passed as one."""
+
     api: Api
     informers: InformerCache
     pod_index: PodIndex

@@ -41,9 +41,10 @@ def _owners(live: Json, control: bool) -> list[Json]:
 
 
 async def detach(api: Api, pod: Pod, move: str) -> bool:
-    """Its ReplicaSet makes a replacement, while its Service still sends it traffic.
+    """Takes a pod from its ReplicaSet by swapping its template hash label. Returns if it did.
 
-    The owner stays as a reference that does not control, so deleting the Deployment collects it.
+    The ReplicaSet makes a replacement, while the pod's Service still sends it traffic. The owner
+    stays as a reference that does not control, so deleting the Deployment collects the pod.
     """
 
     def change(live: Json) -> Json | None:
@@ -67,7 +68,11 @@ async def detach(api: Api, pod: Pod, move: str) -> bool:
 
 
 async def reattach(api: Api, pod: Pod, replacements: Sequence[Pod]) -> bool:
-    """Undoes `detach`. The ReplicaSet then has a pod too many, and must pick the replacement."""
+    """Gives a detached pod back to its ReplicaSet. Returns whether it did.
+
+    The ReplicaSet then has a pod too many and must delete the replacement, so `replacements` first
+    get the lowest deletion cost.
+    """
     if await live_pod(api, pod.namespace, pod.name, pod.uid) is None:
         return False
     for each in replacements:
@@ -94,7 +99,7 @@ async def reattach(api: Api, pod: Pod, replacements: Sequence[Pod]) -> bool:
 
 
 async def clear_deletion_cost(api: Api, pod: Pod) -> None:
-    """For a replacement that its ReplicaSet has kept after all."""
+    """Removes our deletion cost from a replacement that its ReplicaSet has kept after all."""
     await _set_deletion_cost(api, pod, None)
 
 
@@ -109,14 +114,18 @@ async def _set_deletion_cost(api: Api, pod: Pod, cost: str | None) -> None:
 
 
 def _other_gates(live: Json) -> list[Json] | None:
-    """None if our gate is not among the pod's."""
+    """Returns the pod's scheduling gates without ours, or None if ours is not among them."""
     gates = live["spec"].get("schedulingGates") or []
     others = [gate for gate in gates if gate["name"] != well_known.GATE]
     return None if others == gates else others
 
 
 async def nominate(api: Api, pod: Pod, nodes: Sequence[tuple[str, int]]) -> bool:
-    """Lifts our gate with the first node nominated and all preferred. With none, it goes free."""
+    """Nominates the first of `nodes` for a gated pod, prefers them all, and lifts our gate.
+
+    Each node comes with its weight. With none, the pod goes to the scheduler unsteered. Returns
+    whether the gate was lifted.
+    """
 
     def name_node(live: Json) -> Json | None:
         best = nodes[0][0] if nodes else None
@@ -128,15 +137,17 @@ async def nominate(api: Api, pod: Pod, nodes: Sequence[tuple[str, int]]) -> bool
         if (others := _other_gates(live)) is None:
             return None
         affinity = preferring(live, nodes)
-        notes: Json = {well_known.PREFERRED: ",".join(name for name, _ in nodes) or None}
+        annotations: Json = {well_known.PREFERRED: ",".join(name for name, _ in nodes) or None}
         # A merge patch keeps what it does not name.
-        of_nodes = dict.fromkeys((live["spec"].get("affinity") or {}).get("nodeAffinity") or ())
-        of_nodes |= affinity.get("nodeAffinity", {})
-        patch = {"nodeAffinity": of_nodes if "nodeAffinity" in affinity else None}
+        node_affinity = dict.fromkeys(
+            (live["spec"].get("affinity") or {}).get("nodeAffinity") or ()
+        )
+        node_affinity |= affinity.get("nodeAffinity", {})
+        patch = {"nodeAffinity": node_affinity if "nodeAffinity" in affinity else None}
         return {
             "metadata": {
                 "labels": {well_known.GATE: None},
-                "annotations": notes if nodes else notes | {well_known.MOVE: None},
+                "annotations": annotations if nodes else annotations | {well_known.MOVE: None},
             },
             "spec": {"schedulingGates": others or None, "affinity": patch if affinity else None},
         }

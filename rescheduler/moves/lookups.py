@@ -1,4 +1,7 @@
-"""Pods and Moves as the API server has them now. Before a lasting step, no watch will do."""
+"""Reads pods and Moves straight from the API server.
+
+A watch may lag, so it will not do before a step that cannot be undone.
+"""
 
 import msgspec
 
@@ -15,7 +18,7 @@ def _decode(item: msgspec.Raw | bytes) -> Pod:
 
 
 async def live_pod(api: Api, namespace: str, name: str, uid: str) -> Pod | None:
-    """None if it is gone, on its way out, or another pod of that name."""
+    """Fetches a pod, or None if it is gone, on its way out, or another pod of that name."""
     try:
         pod = _decode(await api.get_raw(kinds.POD.path(namespace, name)))
     except ApiError as error:
@@ -26,6 +29,7 @@ async def live_pod(api: Api, namespace: str, name: str, uid: str) -> Pod | None:
 
 
 async def live_pods(api: Api, namespace: str = "", label: str = "", field: str = "") -> list[Pod]:
+    """Lists the pods that match a label and a field selector and are alive."""
     pages = list_pages(
         api, kinds.POD, namespace=namespace, label_selector=label, field_selector=field
     )
@@ -34,6 +38,7 @@ async def live_pods(api: Api, namespace: str = "", label: str = "", field: str =
 
 
 async def any_serving(api: Api, pods: list[Pod]) -> bool:
+    """Whether the API server confirms that one of these pods is still serving."""
     for pod in pods:
         now = await live_pod(api, pod.namespace, pod.name, pod.uid) if pod.serving else None
         if now and now.serving:
@@ -42,5 +47,6 @@ async def any_serving(api: Api, pods: list[Pod]) -> bool:
 
 
 async def live_move(api: Api, namespace: str, name: str) -> Move | None:
+    """Fetches a Move, or None if it is gone."""
     found = await api.find(kinds.MOVE.path(namespace, name))
     return msgspec.convert(found, Move) if found else None

@@ -21,6 +21,7 @@ _BATCH = 40
 
 
 async def steer_new_pods(deps: Dependencies, snapshot: Callable[[], Snapshot]) -> None:
+    """Nominates nodes for gated pods that have no Move, batch by batch, until it is cancelled."""
     while True:
         await asyncio.sleep(_TICK)
         waiting = [pod for pod, _ in deps.pod_index.gated.values() if not pod.move][:_BATCH]

@@ -1,4 +1,4 @@
-"""The pods that moves care about, found without a pass over all pods."""
+"""An index of the pods that moves care about, so that none takes a pass over all pods."""
 
 import time
 
@@ -7,11 +7,14 @@ from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
 
 
-def short(uid: str) -> str:
+def short_uid(uid: str) -> str:
+    """Shortens a UID to the form in a Move's `status.siblings`."""
     return uid[:8]
 
 
 class PodIndex:
+    """The pods that are gated, detached, or steered and unbound, kept up by the store's events."""
+
     def __init__(self, store: Store) -> None:
         self._families = store.families
         # By UID, each with the time at which we first saw it so.
@@ -19,9 +22,9 @@ class PodIndex:
         self.detached: dict[str, tuple[Pod, float]] = {}
         # Steered for a Move, past our gate, and on no node.
         self.unbound: dict[str, tuple[Pod, float]] = {}
-        store.listeners.append(self._note)
+        store.listeners.append(self._on_change)
 
-    def _note(self, old: object, new: object) -> None:
+    def _on_change(self, old: object, new: object) -> None:
         pod = new if isinstance(new, Pod) and new.alive else None
         for table, belongs in (
             (self.gated, pod and pod.gated),
@@ -34,15 +37,17 @@ class PodIndex:
                 table[pod.uid] = pod, known[1] if known and same else time.monotonic()
 
     def siblings(self, move: Move) -> list[Pod]:
-        """The pods that the owner of the Move's pod has now."""
+        """Lists the pods that the owner of the Move's pod has now."""
         owner = move.spec.owner
         family = self._families.of(f"{move.namespace}/{owner.kind}/{owner.name}")
         return [pod for pod in family if pod.owner and pod.owner.uid == owner.uid]
 
-    def born_during(self, move: Move) -> list[Pod]:
-        """The owner's new pods, the likeliest replacement first."""
-        before = {*move.status.siblings, short(move.spec.pod_uid)}
-        born = [p for p in self.siblings(move) if p.alive and short(p.uid) not in before]
+    def created_since_start(self, move: Move) -> list[Pod]:
+        """Lists the owner's pods made since the Move started, the likeliest replacement first."""
+        before = {*move.status.siblings, short_uid(move.spec.pod_uid)}
+        created = [p for p in self.siblings(move) if p.alive and short_uid(p.uid) not in before]
         if move.spec.owner.kind == "StatefulSet":
-            born = [pod for pod in born if pod.name == move.spec.pod]
-        return sorted(born, key=lambda pod: (pod.move != move.metadata.name, pod.created, pod.name))
+            created = [pod for pod in created if pod.name == move.spec.pod]
+        return sorted(
+            created, key=lambda pod: (pod.move != move.metadata.name, pod.created, pod.name)
+        )

@@ -20,17 +20,20 @@ log = logging.getLogger(__name__)
 _TICK = 0.05
 _RETRY = 0.5
 # A probe reaches one webhook replica. The other gets this long to see the Move too.
-_SETTLE = 0.25
-_PROBE_PATIENCE = 5.0
+_WEBHOOK_SYNC_DELAY = 0.25
+_PROBE_TIMEOUT = 5.0
 # After this, as after an outage, the dispatcher's check is too old to act on.
-_CHECK_LIFETIME = 10.0
+_VALIDATION_LIFETIME = 10.0
 # An autoscaler may not provide for a steered pod, so one must not stay Pending for long.
-PENDING_PATIENCE = 20.0
-_SCALE_DOWN_PATIENCE = 10.0
+PENDING_TIMEOUT = 20.0
+_SCALE_DOWN_TIMEOUT = 10.0
 
 
 class MoveReconciler:
-    """`resumed`: an earlier leader began this Move, so a miss may be our own restart's doing."""
+    """Drives one running Move to its end, with one method for each phase.
+
+    `resumed` says that an earlier leader began this Move, so a miss may be our own restart's doing.
+    """
 
     def __init__(self, deps: Dependencies, move: Move, *, resumed: bool) -> None:
         self._api, self._informers, self._pod_index, self._writer, self._policy, _ = deps
@@ -39,13 +42,14 @@ class MoveReconciler:
         self._view = self._informers.store.view()
         self._phase_began = time.monotonic()
         self._ready_since: float | None = None
-        self._lapsed_unattended = resumed and self._overdue
+        self._overdue_on_resume = resumed and self._overdue
 
     async def run(self) -> None:
+        """Repeats the step of the present phase until the Move stops running or is deleted."""
         steps = {
-            "Steering": self._steer,
-            "Replacing": self._claim,
-            "Landing": self._land,
+            "Steering": self._await_webhook,
+            "Replacing": self._find_replacement,
+            "Landing": self._await_replacement,
             "Evicting": self._evict_original,
             "RollingBack": self._roll_back,
         }
@@ -55,7 +59,7 @@ class MoveReconciler:
             try:
                 self._view = self._informers.store.view()
                 if unsure or self.move.key not in self._view.moves:
-                    # The sweeper undoes what a deleted Move has left.
+                    # The orphan collector undoes what a deleted Move has left.
                     current = await live_move(self._api, before.namespace, before.metadata.name)
                     if current is None:
                         return
@@ -69,32 +73,33 @@ class MoveReconciler:
             if self.move is before:
                 await asyncio.sleep(_TICK)
 
-    async def _steer(self) -> None:
-        if self._resumed or self.stopping or self._waited > _CHECK_LIFETIME:
+    async def _await_webhook(self) -> None:
+        """Steering: once the webhook expects the replacement, detaches or evicts the pod."""
+        if self._resumed or self.stopping or self._waited > _VALIDATION_LIFETIME:
             await self._advance("Pending", started_at=None)
             return
-        if self._waited < _SETTLE:
+        if self._waited < _WEBHOOK_SYNC_DELAY:
             return
         if problem := await probe(self._api, self.move.namespace, self.move.metadata.name):
-            if self._waited > _PROBE_PATIENCE:
-                await self._close("Cancelled", problem)
+            if self._waited > _PROBE_TIMEOUT:
+                await self._finish("Cancelled", problem)
             await asyncio.sleep(_RETRY)
             return
         pod = await self._live(self.move.spec.pod, self.move.spec.pod_uid)
-        if pod is None or not pod.serving or self._pod_index.born_during(self.move):
-            await self._close("Cancelled", "the pod or its siblings changed before the move began")
-        elif upset := self._abort_reason(pod):
-            await self._close("Cancelled", upset)
+        if pod is None or not pod.serving or self._pod_index.created_since_start(self.move):
+            await self._finish("Cancelled", "the pod or its siblings changed before the move began")
+        elif reason := self._abort_reason(pod):
+            await self._finish("Cancelled", reason)
         elif self.move.spec.method == "evict" and not await any_serving(self._api, self._siblings):
-            await self._close("Cancelled", "no other replica is serving")
-        elif self._waited < _CHECK_LIFETIME:
+            await self._finish("Cancelled", "no other replica is serving")
+        elif self._waited < _VALIDATION_LIFETIME:
             await self._advance("Replacing", disrupted=True)
-            await self._let_go(pod)
+            await self._detach_or_evict(pod)
 
-    async def _let_go(self, pod: Pod) -> None:
+    async def _detach_or_evict(self, pod: Pod) -> None:
         surge = self.move.spec.method == "surge"
         try:
-            # Before a surge this only asks, so that another admission's veto shows up now.
+            # Before a surge this only asks, so that another admission's refusal shows up now.
             answer = await evict(self._api, pod.namespace, pod.name, pod.uid, dry_run=surge)
             if surge and answer in (Eviction.ACCEPTED, Eviction.BUDGET):
                 detached = await edits.detach(self._api, pod, self.move.metadata.name)
@@ -102,32 +107,36 @@ class MoveReconciler:
         except ApiError as error:
             if error.status >= 500:
                 raise
-            await self._close("Failed", f"the pod could not be let go: {error}", disrupted=False)
+            await self._finish("Failed", f"the pod could not be let go: {error}", disrupted=False)
             return
         if answer is Eviction.ACCEPTED:
             how = "Starting its replacement first" if surge else "Evicted it"
-            await self._writer.announce(self.move, "Started", f"{how}: it {self.move.spec.reason}")
+            await self._writer.record_event(
+                self.move, "Started", f"{how}: it {self.move.spec.reason}"
+            )
         else:
             changed = answer is Eviction.GONE
             why = "the pod has just changed" if changed else "a PodDisruptionBudget refused"
-            await self._close("Cancelled", why, disrupted=False)
+            await self._finish("Cancelled", why, disrupted=False)
 
-    async def _claim(self) -> None:
+    async def _find_replacement(self) -> None:
+        """Replacing: waits for the owner to create a pod, and records it as the replacement."""
         spec, original = self.move.spec, self._original
         if original and not original.detached:
             original = await self._live(spec.pod, spec.pod_uid)
             if original and not original.detached:
-                await self._close("Interrupted", "the pod was never let go", disrupted=False)
+                await self._finish("Interrupted", "the pod was never let go", disrupted=False)
             return
-        if born := self._pod_index.born_during(self.move):
-            await self._advance("Landing", replacement=born[0].name, replacement_uid=born[0].uid)
-        elif not await self._gave_way() and self._overdue:
-            await self._abandon(
-                "Failed", f"{spec.owner.kind} {spec.owner.name} made no replacement"
+        if created := self._pod_index.created_since_start(self.move):
+            await self._advance(
+                "Landing", replacement=created[0].name, replacement_uid=created[0].uid
             )
+        elif not await self._ended_early() and self._overdue:
+            await self._abort("Failed", f"{spec.owner.kind} {spec.owner.name} made no replacement")
 
-    async def _land(self) -> None:
-        if await self._gave_way():
+    async def _await_replacement(self) -> None:
+        """Landing: nominates the target, and waits for the replacement to be available there."""
+        if await self._ended_early():
             return
         pod, target = self._replacement, self.move.spec.target
         if pod is None:
@@ -135,29 +144,32 @@ class MoveReconciler:
                 return
             # Its owner's change may reach us after the pod's.
             await asyncio.sleep(_RETRY)
-            if not await self._gave_way():
-                await self._abandon("Failed", "its replacement was deleted")
+            if not await self._ended_early():
+                await self._abort("Failed", "its replacement was deleted")
         elif not pod.node:
-            if self._waited > PENDING_PATIENCE or self._overdue:
-                # Unless the rollback removes it, the sweeper frees or replaces it.
-                await self._abandon("Missed", "its replacement could not be scheduled")
+            if self._waited > PENDING_TIMEOUT or self._overdue:
+                # Unless the rollback removes it, the orphan collector frees or replaces it.
+                await self._abort("Missed", "its replacement could not be scheduled")
             elif pod.gated:
                 await edits.nominate(self._api, pod, [(target, 100)])
         elif pod.node != target:
             ours = self._resumed and pod.move != self.move.metadata.name
             outcome = "Cancelled" if abort_conditions.of_node(self._view, target) else "Missed"
             message = f"its replacement landed on {pod.node}"
-            await self._abandon("Interrupted" if ours else outcome, message, landed_on=pod.node)
+            await self._abort("Interrupted" if ours else outcome, message, landed_on=pod.node)
         elif self._available(pod):
             if self._original:
                 await self._advance("Evicting", landed_on=target)
             else:
                 await self._succeed()
         elif self._overdue and not pod.serving:
-            await self._abandon("Failed", "its replacement was not Ready in time", landed_on=target)
+            await self._abort("Failed", "its replacement was not Ready in time", landed_on=target)
 
     def _available(self, pod: Pod) -> bool:
-        """Timed by our own clock, which a node's cannot skew."""
+        """Whether the pod has been Ready for `minReadySeconds` and, in a surge, for `moves.soak`.
+
+        It is timed by our own clock, which a node's cannot skew.
+        """
         if not pod.serving:
             self._ready_since = None
             return False
@@ -168,44 +180,48 @@ class MoveReconciler:
         return time.monotonic() - self._ready_since >= wait
 
     async def _evict_original(self) -> None:
+        """Evicting: evicts the detached pod, if its replacement still serves."""
         spec, status = self.move.spec, self.move.status
         original = await self._live(spec.pod, spec.pod_uid)
         if original is None:
             await self._succeed()
             return
-        if upset := self._abort_reason(original, draining=True):
-            await self._abandon("Cancelled", upset)
+        if reason := self._abort_reason(original, draining=True):
+            await self._abort("Cancelled", reason)
             return
         if self.stopping:
-            await self._abandon("Interrupted", "the rescheduler is stopping")
+            await self._abort("Interrupted", "the rescheduler is stopping")
             return
         new = await self._live(status.replacement, status.replacement_uid)
         if new is None or not new.serving:
-            await self._abandon("Failed", "its replacement did not stay Ready")
+            await self._abort("Failed", "its replacement did not stay Ready")
             return
         try:
             answer = await evict(self._api, original.namespace, original.name, original.uid)
         except ApiError as error:
             if error.status < 500 or self._overdue:
-                await self._abandon("Failed", f"the pod could not be evicted: {error}")
+                await self._abort("Failed", f"the pod could not be evicted: {error}")
                 return
             raise
         if answer in (Eviction.ACCEPTED, Eviction.GONE):
             await self._succeed()
         elif answer is Eviction.AMBIGUOUS or self._overdue:
-            await self._abandon("Failed", "a PodDisruptionBudget refused the eviction")
+            await self._abort("Failed", "a PodDisruptionBudget refused the eviction")
         else:
             await asyncio.sleep(_RETRY)
 
     async def _succeed(self) -> None:
         await self._informers.catch_up(lambda _: self._original is None)
         name, target = self.move.status.replacement, self.move.spec.target
-        await self._close("Succeeded", f"its replacement {name} is Ready", landed_on=target)
+        await self._finish("Succeeded", f"its replacement {name} is Ready", landed_on=target)
 
     async def _roll_back(self) -> None:
+        """RollingBack: reattaches the pod, and waits for its ReplicaSet to drop the replacement."""
         move, original = self.move, self._original
         surplus = (
-            [self._replacement] if self._replacement else self._pod_index.born_during(move)[:1]
+            [self._replacement]
+            if self._replacement
+            else self._pod_index.created_since_start(move)[:1]
         )
         if original and original.detached:
             await edits.reattach(self._api, original, surplus)
@@ -220,17 +236,19 @@ class MoveReconciler:
             for pod in surplus:
                 await edits.clear_deletion_cost(self._api, pod)
         # If its controller is behind, the replacement must stay the one that it will pick.
-        elif self._waited < _SCALE_DOWN_PATIENCE and not self.stopping:
+        elif self._waited < _SCALE_DOWN_TIMEOUT and not self.stopping:
             return
-        await self._close(move.status.outcome or "Cancelled", f"{move.status.message}; rolled back")
+        await self._finish(
+            move.status.outcome or "Cancelled", f"{move.status.message}; rolled back"
+        )
 
-    async def _gave_way(self) -> bool:
-        """Ends the move at once if the cluster has overtaken it."""
+    async def _ended_early(self) -> bool:
+        """Aborts or hastens the move if the cluster has overtaken it. Returns whether it did."""
         original, new, spec = self._original, self._replacement, self.move.spec
         if original is None:
-            # With no pod to go back to, the replacement is seen through while it is wanted.
-            upset = abort_conditions.of_workload(self._view, self.move)
-            upset = upset or (
+            # With no pod to go back to, the move goes on while the replacement is wanted.
+            reason = abort_conditions.of_workload(self._view, self.move)
+            reason = reason or (
                 "" if new and new.serving else abort_conditions.of_node(self._view, spec.target)
             )
         elif (
@@ -243,55 +261,56 @@ class MoveReconciler:
             await self._advance("Evicting", landed_on=spec.target)
             return True
         elif self.stopping:
-            await self._abandon("Interrupted", "the rescheduler is stopping")
+            await self._abort("Interrupted", "the rescheduler is stopping")
             return True
         else:
-            upset = self._abort_reason(original)
-        if upset:
-            await self._abandon("Cancelled", upset)
-        return bool(upset)
+            reason = self._abort_reason(original)
+        if reason:
+            await self._abort("Cancelled", reason)
+        return bool(reason)
 
     def _abort_reason(self, pod: Pod, *, draining: bool = False) -> str:
-        """With `draining`, a drain of the origin is a reason to go on."""
+        """Says why the move must stop, or "". With `draining`, a drain of the origin does not."""
         view, move = self._view, self.move
         if move.phase in ("Landing", "Evicting") and not pod.detached:
             return "the pod was released"
         return (
             abort_conditions.of_workload(view, move)
-            or abort_conditions.of_consent(view, move, pod, self._policy().mode)
+            or abort_conditions.of_opt_out(view, move, pod, self._policy().mode)
             or abort_conditions.of_node(view, move.spec.target)
             or ("" if draining else abort_conditions.of_node(view, move.spec.origin))
         )
 
-    async def _abandon(self, outcome: str, message: str, **changes: Any) -> None:
-        if outcome in MISSES and self._lapsed_unattended:
+    async def _abort(self, outcome: str, message: str, **changes: Any) -> None:
+        """Ends the move with this outcome, after a rollback if the original pod is still there."""
+        if outcome in MISSES and self._overdue_on_resume:
             outcome = "Interrupted"
         if self._original:
             await self._advance("RollingBack", outcome=outcome, message=message, **changes)
         else:
-            await self._close(outcome, message, **changes)
+            await self._finish(outcome, message, **changes)
 
     async def _advance(self, phase: str, **changes: Any) -> None:
-        self.move = await self._writer.write(self.move, phase=phase, **changes)
+        self.move = await self._writer.update_status(self.move, phase=phase, **changes)
         self._phase_began = time.monotonic()
 
-    async def _close(self, outcome: str, message: str, **changes: Any) -> None:
-        self.move = await self._writer.close(self.move, outcome, message, **changes)
+    async def _finish(self, outcome: str, message: str, **changes: Any) -> None:
+        self.move = await self._writer.finish(self.move, outcome, message, **changes)
 
     async def _live(self, name: str, uid: str) -> Pod | None:
         return await live_pod(self._api, self.move.namespace, name, uid)
 
-    def _stored(self, name: str, uid: str) -> Pod | None:
+    def _cached(self, name: str, uid: str) -> Pod | None:
         pod = self._informers.store.view().pods.get(f"{self.move.namespace}/{name}")
         return pod if pod and pod.uid == uid and pod.alive else None
 
     @property
     def _original(self) -> Pod | None:
-        return self._stored(self.move.spec.pod, self.move.spec.pod_uid)
+        return self._cached(self.move.spec.pod, self.move.spec.pod_uid)
 
     @property
     def _replacement(self) -> Pod | None:
-        return self._stored(self.move.status.replacement, self.move.status.replacement_uid)
+        return self._cached(self.move.status.replacement, self.move.status.replacement_uid)
 
     @property
     def _siblings(self) -> list[Pod]:

@@ -1,4 +1,4 @@
-"""Writing Moves down: the resource, its status, its Events."""
+"""Writes Moves to the API server: the resource, its status and its Events."""
 
 import logging
 import time
@@ -32,18 +32,23 @@ _LONGEST_PREFIX = 50
 
 
 def path_of(move: Move, subresource: str = "") -> str:
+    """Returns the URL path of a Move or of one of its subresources."""
     return kinds.MOVE.path(move.namespace, move.metadata.name, subresource)
 
 
 class MoveWriter:
-    """A write fails with a 409 if the Move has changed, so two leaders cannot both advance it."""
+    """Creates Moves and updates their status. It calls `finished` with each Move that ends.
+
+    An update fails with a 409 if the Move has changed, so two leaders cannot both advance it.
+    """
 
     def __init__(
         self, api: Api, informers: InformerCache, finished: Callable[[Move], None]
     ) -> None:
         self._api, self._informers, self._finished = api, informers, finished
 
-    async def open(self, planned: PlannedMove, steering: Steering) -> Move:
+    async def create(self, planned: PlannedMove, steering: Steering) -> Move:
+        """Creates the Move for a planned move: approved in the mode auto, and else a proposal."""
         namespace, pod = planned.pod.split("/")
         spec = MoveSpec(
             pod=pod,
@@ -69,13 +74,16 @@ class MoveWriter:
         }
         move = msgspec.convert(await self._api.create(kinds.MOVE.path(namespace), body), Move)
         traffic = MoveTraffic(planned.cross_node_bytes, planned.cross_node_bytes_saved)
-        talks = planned.gains.get("traffic", 0) > 0
-        move = await self.write(move, phase=move.phase, traffic=traffic if talks else None)
+        saves_traffic = planned.gains.get("traffic", 0) > 0
+        move = await self.update_status(
+            move, phase=move.phase, traffic=traffic if saves_traffic else None
+        )
         if not spec.approved:
-            await self.announce(move, "Proposed", f"Awaits approval: it {spec.reason}")
+            await self.record_event(move, "Proposed", f"Awaits approval: it {spec.reason}")
         return move
 
-    async def write(self, move: Move, **changes: Any) -> Move:
+    async def update_status(self, move: Move, **changes: Any) -> Move:
+        """Changes fields of a Move's status, and waits briefly for the store to show them."""
         status: MoveStatus = replace(move.status, **changes)
         whole = dict.fromkeys(MoveStatus.__struct_encode_fields__) | msgspec.to_builtins(status)
         body = {"metadata": {"resourceVersion": move.metadata.resource_version}, "status": whole}
@@ -90,9 +98,10 @@ class MoveWriter:
         await self._informers.catch_up(seen, timeout=2)
         return written
 
-    async def close(self, move: Move, outcome: str, message: str, **changes: Any) -> Move:
+    async def finish(self, move: Move, outcome: str, message: str, **changes: Any) -> Move:
+        """Ends a Move with an outcome, counts its workload's misses, and records an Event."""
         earlier = History(self._informers.store.view().moves.values()).misses(move.workload)
-        move = await self.write(
+        move = await self.update_status(
             move,
             phase=outcome,
             message=message,
@@ -103,10 +112,14 @@ class MoveWriter:
             **changes,
         )
         self._finished(move)
-        await self.announce(move, outcome, message[:1].upper() + message[1:])
+        await self.record_event(move, outcome, message[:1].upper() + message[1:])
         return move
 
-    async def announce(self, move: Move, reason: str, message: str) -> None:
+    async def record_event(self, move: Move, reason: str, message: str) -> None:
+        """Logs a message and records it as an Event on the Move.
+
+        The workload gets it too, once one of its pods has been detached or evicted.
+        """
         spec, missed = move.spec, reason in MISSES
         text = f"Pod {spec.pod} from {spec.origin} to {spec.target}. {message}."
         facts = {"move": move.key, "phase": reason, "from": spec.origin, "to": spec.target}

@@ -1,1 +1,1 @@
-"""A plan as one HTML page that needs no network: `rescheduler plan --report`."""
+"""Shows plans and explanations: as tables for a terminal, or as one HTML page."""

@@ -18,12 +18,13 @@ from rescheduler.planner import (
 )
 from rescheduler.report.refusals import grouped
 
-# Every node and move is on the page. These two lists could be far longer, and end in trifles.
+# Every node and move is on the page. These two lists could be far longer, with little in the tail.
 MOST_PAIRS = 5000
 MOST_REFUSED = 2000
 
 
 def contents(plan: Plan, snapshot: Snapshot) -> Json:
+    """Builds the data that the page's script draws."""
     zones = zone_names(snapshot.nodes.values())
     loads = list(zip(plan.before.nodes, plan.after.nodes, strict=True))
     return {

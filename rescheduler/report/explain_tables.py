@@ -19,9 +19,10 @@ _MODES = {
 }
 
 
-def print_explanation(told: Explanation) -> None:
+def print_explanation(explanation: Explanation) -> None:
+    """Prints a pod's verdict, its Moves and its decision matrix."""
     out = console()
-    for part in _parts(told):
+    for part in _parts(explanation):
         if isinstance(part, str):
             # Unbroken, so that a name or a command can be copied.
             out.print(printable(part), soft_wrap=True)
@@ -29,26 +30,29 @@ def print_explanation(told: Explanation) -> None:
             out.print(part)
 
 
-def _parts(told: Explanation) -> Iterator[str | Table]:
-    if planned := told.planned:
+def _parts(explanation: Explanation) -> Iterator[str | Table]:
+    if planned := explanation.planned:
         route = f"from {planned.origin} to {planned.target} by {planned.method}"
-        yield f"{told.pod} moves {route} in the next cycle: {told.reason}."
+        yield f"{explanation.pod} moves {route} in the next cycle: {explanation.reason}."
         if planned.mode in _MODES:
             yield _MODES[planned.mode]
-    elif told.verdict == "gone":
-        yield f"{told.pod} is gone: {told.reason}."
+    elif explanation.verdict == "gone":
+        yield f"{explanation.pod} is gone: {explanation.reason}."
     else:
-        place = f" on {told.node}" if told.node else ""
-        yield f"{told.pod} stays{place} ({told.code}): {told.reason}."
-    for move in told.moves:
+        place = f" on {explanation.node}" if explanation.node else ""
+        yield f"{explanation.pod} stays{place} ({explanation.code}): {explanation.reason}."
+    for move in explanation.moves:
         yield ""
         yield from _move(move)
-    if appraisal := told.appraisal:
+    if appraisal := explanation.appraisal:
         yield from ("", *_gain(appraisal, grouped=bool(planned and planned.grouped)))
-        yield from ("", f"Decision matrix for {told.workload}, of tenant {told.tenant}:")
+        yield from (
+            "",
+            f"Decision matrix for {explanation.workload}, of tenant {explanation.tenant}:",
+        )
         yield _matrix(appraisal)
         if appraisal.barred:
-            yield from ("", _barred(appraisal))
+            yield from ("", _infeasible_nodes(appraisal))
 
 
 def _move(move: RecordedMove) -> Iterator[str]:
@@ -95,8 +99,8 @@ def _matrix(appraisal: Appraisal) -> Table:
         for key, weight in appraisal.weights.items()
     ]
     # For a pod with no peers, closeness stands alone.
-    talks = any(node.traffic_score or node.score != node.closeness for node in nodes)
-    share = appraisal.traffic_weight if talks else 0.0
+    has_traffic = any(node.traffic_score or node.score != node.closeness for node in nodes)
+    share = appraisal.traffic_weight if has_traffic else 0.0
     rows += [
         ("Closeness", "higher", f"{1 - share:.3f}", *(f"{n.closeness:.3f}" for n in nodes)),
         ("Traffic score", "higher", f"{share:.3f}", *(str(n.traffic_score) for n in nodes)),
@@ -109,7 +113,7 @@ def _matrix(appraisal: Appraisal) -> Table:
     return made
 
 
-def _barred(appraisal: Appraisal) -> Table:
+def _infeasible_nodes(appraisal: Appraisal) -> Table:
     rows = (
         (each.code, each.count, ", ".join(each.examples), each.reason) for each in appraisal.barred
     )

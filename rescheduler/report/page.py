@@ -21,7 +21,10 @@ _SCRIPTS = ("elements", "listing", "charts", "load", "traffic", "decisions", "su
 
 
 def page(plan: Plan, snapshot: Snapshot, *, source: str, now: float, whole: bool) -> str:
-    """`whole` says that the plan is a sequence, and not the next cycle."""
+    """Renders a plan as one HTML page that needs no network.
+
+    `whole` says that the plan is a sequence, and not the next cycle.
+    """
     made = f"{datetime.fromtimestamp(now, UTC):%Y-%m-%d %H:%M} UTC"
     data = contents(plan, snapshot) | {"source": source, "made": made, "whole": whole}
     style = _asset("page.css")

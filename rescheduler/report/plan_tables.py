@@ -19,7 +19,10 @@ _GAP = "   "
 
 
 def print_plan(plan: Plan, *, whole: bool) -> None:
-    """`whole` says that the plan is a sequence, and not the next cycle."""
+    """Prints a plan's moves, the pods that stay, the totals and a summary.
+
+    `whole` says that the plan is a sequence, and not the next cycle.
+    """
     out = console()
     shown = plan.moves[:_MOST_MOVES] if out.is_terminal else plan.moves
     if shown:
@@ -38,6 +41,8 @@ def print_plan(plan: Plan, *, whole: bool) -> None:
 
 
 def totals_table(before: Totals, after: Totals) -> Table:
+    """Builds the table of load, traffic and cost before and after."""
+
     def figures(totals: Totals) -> dict[str, str]:
         found = {
             "Busiest node, CPU": f"{max(node.cpu for node in totals.nodes):.0%}",

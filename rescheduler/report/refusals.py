@@ -8,6 +8,8 @@ from rescheduler.planner import Refused
 
 
 class Group(NamedTuple):
+    """The pods that stay under one refusal code."""
+
     code: str
     # Those whose move would gain the most come first.
     pods: list[Refused]
@@ -16,7 +18,10 @@ class Group(NamedTuple):
 
 
 def grouped(refused: Iterable[Refused]) -> list[Group]:
-    """First the reason that holds back the most gain, since that is the one to look into."""
+    """Groups refused pods by their code.
+
+    The code that holds back the most gain comes first, since that is the one to look into.
+    """
     by_code: dict[str, list[Refused]] = defaultdict(list)
     for each in sorted(refused, key=lambda each: -(each.gain or 0)):
         by_code[each.code].append(each)

@@ -15,10 +15,12 @@ from rich.text import Text
 
 
 def printable(text: str) -> str:
+    """Escapes the characters that are not printable, such as a terminal's control codes."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def console() -> Console:
+    """Makes a console on standard output that reads no markup."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # An annotation may have characters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -27,10 +29,12 @@ def console() -> Console:
 
 
 def print_json(value: object) -> None:
+    """Prints a value as one line of JSON."""
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
 
 
 def warn(warnings: Iterable[str]) -> None:
+    """Prints each warning on standard error."""
     for warning in warnings:
         print(f"warning: {printable(warning)}", file=sys.stderr)
 
@@ -48,7 +52,10 @@ class _Running:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """A spinner on standard error, if that is a terminal."""
+    """Yields a function that shows the present step beside a spinner.
+
+    The spinner is on standard error, and only if that is a terminal.
+    """
     status = Console(stderr=True).status("")
 
     def say(text: str) -> None:
@@ -63,7 +70,7 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
-    """A heading that starts with ">" is aligned right."""
+    """Builds a table of escaped text. A heading that starts with ">" is aligned right."""
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for heading in headings:
         side = "right" if heading.startswith(">") else "left"

@@ -1,1 +1,1 @@
-"""`rescheduler run`: watches → store → snapshot → plan → moves."""
+"""The service behind `rescheduler run`: watches → store → snapshot → plan → moves."""

@@ -15,6 +15,8 @@ from rescheduler.service.metrics import Metrics
 def application(
     metrics: Metrics, informers: InformerCache, pod_index: PodIndex, serving: Callable[[], bool]
 ) -> web.Application:
+    """Builds the web application for `/metrics`, `/healthz` and `/readyz`."""
+
     def registries() -> list[CollectorRegistry]:
         for kind, watch in informers.watches.items():
             if watch.synced or kind in informers.unsynced:
@@ -26,7 +28,7 @@ def application(
             (metrics.detached_age, pod_index.detached),
         ):
             gauge.set(max((now - since for _, since in pods.values()), default=0))
-        metrics.show_moves(informers.store.view().moves.values())
+        metrics.observe_moves(informers.store.view().moves.values())
         return metrics.registries()
 
     def why_unready() -> str:

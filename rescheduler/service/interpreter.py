@@ -16,6 +16,7 @@ _plans_under_way = 0
 
 
 def tune() -> None:
+    """Sets the thread switch interval, the collector's thresholds and malloc's for the service."""
     # The loop gives up the GIL at each read and write, and waits this long for it while we plan.
     sys.setswitchinterval(0.00005)
     # We make almost no reference cycles, so collections can be rare.
@@ -25,16 +26,19 @@ def tune() -> None:
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
 
 
-def settle() -> None:
-    """Takes what is there now out of later collections, which would stop all threads to walk it.
+def freeze_heap() -> None:
+    """Takes the present objects out of later collections, which stop all threads to walk them.
 
-    It is still freed once nothing refers to it.
+    They are still freed once nothing refers to them.
     """
     gc.freeze()
 
 
-async def planning(work: Callable[..., _T], *args: Any) -> _T:
-    """Runs it in a thread with no collections: they would walk a model that soon frees itself."""
+async def run_without_gc(work: Callable[..., _T], *args: Any) -> _T:
+    """Runs planning work in a thread, with garbage collection off.
+
+    A collection would walk a model that soon frees itself.
+    """
     global _plans_under_way
     _plans_under_way += 1
     gc.disable()

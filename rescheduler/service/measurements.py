@@ -17,6 +17,8 @@ from rescheduler.telemetry.usage import UsageSource
 
 
 class Measurements:
+    """Holds the latest smoothed traffic and measured use, and adds them to snapshots."""
+
     def __init__(self, api: Api, informers: InformerCache, traffic_file: Path | None) -> None:
         self._api, self._informers = api, informers
         self._traffic_source = TrafficSource(traffic_file)
@@ -27,6 +29,7 @@ class Measurements:
         self.usage: Usage = {}
 
     async def refresh(self, policy: Policy) -> None:
+        """Reads and smooths traffic and use again."""
         async with self._reading:
             traffic = await self._traffic_source.read(policy.prometheus, policy.traffic)
             traffic = await in_background(self._smoother.traffic, traffic)
@@ -37,4 +40,5 @@ class Measurements:
             self.traffic = replace(traffic, warnings=traffic.warnings + warnings)
 
     def snapshot(self) -> Snapshot:
+        """Takes a snapshot of the cluster, with the latest measurements."""
         return self._informers.snapshot(traffic=self.traffic, usage=self.usage)

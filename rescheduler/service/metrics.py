@@ -22,6 +22,8 @@ _LANDINGS_COUNTED = 100
 
 
 class Metrics:
+    """The service's Prometheus metrics: those of every replica, and those of the leader."""
+
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
@@ -47,7 +49,7 @@ class Metrics:
         self._tenant_moves = counter("tenant_moves", "Moves that took a pod away.", "tenant")
         # Only the leader has these, so that a sum or a maximum over replicas is right.
         self.of_leader = CollectorRegistry()
-        self._led = {
+        self._leader_gauges = {
             name: Gauge(f"rescheduler_{name}", text, labels, registry=self.of_leader)
             for name, text, *labels in (
                 ("misplaced_pods", "Pods that would be worth moving, whether or not they may."),
@@ -82,35 +84,41 @@ class Metrics:
         return Counter(f"rescheduler_{name}", text, labels, registry=self.registry)
 
     def registries(self) -> list[CollectorRegistry]:
+        """Lists the registries to serve. The leader's is among them from its first plan on."""
         return [self.registry, self.of_leader] if self._planned else [self.registry]
 
     def leading(self, leading: bool) -> None:
+        """Records that this replica has become the leader, or has ceased to be."""
         self.leader.set(leading)
         # Before the first probe nothing is known, and `observe` never probes.
-        self.show("webhook_reachable", float("nan"))
+        self.set_gauge("webhook_reachable", float("nan"))
         self._planned = False
 
     def finished(self, move: Move) -> None:
+        """Counts a Move that has ended."""
         self.moves.labels(move.phase.lower()).inc()
         if move.status.disrupted:
             self._tenant_moves.labels(move.spec.tenant).inc()
 
-    def show(self, name: str, value: float) -> None:
-        self._led[name].set(value)
+    def set_gauge(self, name: str, value: float) -> None:
+        """Sets one of the leader's gauges."""
+        self._leader_gauges[name].set(value)
 
-    def _show_each(self, name: str, values: Iterable[tuple[str, float]]) -> None:
-        self._led[name].clear()
+    def _set_labelled(self, name: str, values: Iterable[tuple[str, float]]) -> None:
+        self._leader_gauges[name].clear()
         for label, value in values:
-            self._led[name].labels(label).set(value)
+            self._leader_gauges[name].labels(label).set(value)
 
-    def show_moves(self, moves: Iterable[Move]) -> None:
+    def observe_moves(self, moves: Iterable[Move]) -> None:
+        """Sets the gauges of open Moves and of the landing rate."""
         ordered = sorted(moves, key=lambda move: move.finished)
-        self._show_each("open_moves", Tally(m.phase.lower() for m in ordered if m.open).items())
+        self._set_labelled("open_moves", Tally(m.phase.lower() for m in ordered if m.open).items())
         landed = [m.status.landed_on == m.spec.target for m in ordered if m.status.landed_on]
         recent = landed[-_LANDINGS_COUNTED:]
-        self.show("landing_rate", sum(recent) / len(recent) if recent else float("nan"))
+        self.set_gauge("landing_rate", sum(recent) / len(recent) if recent else float("nan"))
 
-    def show_plan(self, plan: Plan, refused: Mapping[str, int], traffic_state: str) -> None:
+    def observe_plan(self, plan: Plan, refused: Mapping[str, int], traffic_state: str) -> None:
+        """Sets the gauges that describe the latest plan."""
         now, cost = plan.before, plan.before.monthly_cost or 0.0
         # With no data, nothing is known. That is not the same as no traffic.
         known = 1.0 if traffic_state in ("fresh", "stale") else float("nan")
@@ -128,11 +136,11 @@ class Metrics:
             ("expected_monthly_saving", known * (plan.monthly_saving or 0.0)),
             ("jain_index", plan.jain_index),
         ):
-            self.show(name, value)
-        self._show_each("refused_pods", refused.items())
-        self._show_each("traffic_state", ((s, s == traffic_state) for s in TRAFFIC_STATES))
+            self.set_gauge(name, value)
+        self._set_labelled("refused_pods", refused.items())
+        self._set_labelled("traffic_state", ((s, s == traffic_state) for s in TRAFFIC_STATES))
         tenants = plan.tenants
-        self._show_each("tenant_dominant_share", ((t.name, t.dominant_share) for t in tenants))
-        self._show_each("tenant_entitlement", ((t.name, t.entitlement) for t in tenants))
-        self._show_each("tenant_misplaced_pods", ((t.name, t.misplaced) for t in tenants))
+        self._set_labelled("tenant_dominant_share", ((t.name, t.dominant_share) for t in tenants))
+        self._set_labelled("tenant_entitlement", ((t.name, t.entitlement) for t in tenants))
+        self._set_labelled("tenant_misplaced_pods", ((t.name, t.misplaced) for t in tenants))
         self._planned = True

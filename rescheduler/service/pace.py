@@ -12,20 +12,27 @@ _LONGEST_DEBOUNCE = 10.0
 
 
 class Pace:
+    """The timer between planning cycles, which a change to a node or the config cuts short."""
+
     def __init__(self) -> None:
         self._woken = asyncio.Event()
         self._not_before = 0.0
 
     def note(self, old: object, new: object) -> None:
-        """A store's listener. A heartbeat changes nothing that we keep, so it never gets here."""
+        """Ends the wait early, as a listener of the store, when a node joins or changes.
+
+        A heartbeat changes nothing that we keep, so it never gets here.
+        """
         if isinstance(new, Node):
             self._not_before = time.monotonic() + _QUIET
             self._woken.set()
 
     def wake(self) -> None:
+        """Ends the wait early."""
         self._woken.set()
 
     async def wait(self, interval: float) -> None:
+        """Waits for the interval to pass, or for a wake-up and then for the nodes to be quiet."""
         began = time.monotonic()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(interval):

@@ -30,7 +30,7 @@ from rescheduler.planner import PlanningCache, opted_in, precompute_choices, war
 from rescheduler.runtime.serving import serve
 from rescheduler.runtime.threads import in_background
 from rescheduler.service import endpoints, interpreter, rights, stored_plan
-from rescheduler.service.cycles import Cycles
+from rescheduler.service.cycles import CycleRunner
 from rescheduler.service.measurements import Measurements
 from rescheduler.service.metrics import Metrics
 from rescheduler.service.pace import Pace
@@ -43,13 +43,15 @@ from rescheduler.webhook.registration import Registration
 log = logging.getLogger(__name__)
 
 # Within terminationGracePeriodSeconds of k8s/deployment.yaml.
-_LONGEST_STOP = 30.0
-_AFTER_A_BUG = 10.0
+_SHUTDOWN_TIMEOUT = 30.0
+_RETRY_DELAY = 10.0
 _OWN_NAMESPACE = SERVICE_ACCOUNT / "namespace"
 
 
 @dataclass(frozen=True)
 class Options:
+    """The flags of `rescheduler run`."""
+
     kubeconfig: Path | None
     context: str | None
     config: Path | None
@@ -63,7 +65,7 @@ class Options:
 
 
 async def run(options: Options, stop: asyncio.Event) -> None:
-    """Until `stop` is set."""
+    """Connects to the cluster and runs one replica until `stop` is set."""
     interpreter.tune()
     # Beside the API server, compressing long lists costs it more than sending them.
     async with connect(options.kubeconfig, options.context, qps=100, compressed=False) as api:
@@ -71,17 +73,22 @@ async def run(options: Options, stop: asyncio.Event) -> None:
             await Replica(api, options).run(stop)
 
 
-async def _despite_bugs(work: Callable[[], Awaitable[None]]) -> None:
-    """For planning. An object that crashed it on every start would strand the moves under way."""
+async def _retry_on_exception(work: Callable[[], Awaitable[None]]) -> None:
+    """Runs planning work, and starts it again after any exception.
+
+    An object that crashed the process on every start would strand the moves under way.
+    """
     while True:
         try:
             return await work()
         except Exception:
             log.exception("Planning failed, and will be tried again")
-            await asyncio.sleep(_AFTER_A_BUG)
+            await asyncio.sleep(_RETRY_DELAY)
 
 
 class Replica:
+    """One process of the service. It builds the parts and runs their tasks."""
+
     def __init__(self, api: Api, options: Options) -> None:
         self._api, self._options = api, options
         in_cluster = options.kubeconfig is None and _OWN_NAMESPACE.exists()
@@ -119,10 +126,11 @@ class Replica:
         settings.listeners.append(self._pace.wake)
 
     async def run(self, stop: asyncio.Event) -> None:
+        """Checks the config and our rights, serves until `stop` is set, and then shuts down."""
         options, deps = self._options, self._deps
         await self._settings.load()
         await self._informers.check()
-        await require(self._api, rights.to_move(self._namespace))
+        await require(self._api, rights.needed_to_move(self._namespace))
         await self._measurements.refresh(self._settings.policy)
         await self._certificates.refresh()
         status = endpoints.application(
@@ -142,7 +150,7 @@ class Replica:
                     ("watches", self._informers.run()),
                     ("config", self._settings.run()),
                     ("certificates", self._certificates.keep_current()),
-                    ("sweeper", OrphanCollector(deps).run()),
+                    ("orphans", OrphanCollector(deps).run()),
                     ("serving", self._serve()),
                 )
             ]
@@ -154,43 +162,47 @@ class Replica:
             # Hanging up sends the API server to another replica, which can still steer.
             await admission.aclose()
             self._hints.active = False
-            await self._wind_down()
+            await self._shut_down()
             for task in tasks:
                 task.cancel()
         log.info("Stopped")
 
     async def _serve(self) -> None:
+        """Waits for the watches and the kernels, turns steering on, and stands for election."""
         await asyncio.gather(self._informers.first_sync(), in_background(warm_up))
-        interpreter.settle()
+        interpreter.freeze_heap()
         self._hints.active = not self._stopping
         log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(_despite_bugs(self._foresee), name="foresight")
+            tasks.create_task(_retry_on_exception(self._precompute_placements), name="placements")
             await self._lease.lead(self._lead)
 
     async def _lead(self) -> None:
+        """Runs the leader's tasks for one term: the dispatcher, new pods and planning cycles."""
         deps, snapshot = self._deps, self._measurements.snapshot
         self._metrics.leading(True)
         try:
             self._dispatcher = dispatcher = Dispatcher(deps, snapshot)
             dispatcher.stopping = self._stopping
             state = StateObject(self._api, kinds.CONFIG_MAP, self._namespace, installed.PLAN)
-            cycles = Cycles(deps, self._metrics, stored_plan.StoredPlan(state), dispatcher.turn)
+            cycles = CycleRunner(
+                deps, self._metrics, stored_plan.StoredPlan(state), dispatcher.start_lock
+            )
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(dispatcher.run(), name="dispatcher")
                 # Moves resume at once. None starts on what a follower measured, which may be old.
-                async with dispatcher.turn:
+                async with dispatcher.start_lock:
                     await self._measurements.refresh(deps.policy())
                 for name, work in (
-                    ("arrivals", lambda: steer_new_pods(deps, snapshot)),
+                    ("new pods", lambda: steer_new_pods(deps, snapshot)),
                     ("cycles", lambda: self._plan(cycles)),
                 ):
-                    tasks.create_task(_despite_bugs(work), name=name)
+                    tasks.create_task(_retry_on_exception(work), name=name)
         finally:
             self._dispatcher = None
             self._metrics.leading(False)
 
-    async def _plan(self, cycles: Cycles) -> None:
+    async def _plan(self, cycles: CycleRunner) -> None:
         while not self._stopping:
             policy = self._settings.policy
             await self._measurements.refresh(policy)
@@ -198,48 +210,54 @@ class Replica:
                 await asyncio.sleep(0.5)
                 continue
             try:
-                await cycles.once(self._measurements.snapshot(), policy, time.monotonic())
+                await cycles.run_once(self._measurements.snapshot(), policy, time.monotonic())
             except UserError as error:
                 log.warning("The cycle was cut short: %s", error)
             await self._pace.wait(policy.interval)
 
-    async def _foresee(self) -> None:
-        """Every replica answers the webhook, so each works out where new pods should go."""
-        # Its own, since it sorts the steered workloads as if each were in mid-rollout.
-        worked_out, basis, cache = 0.0, None, PlanningCache()
+    async def _precompute_placements(self) -> None:
+        """Keeps the webhook's choices of node for new pods current.
+
+        Every replica answers the webhook, so each computes its own.
+        """
+        # A cache of its own, since it groups the steered workloads as if each were in mid-rollout.
+        computed_at, basis, cache = 0.0, None, PlanningCache()
         while True:
             policy, view = self._settings.policy, self._informers.store.view()
             steered = [name for name in view.namespaces if opted_in(view, policy, name)]
-            due = time.monotonic() - worked_out > policy.interval or (steered, policy) != basis
+            due = time.monotonic() - computed_at > policy.interval or (steered, policy) != basis
             if due and self._informers.synced:
-                worked_out, basis, choices = time.monotonic(), (steered, policy), {}
+                computed_at, basis, choices = time.monotonic(), (steered, policy), {}
                 if not steered:
                     cache = PlanningCache()
                 else:
                     if not self._lease.leading:
                         await self._measurements.refresh(policy)
                     snapshot = self._measurements.snapshot
-                    choices = await interpreter.planning(
+                    choices = await interpreter.run_without_gc(
                         precompute_choices, snapshot(), policy, time.time(), cache
                     )
                 self._hints.set_choices(choices)
             await asyncio.sleep(min(policy.interval, 2.0))
 
-    async def _wind_down(self) -> None:
-        """Leaves no pod gated or detached: this may be an uninstall, with no replica to follow."""
+    async def _shut_down(self) -> None:
+        """Frees every gated or detached pod: this may be an uninstall, with no successor."""
         try:
-            async with asyncio.timeout(_LONGEST_STOP):
+            async with asyncio.timeout(_SHUTDOWN_TIMEOUT):
                 # A pod that we gated a moment ago may not be stored yet.
                 await asyncio.sleep(0.2)
                 await self._await_a_leader()
                 if self._dispatcher:
-                    await self._dispatcher.wind_down()
+                    await self._dispatcher.shut_down()
                     await release_all(self._api, pending=False)
         except (UserError, TimeoutError) as error:
             log.error("Pods may be left gated or detached; run `rescheduler release`. %s", error)
 
     async def _await_a_leader(self) -> None:
-        """Held pods are the leader's to free. If it has died, that falls to us."""
+        """Waits, while pods are gated or detached, until a leader proves alive or we lead.
+
+        They are the leader's to free. If it has died, that falls to us.
+        """
         pod_index = self._deps.pod_index
         # The first renewal that we see may be a dead leader's last.
         alive = self._lease.renewals + 2

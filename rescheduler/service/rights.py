@@ -11,8 +11,11 @@ def _each(verbs: str, kind: Kind, *where: str, without: str = "") -> dict[Right,
     return {Right(verb, kind, *where): without for verb in verbs.split()}
 
 
-def to_move(namespace: str) -> list[Right]:
-    """A start checks these. With only some we could gate or detach a pod, and then not free it."""
+def needed_to_move(namespace: str) -> list[Right]:
+    """Lists the rights that a start checks.
+
+    With only some of them we could gate or detach a pod, and then not free it.
+    """
     return [
         *(Right("watch", source.kind) for source in SOURCES if not source.without),
         *_each("get patch", kinds.POD),
@@ -25,13 +28,13 @@ def to_move(namespace: str) -> list[Right]:
 
 
 def every_right(namespace: str) -> dict[Right, str]:
-    """Each with what is lost without it, or "" if the service cannot do its work."""
+    """Maps each right to what is lost without it, or to "" if the service cannot do its work."""
     rights: dict[Right, str] = {}
     for source in SOURCES:
         rights |= _each("list watch", source.kind, without=source.without)
     return (
         rights
-        | dict.fromkeys(to_move(namespace), "")
+        | dict.fromkeys(needed_to_move(namespace), "")
         | _each("get patch", kinds.TENANT, "status")
         | _each("get patch", kinds.WEBHOOK_REGISTRATION, "", "", NAME)
         | _each("get list watch", kinds.CONFIG_MAP, "", namespace, NAME)

@@ -26,12 +26,12 @@ _POLL = 0.5
 
 
 class Settings:
-    """From a file if one is given, and else from the ConfigMap."""
+    """Keeps `policy` current: from a file if one is given, and else from the ConfigMap."""
 
     def __init__(
         self, api: Api, namespace: str, file: Path | None, metrics: Metrics, installed: bool
     ) -> None:
-        """`installed` says that manifests put us here, and a ConfigMap with us."""
+        """Starts with the defaults. `installed` says that manifests gave us a ConfigMap."""
         self._installed = installed
         self._api, self._namespace, self._file, self._metrics = api, namespace, file, metrics
         self._config_map: Json = {}
@@ -40,12 +40,14 @@ class Settings:
         self.listeners: list[Callable[[], None]] = []
 
     async def load(self) -> None:
+        """Reads the config at start-up, and raises a UserError if it is invalid."""
         if self._file is None:
             path = kinds.CONFIG_MAP.path(self._namespace, NAME)
             self._config_map = await self._api.find(path) or {}
         self.policy = self._parse(self._source())
 
     async def run(self) -> None:
+        """Follows edits until it is cancelled, and calls `listeners` when the policy changes."""
         async with asyncio.TaskGroup() as tasks:
             if self._file is None:
                 watch = Watch(
@@ -109,16 +111,17 @@ class Settings:
         await record(self._api, about, "InvalidConfig", message, warning=True)
 
     def begin(self) -> None:
-        """As the sink of a watch, we only ever replace the one object."""
+        """Does nothing: as the sink of a watch, we only ever replace the one object."""
 
     def commit(self) -> None:
-        """Nothing is dropped, for the reason in `drop`."""
+        """Does nothing: a ConfigMap that has vanished is kept, for the reason in `drop`."""
 
     def listed(self, item: Raw) -> None:
+        """Keeps the ConfigMap that the watch delivers."""
         self._config_map = msgspec.json.decode(item)
 
     put = listed
 
     def drop(self, item: Raw) -> None:
-        """Falling back to the defaults could turn `observe` into `auto`."""
+        """Keeps the last config: falling back to the defaults could turn `observe` into `auto`."""
         log.warning("The ConfigMap %s was deleted; its last config stays in force", NAME)

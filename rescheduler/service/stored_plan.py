@@ -1,4 +1,4 @@
-"""The rest of a long plan, kept in a ConfigMap so that the next leader carries on with it."""
+"""The rest of a multi-step plan, kept in a ConfigMap so that the next leader carries it on."""
 
 import logging
 
@@ -10,15 +10,19 @@ from rescheduler.planner import MultiStepPlan
 
 log = logging.getLogger(__name__)
 
+# A stored format: replicas of an earlier release read and write this key too.
 _KEY = "agenda.v1.json"
 
 
 class StoredPlan:
+    """The steps of the multi-step plan that have yet to start, cached over their ConfigMap."""
+
     def __init__(self, state: StateObject) -> None:
         self._state = state
         self._multi_step: MultiStepPlan | None = None
 
     async def read(self) -> MultiStepPlan:
+        """Returns the steps, reading the ConfigMap only once. An unreadable plan counts as none."""
         if self._multi_step is None:
             text = (await self._state.read()).get(_KEY, "[]")
             try:
@@ -29,6 +33,7 @@ class StoredPlan:
         return self._multi_step
 
     async def write(self, multi_step: MultiStepPlan) -> None:
+        """Stores the steps, if they have changed."""
         if multi_step != self._multi_step:
             self._multi_step = multi_step
             await self._state.read()

@@ -10,7 +10,7 @@ from rescheduler.kube.installed import NAME, NAMESPACE
 
 _DEPLOYMENT = kinds.DEPLOYMENT.path(NAMESPACE, NAME)
 # Beyond terminationGracePeriodSeconds. A pod on a node that is down would never end.
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 
 
 async def stop_service(api: Api) -> None:
@@ -21,6 +21,6 @@ async def stop_service(api: Api) -> None:
         if error.status != 404:
             raise
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             while await api.find(_DEPLOYMENT):
                 await asyncio.sleep(0.5)

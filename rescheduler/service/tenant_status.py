@@ -22,11 +22,14 @@ _NAMESPACES_LISTED = 100
 
 
 class TenantStatus:
+    """Writes each Tenant's share, problems and latest decisions into its status."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
         self._written: dict[str, Json] = {}
 
     async def publish(self, snapshot: Snapshot, plan: Plan) -> None:
+        """Updates the status of each Tenant for which this plan changes it."""
         present = {tenant.uid for tenant in snapshot.tenants.values()}
         self._written = {uid: each for uid, each in self._written.items() if uid in present}
         proposed = Counter(move.spec.tenant for move in snapshot.moves.values() if move.proposed)

@@ -1,1 +1,1 @@
-"""Where measurements come from: a file, Prometheus or the metrics API."""
+"""Reads traffic and measured use from a file, Prometheus or the metrics API."""

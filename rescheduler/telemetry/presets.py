@@ -1,4 +1,4 @@
-"""How to ask for bytes between pods in each exporter's own terms."""
+"""The PromQL that asks for bytes between pods, in each exporter's own terms."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -26,9 +26,11 @@ class EndLabels(NamedTuple):
     kind: EndKind = ""
 
     def names(self) -> list[str]:
+        """Lists the labels that are set, for a query to group by."""
         return [name for name in (self.namespace, self.owner, self.owner_kind, self.pod) if name]
 
     def read(self, labels: Mapping[str, str]) -> End | None:
+        """Returns the end that a row's labels name, or None if they name none."""
         namespace = labels.get(self.namespace)
         if namespace and (pod := labels.get(self.pod)):
             return End(namespace, pod, "pod")
@@ -39,7 +41,7 @@ class EndLabels(NamedTuple):
 
 
 class Sampling(NamedTuple):
-    """The exporter counts one packet in N. `metric` tells N, if it is scraped."""
+    """The sampling of an exporter that counts one packet in N. `metric` tells N, if scraped."""
 
     metric: str
     default: int
@@ -47,6 +49,8 @@ class Sampling(NamedTuple):
 
 @dataclass(frozen=True)
 class Preset:
+    """One exporter's traffic series, and how to count each byte in them once."""
+
     metrics: tuple[str, ...]
     matchers: str
     source: EndLabels
@@ -58,7 +62,10 @@ class Preset:
     sampling: Sampling | None = None
 
     def rates(self, window: float) -> str:
-        """`rate` divides by the whole window, so a pod and its replacement add up to the mean."""
+        """Builds the query for the mean bytes per second of each pair of ends.
+
+        `rate` divides by the whole window, so a pod and its replacement add up to the mean.
+        """
         # `a + b` would drop a pair that has only one of the two. `or` keeps both, once a label
         # tells them apart.
         series = " or ".join(
@@ -69,8 +76,8 @@ class Preset:
         seen = _over("sum", [*ends, *self.parts, *self.copies], series)
         return _over("sum", ends, _over("max", [*ends, *self.parts], seen))
 
-    def pulse(self, seconds: float) -> str:
-        """Has a row if there is a sample this recent, by the server's own clock."""
+    def freshness(self, seconds: float) -> str:
+        """Builds a query that has a row if a sample is this recent, by the server's own clock."""
         return " or ".join(f"count(count_over_time({each}))" for each in self._selectors(seconds))
 
     def _selectors(self, seconds: float) -> list[str]:
@@ -78,7 +85,10 @@ class Preset:
 
 
 class Custom:
-    """The user's query, sent as written. Their label names only look things up in its result."""
+    """The user's own traffic query, in place of a preset.
+
+    It is sent as written. Their label names only look things up in its result.
+    """
 
     client_first = True
     sampling = None
@@ -89,9 +99,11 @@ class Custom:
         self.destination = EndLabels(labels.destination_namespace, labels.destination)
 
     def rates(self, window: float) -> str:
+        """Returns the query, with `$window` filled in."""
         return _WINDOW.sub(span(window), self._query)
 
-    def pulse(self, seconds: float) -> str:
+    def freshness(self, seconds: float) -> str:
+        """Builds a query that has a row if the user's has one over this short a window."""
         # On lines of its own, since it may end in a comment.
         return f"count(\n{self.rates(seconds)}\n)"
 

@@ -31,15 +31,22 @@ _REMEDIES = {
 
 
 class QueryError(UserError):
-    """One clause for the cause and one for the remedy, free of credentials."""
+    """A failed query, told in one clause for the cause and one for the remedy.
+
+    The message is free of credentials.
+    """
 
 
 class Row(NamedTuple):
+    """One series of an instant vector."""
+
     labels: dict[str, str]
     value: float
 
 
 class Answer(NamedTuple):
+    """The result of a query, with the server's warnings about it."""
+
     rows: list[Row]
     # A warning for the user, if the server says that rows may be missing.
     partial: str = ""
@@ -67,12 +74,15 @@ class _Body(Struct, rename="camel"):
 
 
 def span(seconds: float) -> str:
-    """A duration as PromQL writes it."""
+    """Formats seconds as a PromQL duration."""
     return f"{seconds:.0f}s" if seconds >= 1 and seconds % 1 == 0 else f"{seconds * 1e3 or 1:.0f}ms"
 
 
 async def query(config: Prometheus, promql: str) -> Answer:
-    """Credentials are read for each query, so that rotated ones take effect. Raises QueryError."""
+    """Runs an instant query, or raises QueryError.
+
+    Credentials are read for each query, so that rotated ones take effect.
+    """
     server = await asyncio.to_thread(_Server, config)
     status, body = await server.post(promql)
     return await asyncio.to_thread(server.decode, status, body)
@@ -137,7 +147,10 @@ class _Server:
             raise self._error(*self._explain(error)) from None
 
     def _explain(self, error: Exception) -> tuple[str, str]:
-        """aiohttp's own messages can quote the URL and the headers, so none is passed on."""
+        """Returns the cause and the remedy of a failed request.
+
+        aiohttp's own messages can quote the URL and the headers, so none is passed on.
+        """
         if isinstance(error, TimeoutError):
             return f"did not answer in {span(self._timeout)}", "raise prometheus.timeout"
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
@@ -186,7 +199,7 @@ class _Server:
         return Answer(rows, partial, tuple(w for w in warnings if w.startswith("PromQL warning")))
 
     def _quote(self, text: str) -> str:
-        """The server's words, which may echo the request."""
+        """Shortens the server's words, and masks any secret of the request that they echo."""
         for secret in sorted(self._secrets, key=len, reverse=True):
             # Anything shorter is a tenant's number or a flag, and would blot out ordinary words.
             if len(secret) > 3:

@@ -13,26 +13,35 @@ from rescheduler.files.traffic_table import read_traffic
 from rescheduler.telemetry.presets import PRESETS, Custom, Preset, Sampling
 from rescheduler.telemetry.prometheus import Answer, QueryError, Row, query, span
 
+# A pipe can be read only once, so its version never changes.
+_PIPE_VERSION = object()
+
 
 class TrafficSource:
-    """Remembers the last good flows, so that an outage never looks like silence."""
+    """Reads traffic from a file if one is given, and else from Prometheus.
+
+    It remembers the last good flows, so that an outage never looks like silence.
+    """
 
     def __init__(self, file: Path | None) -> None:
         self._file = file
         self._file_version: object = None
         self._last: Traffic | None = None
         # The settings under which `_last` was read.
-        self._asked: object = None
+        self._settings: object = None
 
     async def read(self, prometheus: Prometheus, policy: TrafficPolicy) -> Traffic:
-        """Raises only if the first read of a file fails."""
+        """Returns the present traffic, or the last good flows marked as stale.
+
+        It raises only if the first read of a file fails.
+        """
         if self._file:
             return await asyncio.to_thread(self._read_file, self._file)
         if not prometheus.url or policy.source == "none":
             self._last = None
             return Traffic()
-        asked = (prometheus.url, prometheus.headers, policy.source, policy.query, policy.labels)
-        known = self._last.source if self._last and self._asked == asked else ""
+        settings = (prometheus.url, prometheus.headers, policy.source, policy.query, policy.labels)
+        known = self._last.source if self._last and self._settings == settings else ""
         try:
             traffic = await _measure(prometheus, policy, known)
         except QueryError as error:
@@ -40,12 +49,12 @@ class TrafficSource:
         # Under new settings, no rows is that source's own answer and not the old one gone quiet.
         if traffic.state == "empty" and not known:
             self._last = None
-        traffic = self._settle(traffic)
+        traffic = self._or_last_good(traffic)
         if traffic is self._last:
-            self._asked = asked
+            self._settings = settings
         return traffic
 
-    def _settle(self, traffic: Traffic) -> Traffic:
+    def _or_last_good(self, traffic: Traffic) -> Traffic:
         last = self._last
         # Late or partial flows are better than none. They never replace earlier ones, since they
         # shrink as the samples leave the window.
@@ -64,7 +73,7 @@ class TrafficSource:
         if self._last and version and version == self._file_version:
             return self._last
         try:
-            traffic = self._settle(read_traffic(path))
+            traffic = self._or_last_good(read_traffic(path))
         except UserError as error:
             if not self._last:
                 raise
@@ -79,7 +88,7 @@ def _version(path: Path) -> object:
     except OSError:
         return None
     if not path.is_file():
-        return "a pipe can be read only once"
+        return _PIPE_VERSION
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -101,7 +110,7 @@ async def _measure(prometheus: Prometheus, policy: TrafficPolicy, known: str) ->
     for name, preset in _candidates(policy, known).items():
         answer = await query(prometheus, preset.rates(policy.window))
         if answer.rows:
-            return await _judge(prometheus, policy, name, preset, answer)
+            return await _assess(prometheus, policy, name, preset, answer)
         if answer.partial:
             raise QueryError(answer.partial)
     name = _wanted(policy)
@@ -113,7 +122,7 @@ async def _measure(prometheus: Prometheus, policy: TrafficPolicy, known: str) ->
     return Traffic("empty", source=name, warnings=(warning,))
 
 
-async def _judge(
+async def _assess(
     prometheus: Prometheus,
     policy: TrafficPolicy,
     name: str,
@@ -124,8 +133,8 @@ async def _judge(
     if answer.partial:
         doubts.append(answer.partial)
     elif policy.stale_after and policy.stale_after < policy.window:
-        pulse = await query(prometheus, preset.pulse(policy.stale_after))
-        if not pulse.rows:
+        freshness = await query(prometheus, preset.freshness(policy.stale_after))
+        if not freshness.rows:
             doubts.append(
                 f"the {name} traffic series have no sample in the last {span(policy.stale_after)}: "
                 "check that the exporter runs and is scraped, or raise traffic.staleAfter"

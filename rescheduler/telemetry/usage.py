@@ -32,10 +32,10 @@ _METRICS_API = "the metrics API"
 
 
 class UsageSource:
-    """From cAdvisor's series in Prometheus, else from the metrics API, else nothing.
+    """Reads pods' measured use from cAdvisor's series in Prometheus, or else the metrics API.
 
-    The metrics API has no past, so its readings gather across calls. A caller that reads only
-    once passes `instant` and takes one reading as it is.
+    With neither there is none. The metrics API has no past, so its readings gather across calls. A
+    caller that reads only once passes `instant` and takes one reading as it is.
     """
 
     def __init__(self, instant: bool = False, clock: Callable[[], float] = time.monotonic) -> None:
@@ -47,7 +47,10 @@ class UsageSource:
     async def read(
         self, prometheus: Prometheus, window: float, api: Api | None
     ) -> tuple[Usage, tuple[str, ...]]:
-        """Never raises. A source that is simply not installed is no cause for a warning."""
+        """Returns each pod's use, and warnings about the sources.
+
+        It never raises. A source that is simply not installed is no cause for a warning.
+        """
         troubles = []
         for origin in (_PROMETHEUS, _METRICS_API):
             try:
@@ -150,7 +153,7 @@ def _readings(page: list[Raw]) -> dict[tuple[str, str], Use]:
 
 
 class _History:
-    """At most one reading a step for each pod, for as long as the window."""
+    """The metrics API's readings over the window, at most one a step for each pod."""
 
     def __init__(self, enough: int) -> None:
         self.updated = -math.inf

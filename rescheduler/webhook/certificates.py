@@ -78,6 +78,8 @@ def _parse(stored: str) -> _Pair | None:
 
 
 class Certificates:
+    """Keeps the webhook's TLS `context`, the authorities' Secret and the `caBundle` current."""
+
     def __init__(
         self, secret: StateObject, registration: Registration, lifetime: timedelta
     ) -> None:
@@ -86,6 +88,7 @@ class Certificates:
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 
     async def keep_current(self) -> None:
+        """Calls `refresh` at intervals until it is cancelled, logging any failure."""
         while True:
             await asyncio.sleep(min(20.0, self._lifetime.total_seconds() / 20))
             try:
@@ -94,6 +97,7 @@ class Certificates:
                 log.warning("Cannot renew the webhook's certificate: %s", error)
 
     async def refresh(self) -> None:
+        """Publishes the authorities, and issues this replica a new leaf if the signer changed."""
         for retries in (2, 1, 0):
             try:
                 authorities = await self._authorities()
@@ -115,7 +119,7 @@ class Certificates:
             self._signer = signer.certificate
 
     async def _authorities(self) -> list[_Pair]:
-        """Those that are valid, oldest first."""
+        """Returns the valid authorities, oldest first, adding one if the newest expires soon."""
         now = datetime.now(UTC)
         stored = map(_parse, (await self._secret.read()).values())
         valid = sorted(

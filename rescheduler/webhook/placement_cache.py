@@ -1,4 +1,4 @@
-"""Hands out the choices that were worked out ahead for new pods, each to one pod."""
+"""Hands out the choices of node that were precomputed for new pods, each to one pod."""
 
 from collections import Counter, defaultdict, deque
 
@@ -9,19 +9,23 @@ from rescheduler.planner import Choice
 
 
 class PlacementCache:
-    """Once the choices run out the scheduler decides, so that no burst can pile up on them."""
+    """The precomputed choices of node for new pods, and which of them are taken.
+
+    Once the choices run out the scheduler decides, so that no burst can pile up on them.
+    """
 
     def __init__(self, store: Store) -> None:
         self._choices: dict[str, list[Choice]] = {}
-        # By owner's UID: the nodes that its pods are on, and those named to pods not yet bound.
+        # By owner's UID: the nodes that its pods are on, and those chosen for its unbound pods.
         self._bound: dict[str, list[str]] = defaultdict(list)
-        self._named: dict[str, deque[str]] = defaultdict(deque)
-        # One count for all namespaces, whose best nodes are mostly the same.
-        self._strangers = 0
-        store.listeners.append(self._note)
+        self._assumed: dict[str, deque[str]] = defaultdict(deque)
+        # The choices handed to pods whose workload has none of its own. It is one count for all
+        # namespaces, whose best nodes are mostly the same.
+        self._generic_used = 0
+        store.listeners.append(self._on_change)
 
-    def _note(self, old: object, new: object) -> None:
-        before, after = _seat(old), _seat(new)
+    def _on_change(self, old: object, new: object) -> None:
+        before, after = _binding(old), _binding(new)
         if before and before != after:
             owner, node = before
             self._bound[owner].remove(node)
@@ -30,41 +34,43 @@ class PlacementCache:
         if after and before != after:
             owner, node = after
             self._bound[owner].append(node)
-            if named := self._named.get(owner):
-                named.popleft()
+            if assumed := self._assumed.get(owner):
+                assumed.popleft()
 
     def renew(self, choices: dict[str, list[Choice]]) -> None:
-        self._choices, self._strangers = choices, 0
-        self._named.clear()
+        """Replaces the choices, which are keyed by "namespace/workload" or by namespace."""
+        self._choices, self._generic_used = choices, 0
+        self._assumed.clear()
 
     def choose(self, namespace: str, owner: Json, spec: Json, dry_run: bool) -> Choice:
+        """Returns the next choice for a pod, or an empty one. A dry run does not use it up."""
         kind, name = owner.get("kind"), owner.get("name", "")
         workload = name.rpartition("-")[0] if kind == "ReplicaSet" else name
         own = self._choices.get(f"{namespace}/{workload}")
         if own is not None and kind in ("ReplicaSet", "StatefulSet"):
             return self._first_free(own, owner.get("uid", ""), dry_run)
-        common = self._choices.get(namespace, [])
-        # These were worked out for a plain pod, and must not outvote a pod's own wishes.
-        particular = spec.get("affinity") or spec.get("topologySpreadConstraints")
-        if particular or self._strangers >= len(common):
+        generic = self._choices.get(namespace, [])
+        # These were computed for a generic pod, and must not outvote a pod's own constraints.
+        constrained = spec.get("affinity") or spec.get("topologySpreadConstraints")
+        if constrained or self._generic_used >= len(generic):
             return ()
-        choice = common[self._strangers]
-        self._strangers += not dry_run
+        choice = generic[self._generic_used]
+        self._generic_used += not dry_run
         return choice
 
     def _first_free(self, choices: list[Choice], owner: str, dry_run: bool) -> Choice:
-        taken = Counter([*self._bound.get(owner, ()), *self._named.get(owner, ())])
+        taken = Counter([*self._bound.get(owner, ()), *self._assumed.get(owner, ())])
         for choice in choices:
             best = choice[0][0]
             taken[best] -= 1
             if taken[best] < 0:
                 if not dry_run:
-                    self._named[owner].append(best)
+                    self._assumed[owner].append(best)
                 return choice
         return ()
 
 
-def _seat(pod: object) -> tuple[str, str] | None:
+def _binding(pod: object) -> tuple[str, str] | None:
     if isinstance(pod, Pod) and pod.alive and pod.owner and pod.node:
         return pod.owner.uid, pod.node
     return None

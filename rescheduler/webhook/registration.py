@@ -41,6 +41,8 @@ WEBHOOK: Json = {
 
 
 class Registration:
+    """Our MutatingWebhookConfiguration. `url` is for a service that runs outside the cluster."""
+
     def __init__(self, api: Api, namespace: str, url: str | None) -> None:
         self._api, self._url = api, url
         self._started = False
@@ -52,7 +54,11 @@ class Registration:
             self.host = parts.hostname
 
     async def publish(self, authorities: bytes) -> None:
-        """Only a start creates it. Deleting it afterwards is a way to stop all evictions."""
+        """Writes the authorities into its `caBundle`, with the URL if there is one.
+
+        Only a start with a URL creates the object. Deleting it afterwards is a way to stop all
+        evictions.
+        """
         wanted = {"caBundle": base64.b64encode(authorities).decode()}
         found = await self._api.find(REGISTRATION)
         if found is None and self._url and not self._started:
@@ -69,7 +75,11 @@ class Registration:
 
 
 async def probe(api: Api, namespace: str, move: str = "") -> str:
-    """Why a new pod in this namespace would not be steered, or "". Nothing is stored."""
+    """Checks with a dry-run Move that the API server calls the webhook for this namespace.
+
+    Returns why a new pod there would not be steered, or "". With `move`, the webhook must also
+    await that Move's replacement. Nothing is stored.
+    """
     dummy = {
         "apiVersion": kinds.MOVE.api_version,
         "kind": kinds.MOVE.name,

@@ -37,6 +37,8 @@ class _Review(Struct):
 
 
 def application(hints: Hints) -> web.Application:
+    """Builds the web application that answers AdmissionReviews."""
+
     async def review(http: web.Request) -> web.Response:
         if (size := http.content_length or 0) > LARGEST_REQUEST:
             raise web.HTTPRequestEntityTooLarge(LARGEST_REQUEST, size)

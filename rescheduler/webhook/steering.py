@@ -10,6 +10,8 @@ from rescheduler.cluster.wire import Json
 
 
 class Hint(NamedTuple):
+    """How to steer one pod: nodes to prefer or require, whether to gate it, and its Move."""
+
     # Nodes with weights from 1 to 100.
     preferred: Sequence[tuple[str, int]] = ()
     required: Sequence[str] = ()
@@ -18,25 +20,30 @@ class Hint(NamedTuple):
 
 
 def preferring(pod: Json, nodes: Sequence[tuple[str, int]]) -> Json:
-    """The pod's affinity, with these preferences in place of any that we gave it before."""
+    """Returns the pod's affinity, with these preferences in place of any that we gave it before."""
     earlier = (pod["metadata"].get("annotations") or {}).get(well_known.PREFERRED, "").split(",")
     ours = [{"matchFields": [name_is(name)]} for name in earlier]
     affinity: Json = deepcopy(pod["spec"].get("affinity") or {})
-    of_nodes = affinity.pop("nodeAffinity", None) or {}
-    terms = [term for term in of_nodes.pop(PREFERRED, None) or () if term["preference"] not in ours]
+    node_affinity = affinity.pop("nodeAffinity", None) or {}
+    terms = [
+        term for term in node_affinity.pop(PREFERRED, None) or () if term["preference"] not in ours
+    ]
     terms += [{"weight": w, "preference": {"matchFields": [name_is(name)]}} for name, w in nodes]
     if terms:
-        of_nodes[PREFERRED] = terms
-    return affinity | ({"nodeAffinity": of_nodes} if of_nodes else {})
+        node_affinity[PREFERRED] = terms
+    return affinity | ({"nodeAffinity": node_affinity} if node_affinity else {})
 
 
 def _require(affinity: Json, nodes: Sequence[str]) -> None:
-    """Terms are ORed and a name takes one value, so each term is copied for each node."""
-    of_nodes = affinity.setdefault("nodeAffinity", {})
-    own = (of_nodes.get(REQUIRED) or {}).get("nodeSelectorTerms")
+    """Narrows the required node affinity to these nodes.
+
+    Terms are ORed and a name takes one value, so each term is copied for each node.
+    """
+    node_affinity = affinity.setdefault("nodeAffinity", {})
+    own = (node_affinity.get(REQUIRED) or {}).get("nodeSelectorTerms")
     # An empty term matches no node, and would begin to if we added a name to it.
     terms = [term for term in own if any(term.values())] if own else [{}]
-    of_nodes[REQUIRED] = {
+    node_affinity[REQUIRED] = {
         "nodeSelectorTerms": [
             term | {"matchFields": [*(term.get("matchFields") or ()), name_is(name)]}
             for term in terms
@@ -47,12 +54,12 @@ def _require(affinity: Json, nodes: Sequence[str]) -> None:
 
 
 def json_patch(pod: Json, hint: Hint) -> list[Json]:
-    """For a pod that is being created."""
+    """Builds the JSON patch that writes a hint into a pod that is being created."""
     metadata, spec = pod["metadata"], pod["spec"]
     affinity = preferring(pod, hint.preferred)
     if hint.required:
         _require(affinity, hint.required)
-    notes = {
+    annotations = {
         well_known.MOVE: hint.move,
         well_known.PREFERRED: ",".join(name for name, _ in hint.preferred),
         well_known.REQUIRED: ",".join(hint.required),
@@ -60,7 +67,7 @@ def json_patch(pod: Json, hint: Hint) -> list[Json]:
     values: Json = {
         "/spec/affinity": affinity,
         "/metadata/annotations": (metadata.get("annotations") or {})
-        | {key: value for key, value in notes.items() if value},
+        | {key: value for key, value in annotations.items() if value},
     }
     if hint.gate:
         values["/spec/schedulingGates"] = [
