@@ -3,13 +3,21 @@ ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
 WORKDIR /source
+# Exact versions, since the prebuilt kernels rely on numba's private cache classes.
+COPY requirements.lock ./
+RUN python3 -m venv /opt/rescheduler \
+    && /opt/rescheduler/bin/pip install --no-cache-dir --no-compile --no-deps -r requirements.lock
 COPY pyproject.toml README.md ./
 COPY rescheduler rescheduler
-COPY k8s k8s
-COPY config config
+# .dockerignore leaves out the sandbox and the manifests that it installs. Building the package
+# needs their folders to exist, and a stub tells whoever runs the demo where to find it.
+RUN mkdir k8s config && printf '%s\n' \
+    'from rescheduler.errors import UserError' \
+    'raise UserError("The image has no demo or sandbox. Run `make demo` in a clone instead.")' \
+    > rescheduler/sandbox.py
 # Nothing can write bytecode on a read-only root. Hashed, it outlives a change of file times.
-RUN python3 -m venv /opt/rescheduler \
-    && /opt/rescheduler/bin/pip install --no-cache-dir --no-compile . \
+RUN /opt/rescheduler/bin/pip install --no-cache-dir --no-compile --no-deps . \
+    && /opt/rescheduler/bin/pip check \
     && /opt/rescheduler/bin/pip uninstall --yes pip setuptools \
     && find /opt/rescheduler/lib -type d \( -name tests -o -name test \) -prune -exec rm -r {} + \
     && python3 -m compileall -q -f -j 0 --invalidation-mode unchecked-hash /opt/rescheduler/lib

@@ -18,7 +18,7 @@ IMAGE = "lab.invalid/rescheduler:1"
 READY_MADE = "RESCHEDULER_LAB_IMAGE"
 _BASE = "lab.invalid/python:1"
 _ROOT = Path(__file__).parents[2]
-_CONTEXT = ("Dockerfile", ".dockerignore", "pyproject.toml", "rescheduler", "k8s", "config")
+_CONTEXT = ("Dockerfile", ".dockerignore", "pyproject.toml", "requirements.lock", "rescheduler")
 _UNUSED = ("usr/share/doc", "usr/share/locale", "usr/share/man", "var/cache", "var/lib/apt/lists")
 
 

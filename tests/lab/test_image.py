@@ -1,4 +1,4 @@
-"""The image's kernels, in a pod with nowhere to write, on this CPU and on emulated ones."""
+"""What the image holds, and its kernels in a read-only pod, on this CPU and on emulated ones."""
 
 import io
 import json
@@ -7,8 +7,11 @@ import re
 import shutil
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from rescheduler.cluster.kinds import POD
 from rescheduler.sandbox import until
@@ -17,6 +20,7 @@ from tests.lab import dockerfile
 from tests.lab.cluster import Lab
 from tests.lab.namespaces import require
 
+LOCK = Path(__file__).parents[2] / "requirements.lock"
 EMULATOR = "qemu-x86_64-static"
 ILLEGAL_INSTRUCTION = "uncaught target signal 4"
 TRAFFIC = "source,destination,bytes_per_second\nshop/cart,shop/redis,6e7\n"
@@ -39,6 +43,15 @@ main()
 @pytest.fixture(scope="module")
 def archive():
     return dockerfile.build()
+
+
+@pytest.fixture(scope="module")
+def installed(archive):
+    """The paths in the image's site-packages."""
+    with tarfile.open(archive) as image:
+        [manifest] = json.load(image.extractfile("manifest.json"))
+        with tarfile.open(fileobj=image.extractfile(manifest["Layers"][-1])) as layer:
+            return {name.partition("/site-packages/")[2] for name in layer.getnames()}
 
 
 @pytest.fixture(scope="module")
@@ -77,9 +90,14 @@ async def plan_on(lab, cpu=None, **environment):
         {"name": "inputs", "configMap": {"name": "in"}},
         {"name": "emulator", "hostPath": {"path": shutil.which(EMULATOR)}},
     ]
-    spec = {"containers": [container], "volumes": volumes, "restartPolicy": "Never"}
+    return await log_of(lab, container, volumes)
+
+
+async def log_of(lab, container, volumes=()):
+    """Runs a pod to its end, and returns its log."""
+    spec = {"containers": [container], "volumes": list(volumes), "restartPolicy": "Never"}
     pod = await lab.api.create(
-        POD.path("default"), {"metadata": {"generateName": "plan-"}, "spec": spec}
+        POD.path("default"), {"metadata": {"generateName": f"{container['name']}-"}, "spec": spec}
     )
     name = pod["metadata"]["name"]
 
@@ -87,7 +105,7 @@ async def plan_on(lab, cpu=None, **environment):
         status = (await lab.api.get(POD.path("default", name)))["status"]
         return status["phase"] in ("Succeeded", "Failed")
 
-    await until(ended, 900, "the plan")
+    await until(ended, 900, f"the pod {name} to end")
     return await lab.kubectl("logs", name)
 
 
@@ -109,6 +127,31 @@ async def test_each_cpu_gets_its_kernels_and_compiles_none(lab):
 
 async def test_the_emulator_would_show_an_illegal_instruction(lab):
     assert ILLEGAL_INSTRUCTION in await plan_on(lab, "Nehalem", NUMBA_CPU_NAME="x86-64-v3")
+
+
+def test_it_holds_the_locked_versions_and_no_other_package(installed):
+    found = filter(
+        None, (re.fullmatch(r"([^/]+)-([^/]+)\.dist-info/METADATA", x) for x in installed)
+    )
+    versions = {canonicalize_name(each[1]): f"=={each[2]}" for each in found}
+    del versions["kube-rescheduler"]
+    locked = [Requirement(x) for x in LOCK.read_text().splitlines() if not x.startswith("#")]
+    assert versions == {
+        each.name: str(each.specifier)
+        for each in locked
+        if each.marker is None or each.marker.evaluate()
+    }
+
+
+def test_it_holds_neither_the_sandbox_nor_the_manifests(installed):
+    ours = [name for name in installed if name.startswith("rescheduler/")]
+    assert "rescheduler/cli/demo.py" in ours
+    assert [x for x in ours if x.startswith("rescheduler/sandbox/") or x.endswith(".yaml")] == []
+
+
+async def test_the_demo_says_that_it_is_not_in_the_image(lab):
+    log = await log_of(lab, {"name": "demo", "image": dockerfile.IMAGE, "args": ["demo"]})
+    assert log.startswith("error: The image has no demo") and "make demo" in log
 
 
 def test_only_the_kernels_for_avx2_use_its_wide_arithmetic(archive, tmp_path):
