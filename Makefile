@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-install test-browser chromium lint lab lab-tools clean
+.PHONY: demo test test-install test-browser chromium lint lock chart lab lab-tools clean
 
 demo: .venv/demo.installed
 	$(BIN)/rescheduler demo
@@ -29,6 +29,23 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The image's exact dependencies. It keeps the versions that still satisfy pyproject.toml, unless
+# you pass UPGRADE=--upgrade or UPGRADE="--upgrade-package numba".
+lock: .venv/lock.installed
+	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version=3.11 --no-annotate \
+		--custom-compile-command="make lock" --output-file=requirements.lock $(UPGRADE)
+
+# A chart cannot read outside its own folder, so it gets copies of what it shares with k8s/.
+CHART_FILES := k8s/chart/files
+CHART_SOURCES := rbac.yaml policy.yaml state.yaml webhook.yaml agent/rbac.yaml \
+	$(patsubst k8s/%,%,$(wildcard k8s/crds/*.yaml)) \
+	$(addprefix monitoring/,agent-monitor.yaml service-monitor.yaml rules.yaml dashboard.json)
+
+chart:
+	rm -rf "$(CHART_FILES)"
+	@set -e; for name in $(CHART_SOURCES); do \
+		mkdir -p "$(CHART_FILES)/$$(dirname $$name)"; cp k8s/$$name "$(CHART_FILES)/$$name"; done
 
 # Real nodes in network namespaces; see docs/node-lab.md. A program, then its Debian package.
 LAB_TOOLS := containerd:containerd runc:runc /usr/lib/cni/bridge:containernetworking-plugins \

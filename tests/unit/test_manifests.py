@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import tomllib
 
 import pytest
@@ -29,13 +30,16 @@ def pod_of(workload):
     return spec | spec["containers"][0]
 
 
-def test_the_charts_copies_are_current():
-    copies = [path for path in (CHART / "files").rglob("*") if path.is_file()]
-    assert copies
-    for copy in copies:
-        name = copy.relative_to(CHART / "files")
-        remedy = f"Run: cp k8s/{name} k8s/chart/files/{name}"
-        assert copy.read_bytes() == (K8S / name).read_bytes(), remedy
+def files_in(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_the_charts_files_are_what_make_generates_from_k8s(tmp_path):
+    subprocess.run(["make", "chart", f"CHART_FILES={tmp_path}/files"], cwd=K8S.parent, check=True)
+    generated = files_in(tmp_path / "files")
+    assert generated
+    assert generated == {name: (K8S / name).read_bytes() for name in generated}
+    assert files_in(CHART / "files") == generated, "Edit the file in k8s/, and run: make chart"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-{{- /* files/ holds exact copies from k8s/, since a chart cannot read outside its own folder. */}}
+{{- /* `make chart` generates files/ from k8s/, since a chart cannot read outside its folder. */}}
 {{- range list "rbac" "policy" "webhook" "state" }}
 ---
 {{ $.Files.Get (printf "files/%s.yaml" .) }}
