@@ -1,4 +1,4 @@
-"""What every source does with its rows."""
+"""Merges the rows of any traffic source into one flow for each pair of ends."""
 
 import math
 from collections.abc import Iterable
@@ -10,7 +10,10 @@ MAX_RATE = 1e18
 
 
 def merge(rows: Iterable[Flow]) -> tuple[Flow, ...]:
-    """One flow for each pair that carries bytes, the same in whatever order the rows came."""
+    """Sums the rows into one flow for each pair that carries bytes.
+
+    The result is the same in whatever order the rows came.
+    """
     rates: dict[tuple[End, End], float] = {}
     repeated: dict[tuple[End, End], list[float]] = {}
     # One copy of each end, however many flows it has.

@@ -46,6 +46,7 @@ class _BadLine(Exception):
 
 
 def read_traffic(path: Path) -> Traffic:
+    """Reads a traffic table into flows. A table with no rows gives a warning, not an error."""
     text = read_text(path, "traffic file")
     try:
         flows = list(_flows(text)) if text.strip() else []

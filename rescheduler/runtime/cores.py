@@ -1,4 +1,4 @@
-"""Running kernels side by side, within the container's CPU limit."""
+"""Runs kernels in parallel, within the container's CPU limit."""
 
 import contextlib
 import os
@@ -13,7 +13,10 @@ _NICE = 10
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """Rounded down: more threads would use up the quota, and the webhook would wait with them."""
+    """Returns how many cores the process may use, by its CPU affinity and cgroup quota.
+
+    The quota is rounded down: more threads would use it up, and the webhook would wait with them.
+    """
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     for files in (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")):
         # With no limit the quota is "max" or -1.
@@ -25,7 +28,10 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def on_all_cores(work: Callable[[], None]) -> None:
-    """Runs it once on each, behind any other work of the machine, and waits for them all."""
+    """Runs `work` in one low-priority thread for each usable core, and waits for them all.
+
+    It starts four threads at most, and raises the first exception of any of them.
+    """
     failures: list[Exception] = []
 
     def run() -> None:

@@ -1,7 +1,8 @@
-"""Kernels that were compiled with the image, for a read-only root and a CPU not known by then.
+"""Builds and loads the kernels that are compiled into the image.
 
-`python -m rescheduler.runtime.prebuilt` compiles them into $RESCHEDULER_KERNELS, once for each
-target.
+The image has a read-only root, and its CPU is not known at build time. So `python -m
+rescheduler.runtime.prebuilt` compiles them into $RESCHEDULER_KERNELS, once for each target. This
+extends numba's private cache classes, so the image locks numba's version.
 """
 
 import logging
@@ -28,6 +29,7 @@ _WARM_UP = "from rescheduler.planner import warm_up; warm_up()"
 
 
 def runnable(features: Mapping[str, bool]) -> list[str]:
+    """Returns the targets that a CPU with these features can run, best first."""
     return [name for name, needs in TARGETS.items() if all(map(features.get, needs.split()))]
 
 
@@ -63,7 +65,7 @@ def choose() -> Path | None:
 class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
     @classmethod
     def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
-        """Numba's own passes over a folder that it cannot write to."""
+        """Returns a locator even for a read-only folder, which numba's own would skip."""
         return cls(function, file)
 
 
@@ -77,6 +79,7 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Format
 
     def save_overload(self, signature: object, compiled: object) -> None:
+        """Saves a compiled kernel, or logs a warning if the cache is read-only."""
         try:
             super().save_overload(signature, compiled)
         except OSError:
@@ -85,7 +88,10 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
 
 
 def build(warm_up: str = _WARM_UP) -> None:
-    """Warming up runs kernels, so a builder with no AVX2 makes only the generic ones."""
+    """Compiles the kernels for each target that this machine can run.
+
+    Warming up runs them, so a builder with no AVX2 makes only the generic ones.
+    """
     builders = []
     for target in _runnable_here():
         Path(os.environ[FOLDER], target).mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Listening for HTTP, and the three routes that the service and the agent both have."""
+"""Serves HTTP, with the metrics and probe routes that the service and the agent share."""
 
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -15,7 +15,10 @@ def status_routes(
     why_unready: Callable[[], str],
     problems: Callable[[], list[str]] = list,
 ) -> web.Application:
-    """A restart cures none of the `problems`, so `/healthz` shows them and still passes."""
+    """Returns an application that serves `/metrics`, `/healthz` and `/readyz`.
+
+    A restart cures none of the `problems`, so `/healthz` shows them and still passes.
+    """
 
     async def scrape(_: web.Request) -> web.Response:
         body = b"".join(map(generate_latest, registries()))
@@ -40,7 +43,10 @@ def status_routes(
 async def serve(
     app: web.Application, address: tuple[str, int], flag: str, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
-    """`flag` is the one that gave the address."""
+    """Serves `app` at `address` for the length of the context.
+
+    `flag` is the command-line flag that gave the address, which an error names.
+    """
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     host, port = address

@@ -1,4 +1,4 @@
-"""Planning off the event loop."""
+"""Runs blocking work, such as planning, off the event loop."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,10 @@ _T = TypeVar("_T")
 
 
 async def in_background(work: Callable[..., _T], *args: Any) -> _T:
-    """Like `asyncio.to_thread`, but a long search cannot hold up the process when it stops."""
+    """Runs `work` in a daemon thread and returns its result.
+
+    Unlike with `asyncio.to_thread`, a long search cannot hold up the process when it stops.
+    """
     loop = asyncio.get_running_loop()
     future: asyncio.Future[_T] = loop.create_future()
 

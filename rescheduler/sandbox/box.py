@@ -1,4 +1,4 @@
-"""The sandbox as its users see it."""
+"""The `Sandbox` class, which starts a throwaway cluster and controls it."""
 
 import asyncio
 import contextlib
@@ -32,14 +32,17 @@ MANY_PODS = 200
 
 
 def shipped(name: str) -> Path:
-    """The folder `k8s` or `config`, from the wheel or else from the checkout."""
+    """Returns the folder `k8s` or `config`, from the wheel or else from the checkout."""
     here = Path(__file__).parent
     packaged = here / "shipped" / name
     return packaged if packaged.is_dir() else here.parents[1] / name
 
 
 class Sandbox:
-    """`async with Sandbox() as box`: a cluster of real programs in which no container runs."""
+    """A throwaway cluster with a real control plane and a simulated kubelet.
+
+    Use it as `async with Sandbox() as box`. No container runs in it.
+    """
 
     api: Api
     kubeconfig: Path
@@ -51,6 +54,7 @@ class Sandbox:
 
     @property
     def prometheus(self) -> Prometheus:
+        """The sandbox's Prometheus, which only `Sandbox(prometheus=True)` has."""
         if self._prometheus is None:
             raise UserError("This sandbox has no Prometheus. Use Sandbox(prometheus=True).")
         return self._prometheus
@@ -82,13 +86,17 @@ class Sandbox:
         await asyncio.wait([self._playing])
 
     async def halt(self) -> str:
-        """Leaves only the API server at work, until `resume`. Returns the address of its etcd."""
+        """Stops the controllers, the scheduler and the kubelet, and returns etcd's address.
+
+        Only the API server and etcd keep running until `resume`.
+        """
         self._plane.halted = True
         self._plane.stop_controllers()
         await self._stop_playing()
         return self._plane.etcd
 
     async def resume(self) -> None:
+        """Starts what `halt` stopped."""
         self._plane.halted = False
         await self._plane.start_controllers()
         self._play()
@@ -98,20 +106,21 @@ class Sandbox:
         await Population(self.api, self._discovery, flatten(*objects)).create()
 
     async def pods(self, namespace: str = "", **labels: str) -> list[Json]:
-        """The pods with these labels that are not terminating."""
+        """Lists the pods with these labels that are not terminating."""
         selector = ",".join(f"{key}={value}" for key, value in labels.items())
         pages = list_pages(self.api, POD, namespace=namespace, label_selector=selector)
         found = [msgspec.json.decode(item) async for page in pages for item in page]
         return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
 
     async def kubeconfig_for(self, namespace: str, service_account: str) -> Path:
-        """A kubeconfig with just the rights of this account, good for a day."""
+        """Writes a kubeconfig with a service account's token, valid for a day."""
         path = SERVICE_ACCOUNT.path(namespace, service_account, "token")
         issued = await self.api.create(path, {"spec": {"expirationSeconds": 24 * 3600}})
         user = f"{namespace}.{service_account}"
         return self._plane.identities.write_kubeconfig(user, issued["status"]["token"])
 
     async def kubectl(self, *args: str | Path, input: str = "") -> str:
+        """Runs kubectl as an administrator and returns its output."""
         return await run_client("kubectl", self.kubeconfig, *args, input=input)
 
     async def install(self, kustomization: Path | None = None) -> None:
@@ -139,9 +148,9 @@ class Sandbox:
         await self.reset()
 
     async def reset(self, *, restore: bool = True) -> None:
-        """Back to an empty cluster, but for CRDs and what `install` applied.
+        """Empties the cluster, but for CRDs and what `install` applied.
 
-        Without `restore` those keep their edits, which a service that runs on relies upon.
+        Without `restore` those keep their edits, which a service that stays running relies on.
         """
         kinds = await self._discovery.stored_kinds()
         if (await self.api.get(POD.path(), limit=MANY_PODS))["metadata"].get("continue"):
@@ -158,7 +167,7 @@ class Sandbox:
 
     @contextlib.contextmanager
     def paused(self, program: str) -> Iterator[None]:
-        """Holds "kube-scheduler" or "kube-controller-manager" still, and a move along with it."""
+        """Suspends "kube-scheduler" or "kube-controller-manager" within the context."""
         self._processes.send_signal(program, signal.SIGSTOP)
         try:
             yield
@@ -166,11 +175,17 @@ class Sandbox:
             self._processes.send_signal(program, signal.SIGCONT)
 
     async def restart_api_server(self) -> None:
-        """Kills it and returns when the cluster works again. Every connection breaks."""
+        """Kills and restarts the API server, and waits until the cluster works again.
+
+        Every connection breaks.
+        """
         await self._restart(forget_history=False)
 
     async def expire_watches(self, timeout: float = START_TIMEOUT) -> None:
-        """A restart after which every earlier resource version and continue token gets a 410."""
+        """Compacts etcd and restarts the API server.
+
+        Every earlier resource version and continue token then gets a 410.
+        """
         await self._restart(forget_history=True, timeout=timeout)
 
     async def _restart(self, forget_history: bool, timeout: float = START_TIMEOUT) -> None:

@@ -52,6 +52,7 @@ class Cleanup:
         ]
 
     async def run(self) -> None:
+        """Deletes the objects and waits until they are gone."""
         # Webhooks could refuse the rest, and owners would replace their pods.
         for groups in ("admissionregistration.k8s.io",), ("apps", "batch"):
             await self._clear_all([kind for kind in self._kinds if kind.group in groups])

@@ -16,6 +16,8 @@ _CONTROLLERS = "*,-nodelifecycle,-ttl,-root-ca-cert-publisher"
 
 
 class ControlPlane:
+    """The processes of a Kubernetes control plane, on free loopback ports."""
+
     def __init__(self, processes: Processes) -> None:
         self._processes = processes
         self.halted = False
@@ -24,6 +26,7 @@ class ControlPlane:
         self.identities = Identities(processes.folder, f"https://127.0.0.1:{self._port}")
 
     async def start(self) -> None:
+        """Starts every component, and waits until the controllers are working."""
         peer = f"http://127.0.0.1:{free_port()}"
         await self._processes.start(
             "etcd",
@@ -41,6 +44,7 @@ class ControlPlane:
         await self._start_kubernetes()
 
     async def restart(self, forget_history: bool, timeout: float) -> None:
+        """Restarts every component but etcd, which `forget_history` compacts."""
         # Left running, they would come back only after a backoff of up to a minute.
         self.stop_controllers()
         self._processes.stop("kube-apiserver")
@@ -70,6 +74,7 @@ class ControlPlane:
         await self.start_controllers()
 
     def stop_controllers(self) -> None:
+        """Kills the controller manager and the scheduler."""
         self._processes.stop("kube-scheduler", "kube-controller-manager")
 
     async def start_controllers(self) -> None:

@@ -1,4 +1,4 @@
-"""Which kinds an API server serves, so that any manifest can be created or swept away."""
+"""Discovers the kinds that an API server serves, so that any object can be created or deleted."""
 
 import asyncio
 
@@ -9,11 +9,14 @@ from rescheduler.kube.client import Api
 
 
 class Discovery:
+    """A cached client of the API server's discovery endpoints."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
         self._known: dict[tuple[str, str], Kind] = {}
 
     async def kind_of(self, manifest: Json) -> Kind:
+        """Returns a manifest's kind, or raises `UserError` if it is not served."""
         version, name = key = manifest["apiVersion"], manifest["kind"]
         if key not in self._known:
             await self._read(version)
@@ -24,11 +27,13 @@ class Discovery:
         return self._known[key]
 
     async def path_of(self, manifest: Json) -> str:
+        """Returns the API path of the object that a manifest describes."""
         metadata = manifest["metadata"]
         kind = await self.kind_of(manifest)
         return kind.path(metadata.get("namespace", "default"), metadata["name"])
 
     async def stored_kinds(self) -> list[Kind]:
+        """Lists every kind that can be deleted, in its preferred version."""
         groups = (await self._api.get("/apis"))["groups"]
         versions = ["v1", *(group["preferredVersion"]["groupVersion"] for group in groups)]
         return [

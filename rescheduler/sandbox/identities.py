@@ -1,4 +1,4 @@
-"""Who may use a throwaway API server: its token file, its signing key, and kubeconfigs."""
+"""The credentials of a throwaway API server: its token file, signing key and kubeconfigs."""
 
 import json
 import secrets
@@ -13,7 +13,10 @@ from rescheduler.kube.client import connect
 
 
 class Identities:
-    """For an API server that runs in `folder` with `FLAGS`. `users` gives each one's group."""
+    """Writes the credentials for an API server that runs in `folder` with `FLAGS`.
+
+    `users` maps each user other than the administrator to a group.
+    """
 
     FLAGS = (
         "--cert-dir=certs",
@@ -42,6 +45,7 @@ class Identities:
         self.admin = self.kubeconfigs["admin"]
 
     def write_kubeconfig(self, user: str, token: str) -> Path:
+        """Writes a kubeconfig that logs in with `token`, and returns its path."""
         cluster = {"server": self._server, "certificate-authority": str(self.authority)}
         config = {
             "apiVersion": "v1",
@@ -56,7 +60,7 @@ class Identities:
         return path
 
     async def accepted(self) -> bool:
-        """Whether the server is ready, and lets the administrator in."""
+        """Returns whether the server is ready and accepts the administrator."""
         try:
             # Each time anew, since the server writes the certificate as it starts.
             async with connect(self.admin) as api:

@@ -1,4 +1,4 @@
-"""The one played part: it reports bound pods as running, and removes terminating ones."""
+"""A simulated kubelet, the only part of the sandbox that is not the real program."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,10 @@ def _nothing(pod: Json) -> bool:
 
 
 class Kubelet:
-    """It leaves a pod alone once Ready, so a test can patch in any status that it likes."""
+    """Reports bound pods as running and removes terminating ones, for every node.
+
+    It leaves a pod alone once Ready, so a test can patch in any status.
+    """
 
     def __init__(self, api: Api) -> None:
         self.start_delay = self.stop_delay = DELAY
@@ -47,7 +50,10 @@ class Kubelet:
 
     @property
     def holds(self) -> Callable[[Json], bool]:
-        """Picks starting pods to keep Running but not Ready. Assigning frees the rest."""
+        """The predicate that picks starting pods to keep Running but not Ready.
+
+        Assigning another lets the pods that it does not pick become Ready.
+        """
         return self._holds
 
     @holds.setter
@@ -58,27 +64,34 @@ class Kubelet:
                 self._schedule(self._start, self._held.pop(uid), 0)
 
     def reset(self) -> None:
+        """Restores the default delays, and lets every held pod become Ready."""
         self.start_delay = self.stop_delay = DELAY
         self.holds = _nothing
 
     async def run(self) -> None:
+        """Watches bound pods and acts on them, until it is cancelled."""
         async with self._tasks:
             await self.watch.run()
 
     def begin(self) -> None:
+        """Starts a relist of the pods."""
         self._listed.clear()
 
     def listed(self, item: msgspec.Raw) -> None:
+        """Handles one pod of a relist."""
         self._listed.add(self._see(item))
 
     def commit(self) -> None:
+        """Ends a relist, and forgets the pods that were not in it."""
         for uid in self._steps.keys() - self._listed:
             self._forget(uid)
 
     def put(self, item: msgspec.Raw) -> None:
+        """Schedules the start or the removal of a pod that was added or modified."""
         self._see(item)
 
     def drop(self, item: msgspec.Raw) -> None:
+        """Forgets a deleted pod, and cancels its pending step."""
         self._forget(msgspec.json.decode(item)["metadata"]["uid"])
 
     def _see(self, item: msgspec.Raw) -> str:

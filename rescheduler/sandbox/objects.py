@@ -1,7 +1,7 @@
-"""Builders that name only what a case is about.
+"""Builds Kubernetes objects as plain dicts, with defaults for all that a test does not name.
 
-What they return reads as `kubectl get -o json` of a healthy cluster, and `Sandbox.add` makes the
-same cluster on a real API server.
+What the builders return reads as `kubectl get -o json` of a healthy cluster, and `Sandbox.add`
+makes the same cluster on a real API server.
 """
 
 import hashlib
@@ -35,7 +35,7 @@ def node(
     taints: Iterable[Mapping[str, str]] = (),
     allocatable: Mapping[str, Quantity] | None = None,
 ) -> Json:
-    """`allocatable` adds to or overrides the other resources."""
+    """Builds a Ready Node. `allocatable` adds to or overrides the other resources."""
     known = {
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": "linux",
@@ -57,6 +57,7 @@ def node(
 
 
 def namespace(name: str, labels: Labels = None, annotations: Labels = None) -> Json:
+    """Builds an active Namespace."""
     labels = {"kubernetes.io/metadata.name": name, **(labels or {})}
     return _object(kinds.NAMESPACE, name, "", labels, annotations) | {"status": {"phase": "Active"}}
 
@@ -71,7 +72,10 @@ def pod(
     annotations: Labels = None,
     spec: Json | None = None,
 ) -> Json:
-    """An ownerless pod, Pending if it is on no node. Keys of `spec` replace those of the pod's."""
+    """Builds a Pod with no owner, Running on the node `on` or else Pending.
+
+    Keys of `spec` replace those of the pod's spec.
+    """
     return _pod(name, on, namespace, _template(cpu, memory, labels, annotations, spec))
 
 
@@ -86,7 +90,7 @@ def deployment(
     spec: Json | None = None,
     strategy: Json | None = None,
 ) -> list[Json]:
-    """The Deployment, its ReplicaSet, and a pod for each entry of `on`."""
+    """Builds a Deployment, its ReplicaSet, and a pod for each entry of `on`."""
     template = _template(cpu, memory, {"app": name, **(labels or {})}, annotations, spec)
     rolling = {"maxSurge": "25%", "maxUnavailable": "25%"}
     owner = _workload(kinds.DEPLOYMENT, name, namespace, on, template)
@@ -128,7 +132,7 @@ def stateful_set(
     spec: Json | None = None,
     strategy: Json | None = None,
 ) -> list[Json]:
-    """The StatefulSet, and a pod for each entry of `on` by ordinal."""
+    """Builds a StatefulSet, and a pod for each entry of `on` by ordinal."""
     template = _template(cpu, memory, {"app": name, **(labels or {})}, annotations, spec)
     revision = f"{name}-{_suffix(f'{namespace}/{name}', 10)}"
     owner = _workload(kinds.STATEFUL_SET, name, namespace, on, template)
@@ -156,6 +160,7 @@ def stateful_set(
 
 
 def service(name: str, namespace: str = "default", selector: Labels = None, **spec: Any) -> Json:
+    """Builds a ClusterIP Service, which by default selects the pods labelled `app: <name>`."""
     return _object(kinds.SERVICE, name, namespace) | {
         "spec": {
             "type": "ClusterIP",
@@ -175,7 +180,10 @@ def disruption_budget(
     healthy: int = 0,
     expected: int | None = None,
 ) -> Json:
-    """`selector` is labels or a whole label selector. The status counts only in a dump."""
+    """Builds a PodDisruptionBudget.
+
+    `selector` is labels or a whole label selector. The status counts only in a dump.
+    """
     expected = healthy if expected is None else expected
     chosen = {"app": name} if selector is None else dict(selector)
     whole = chosen.keys() <= {"matchLabels", "matchExpressions"}
@@ -200,14 +208,14 @@ def disruption_budget(
 
 
 def flatten(*objects: Json | Iterable[Any]) -> list[Json]:
-    """Objects and lists of them, nested to any depth, as one list."""
+    """Returns objects and lists of them, nested to any depth, as one list."""
     return [
         one for each in objects for one in ([each] if isinstance(each, dict) else flatten(*each))
     ]
 
 
 def running_status(spec: Json, address: str, since: str, ready: bool = True) -> Json:
-    """What a kubelet reports once the containers of a pod with this spec have started."""
+    """Builds the status that a kubelet reports once a pod's containers have started."""
     return {
         "phase": "Running",
         "podIP": address,
@@ -235,6 +243,7 @@ def running_status(spec: Json, address: str, since: str, ready: bool = True) -> 
 
 
 def has_condition(status: Json, name: str) -> bool:
+    """Returns whether a status has the condition `name` set to True."""
     conditions = status.get("conditions") or ()
     return any(each["type"] == name and each["status"] == "True" for each in conditions)
 

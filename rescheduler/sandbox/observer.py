@@ -1,4 +1,4 @@
-"""An outside view of the pods: how few of each app were ever serving."""
+"""Measures availability from outside the service, by watching pods."""
 
 import asyncio
 from collections import Counter
@@ -15,11 +15,15 @@ from rescheduler.sandbox.polling import until
 
 
 def serving(pod: Json) -> bool:
+    """Returns whether a pod is Ready and not terminating."""
     return has_condition(pod["status"], "Ready") and "deletionTimestamp" not in pod["metadata"]
 
 
 class Observer:
-    """It sees every event, so no gap is too short for it. Apps are keyed "namespace/app label"."""
+    """Records the fewest pods of each app that were ever serving.
+
+    It sees every watch event, so no gap is too short for it. Apps are keyed "namespace/app label".
+    """
 
     def __init__(self, api: Api) -> None:
         self._watch = Watch(api, POD, self)
@@ -41,14 +45,17 @@ class Observer:
         await asyncio.wait([self._task])
 
     def begin(self) -> None:
+        """Starts a relist of the pods."""
         self._listing = {}
 
     def listed(self, item: msgspec.Raw) -> None:
+        """Notes one pod of a relist."""
         uid, app, serves = _read(item)
         if serves:
             self._listing[uid] = app
 
     def commit(self) -> None:
+        """Ends a relist, and replaces the counts with those that it found."""
         self.departures += len(self._serving.keys() - self._listing.keys())
         self._serving, self._now = self._listing, Counter(self._listing.values())
         self.at_first = self.at_first or dict(self._now)
@@ -56,9 +63,11 @@ class Observer:
             self._note(app)
 
     def put(self, item: msgspec.Raw) -> None:
+        """Updates the counts for a pod that was added or modified."""
         self._see(*_read(item))
 
     def drop(self, item: msgspec.Raw) -> None:
+        """Updates the counts for a deleted pod."""
         self._see(*_read(item)[:2], False)
 
     def _see(self, uid: str, app: str, serves: bool) -> None:

@@ -1,4 +1,4 @@
-"""Waiting for a cluster to get somewhere."""
+"""Polls for a condition, with a timeout."""
 
 import asyncio
 import inspect

@@ -38,7 +38,7 @@ _ASSIGNED = ("uid", "creationTimestamp", "generation", "resourceVersion")
 
 
 class Population:
-    """One call of `Sandbox.add`."""
+    """The objects of one call of `Sandbox.add`, and the order in which to create them."""
 
     def __init__(self, api: Api, discovery: Discovery, objects: list[Json]) -> None:
         self._api = api
@@ -53,6 +53,7 @@ class Population:
         self._ready: set[str] = set()
 
     async def create(self) -> None:
+        """Creates the objects stage by stage, and waits for each stage's status."""
         stages = defaultdict(list)
         for each in self._objects:
             stages[_STAGES.get(each["kind"], 0)].append(each)

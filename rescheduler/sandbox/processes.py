@@ -33,7 +33,10 @@ _handed_out: set[int] = set()
 
 
 def free_port() -> int:
-    """A loopback port below the ephemeral range, so that no outgoing connection takes it."""
+    """Returns a free loopback port.
+
+    It is below the ephemeral range, so that no outgoing connection takes it.
+    """
     while True:
         port = random.SystemRandom().randrange(15000, 30000)
         if port in _handed_out:
@@ -50,6 +53,8 @@ def free_port() -> int:
 
 
 class Ended(NamedTuple):
+    """The exit status and the output of a finished command."""
+
     status: int
     out: str
     err: str
@@ -58,7 +63,7 @@ class Ended(NamedTuple):
 async def run_to_end(
     *command: str | Path, input: str = "", env: Mapping[str, str] | None = None
 ) -> Ended:
-    """If we are cancelled first, it is killed."""
+    """Runs a command and returns its status and output. Cancelling kills the command."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *command, stdin=pipe, stdout=pipe, stderr=pipe, env=env
@@ -75,7 +80,10 @@ async def run_to_end(
 async def run_client(
     program: str, kubeconfig: Path, *arguments: str | Path, input: str = ""
 ) -> str:
-    """What kubectl or helm prints. A home of its own keeps it from the user's preferences."""
+    """Runs kubectl or helm and returns its output, or raises `UserError` if it fails.
+
+    A temporary home keeps it from the user's preferences.
+    """
     with tempfile.TemporaryDirectory() as home:
         path = os.environ.get("PATH", os.defpath)
         env = {"HOME": home, "KUBECONFIG": str(kubeconfig), "PATH": path}
@@ -87,7 +95,10 @@ async def run_client(
 
 
 class Processes:
-    """Stopping is synchronous, so that a second Ctrl-C cannot cancel it halfway."""
+    """A group of named child processes that share a temporary folder.
+
+    Stopping is synchronous, so that a second Ctrl-C cannot cancel it halfway.
+    """
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="rescheduler-sandbox-"))
@@ -105,6 +116,7 @@ class Processes:
         return name in self._running
 
     async def start(self, name: str, *flags: str) -> None:
+        """Starts the program `name`, with its output in a log in the folder."""
         program = await locate(name)
         with self._log(name).open("ab") as log:
             self._running[name] = subprocess.Popen(
@@ -123,7 +135,10 @@ class Processes:
     async def wait_for(
         self, name: str, ready: Callable[[], Awaitable[object]], timeout: float = START_TIMEOUT
     ) -> None:
-        """Fails at once, with its last words, if any of the programs exits meanwhile."""
+        """Waits until `ready` says that the program `name` is up.
+
+        If any of the programs exits meanwhile, it fails at once with the end of that one's log.
+        """
 
         async def up() -> object:
             for each, process in list(self._running.items()):
@@ -137,9 +152,11 @@ class Processes:
             raise self._failure(name, f"was not ready after {timeout:g} s") from error
 
     def send_signal(self, name: str, number: int) -> None:
+        """Sends a signal to a running program."""
         self._running[name].send_signal(number)
 
     def stop(self, *names: str, gently: bool = False) -> None:
+        """Kills these programs and waits for them. `gently` tries SIGTERM for 5 s first."""
         stopping = [self._running.pop(name) for name in names if name in self._running]
         for process in stopping:
             if gently:
@@ -155,6 +172,7 @@ class Processes:
         self._tell_janitor()
 
     def close(self) -> None:
+        """Kills every program and removes the folder."""
         self.stop(*self._running)
         shutil.rmtree(self.folder, ignore_errors=True)
         self._janitor.kill()

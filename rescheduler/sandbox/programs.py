@@ -37,10 +37,12 @@ _HELM = _Bundle("helm-4", "Helm", ("kubernetes-helm 4.*",))
 
 
 def cache_folder() -> Path:
+    """Returns our folder in the user's cache, where fetched programs are kept."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rescheduler"
 
 
 async def locate(name: str) -> Path:
+    """Returns the path of one of the sandbox's programs, fetching it if need be."""
     own = os.environ.get(OWN_FOLDER)
     bundle = _HELM if name == "helm" else _SANDBOX
     folder = Path(own).expanduser().absolute() if own else await _fetched(bundle) / "bin"

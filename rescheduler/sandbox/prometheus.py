@@ -1,4 +1,4 @@
-"""A real Prometheus with a past, so that a 30-minute rate has an answer at once."""
+"""Runs a real Prometheus with backfilled samples, so that a 30-minute rate is there at once."""
 
 import asyncio
 import base64
@@ -43,17 +43,22 @@ class Series:
             raise ValueError(f"The series {self.name} needs start <= end <= 0.")
 
     def at(self, seconds: float) -> float:
+        """Returns the value at a time, in seconds from the moment of loading."""
         if self.values:
             return self.values(seconds)
         return (self.value or 0) + (self.rate or 0) * (seconds - self.start)
 
     def past(self) -> list[float]:
+        """Returns the times of the samples to backfill, from `start` to `end`."""
         steps = range(round(self.start * 1000), round(self.end * 1000), PAST_STEP * 1000)
         return [*(milliseconds / 1000 for milliseconds in steps), self.end]
 
 
 class Prometheus:
-    """`web_config` is Prometheus's own, for TLS and passwords; `auth` is then how we log in."""
+    """A Prometheus server on loopback, used as `async with Prometheus() as prom`.
+
+    `web_config` is Prometheus's own, for TLS and passwords; `auth` is then how we log in.
+    """
 
     def __init__(
         self,
@@ -96,7 +101,7 @@ class Prometheus:
         await self._stack.aclose()
 
     async def start(self) -> None:
-        """Starts it again after `stop`, on the same port and with the same data."""
+        """Starts the server unless it is running. After `stop` it has the same port and data."""
         if "prometheus" in self._processes:
             return
         self._write_config()
@@ -116,6 +121,7 @@ class Prometheus:
         await self._processes.wait_for("prometheus", self._ready)
 
     async def stop(self) -> None:
+        """Stops the server and keeps its data, as in an outage."""
         async with self._writing:
             self._processes.stop("prometheus", gently=True)
 
@@ -131,7 +137,7 @@ class Prometheus:
             await self._write(self._series, Series.past)
 
     async def reset(self) -> None:
-        """Running, with no data and no targets."""
+        """Removes all data, targets and config sections, and leaves the server running."""
         if self._targets or self._sections:
             await self.stop()
             shutil.rmtree(self._processes.folder / "data")
@@ -139,7 +145,7 @@ class Prometheus:
         await self.load([])
 
     async def scrape(self, target: str, interval: float = 1) -> None:
-        """Adds `host:port`. Prometheus takes about five seconds to notice a new target."""
+        """Adds `host:port` as a scrape target, which Prometheus notices in about 5 s."""
         self._targets[target] = interval
         self._write_config()
         await self._call("POST", "/-/reload")
@@ -151,7 +157,7 @@ class Prometheus:
         await self._call("POST", "/-/reload")
 
     async def query(self, query: str) -> list[dict[str, Any]]:
-        """The result of an instant query: each entry has `metric` and `value`."""
+        """Returns the result of an instant query. Each entry has `metric` and `value`."""
         answer = json.loads(await self._call("POST", "/api/v1/query", {"query": query}))
         result: list[dict[str, Any]] = answer["data"]["result"]
         return result

@@ -11,7 +11,10 @@ Samples = Iterable[tuple[int, float]]
 
 
 def encode_series(labels: Mapping[str, str], samples: Samples) -> bytes:
-    """Samples are (milliseconds since 1970, value), oldest first."""
+    """Encodes one series as an entry of a write request.
+
+    Samples are (milliseconds since 1970, value), oldest first.
+    """
     parts = [
         _field(1, _field(1, name.encode()) + _field(2, value.encode()))
         for name, value in sorted(labels.items())
@@ -22,6 +25,7 @@ def encode_series(labels: Mapping[str, str], samples: Samples) -> bytes:
 
 
 def encode_request(series: Iterable[bytes]) -> bytes:
+    """Joins encoded series into the body of a write request."""
     message = b"".join(series)
     # One literal run is valid Snappy, and loopback needs no compression.
     return _varint(len(message)) + struct.pack("<BI", 63 << 2, len(message) - 1) + message

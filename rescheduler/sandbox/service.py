@@ -31,13 +31,16 @@ main()
 
 
 async def configure(box: Sandbox, config: Mapping[str, Any] | str) -> None:
-    """Edits the ConfigMap of an installed sandbox."""
+    """Replaces the config in the ConfigMap of an installed sandbox."""
     text = config if isinstance(config, str) else yaml.safe_dump(dict(config))
     await box.api.patch(CONFIG, {"data": {CONFIG_MAP_KEY: text}})
 
 
 class Service:
-    """Entering waits until it is ready. `webhook_url` names a balancer before several replicas."""
+    """One replica of `rescheduler run`, as a child process that uses the sandbox.
+
+    Entering waits until it is ready. `webhook_url` names a balancer before several replicas.
+    """
 
     def __init__(
         self,
@@ -54,11 +57,15 @@ class Service:
 
     @property
     def log(self) -> str:
+        """All that the process has printed, across restarts."""
         return self._log.read_text()
 
     @property
     def leading(self) -> bool:
-        """By its log, so that it can be asked and acted on with no wait between."""
+        """Whether this replica is the leader.
+
+        It is read from the log, so that a test can ask and act with no await between.
+        """
         log = self._log.read_bytes()[self._logged_before :]
         alive = self.process.returncode is None
         return alive and log.rfind(b"Leading as") > log.rfind(b"Stopped leading")
@@ -76,6 +83,7 @@ class Service:
         await self.stop()
 
     async def start(self) -> None:
+        """Starts the process, without waiting until it is ready."""
         if self._kubeconfig is None:
             self._kubeconfig = await self.box.kubeconfig_for(NAMESPACE, NAME)
         with self._log.open("ab") as log:
@@ -91,11 +99,13 @@ class Service:
             )
 
     async def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
+        """Signals the process, waits for it to exit, and returns its status."""
         if self.process.returncode is None:
             self.process.send_signal(how)
         return await self.process.wait()
 
     async def get(self, route: str) -> tuple[int, str]:
+        """Returns the HTTP status and body of a route, or status 0 if nothing answers."""
         if self.process.returncode is not None:
             raise UserError(f"The service exited with {self.process.returncode}:\n{self.log}")
         try:
@@ -105,10 +115,11 @@ class Service:
             return 0, ""
 
     async def ready(self) -> bool:
+        """Returns whether the readiness probe passes."""
         return (await self.get("/readyz"))[0] == 200
 
     async def metric(self, name: str, **labels: str) -> float:
-        """The sum of the samples of `rescheduler_<name>` that have these labels."""
+        """Sums the samples of `rescheduler_<name>` that have these labels."""
         families = text_string_to_metric_families((await self.get("/metrics"))[1])
         return sum(
             sample.value
@@ -118,6 +129,6 @@ class Service:
         )
 
     async def moves(self) -> list[Move]:
-        """All Moves, those that have ended first and in that order."""
+        """Lists all Moves: the finished ones in the order that they ended, then the rest."""
         found = msgspec.convert((await self.box.api.get(kinds.MOVE.path()))["items"], list[Move])
         return sorted(found, key=lambda move: (move.open, move.finished))

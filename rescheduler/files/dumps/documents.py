@@ -15,7 +15,7 @@ _GAP = re.compile(
 
 
 class Head(Struct, rename="camel"):
-    """As much of an object or a list as it takes to tell which it is."""
+    """The fields that tell an object from a list, and which kind it is."""
 
     api_version: str = ""
     kind: str = ""
@@ -26,10 +26,11 @@ decode_head = msgspec.json.Decoder(Head).decode
 
 
 class Malformed(Exception):
-    """The place and the cause."""
+    """A fault in a dump. The message gives the place and the cause."""
 
 
 def head_of(body: bytes | Raw, place: str) -> Head:
+    """Decodes the head of a JSON object. `place` names the object in errors."""
     try:
         return decode_head(body)
     except msgspec.ValidationError as error:
@@ -37,11 +38,13 @@ def head_of(body: bytes | Raw, place: str) -> Head:
 
 
 def skip_gap(content: Content, start: int) -> int:
+    """Returns the offset of the next document, past space, comments and kubectl's warnings."""
     gap = _GAP.match(content, start)
     return gap.end() if gap else start
 
 
 def line_at(content: Content, offset: int) -> int:
+    """Returns the number of the line that holds a byte offset, counting from 1."""
     step = 1 << 20
     return 1 + sum(
         content[start : min(start + step, offset)].count(b"\n") for start in range(0, offset, step)

@@ -25,6 +25,10 @@ _skip = msgspec.json.Decoder(Raw).decode
 
 
 def json_documents(content: Content, start: int) -> Iterator[tuple[Head, bytes | Raw]]:
+    """Yields the head and the JSON of each top-level value from the offset `start`.
+
+    A list's items are in its head, and its own JSON may be empty.
+    """
     view = memoryview(content)
     value: tuple[Head, bytes | Raw]
     while start < len(view):
@@ -54,7 +58,10 @@ def _json_value(view: memoryview) -> tuple[Head, bytes | Raw]:
 
 
 def _end_of(view: memoryview, start: int) -> int:
-    """msgspec has no call for "the first value", but says where a second one begins."""
+    """Returns the offset at which the value at `start` ends, with any space after it.
+
+    msgspec has no call for "the first value", but says where a second one begins.
+    """
     try:
         _skip(view[start:])
     except msgspec.DecodeError as error:
@@ -66,7 +73,10 @@ def _end_of(view: memoryview, start: int) -> int:
 
 
 def _walked(content: Content, start: int) -> tuple[Head, int] | None:
-    """A plain list and its end. None for anything else, which is then read or refused whole."""
+    """Reads a plain list item by item, and returns its head and its end.
+
+    It returns None for anything else, which is then read or refused whole.
+    """
     view, items = memoryview(content), []
     opening = _ITEMS.search(content, start, start + _MARGIN)
     if not opening:

@@ -1,4 +1,4 @@
-"""YAML documents, each turned into JSON."""
+"""Reads the YAML documents of a dump, and turns each into JSON."""
 
 import re
 from collections.abc import Iterator
@@ -24,6 +24,10 @@ _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def yaml_documents(content: Content, start: int) -> Iterator[tuple[Head, bytes | Raw]]:
+    """Yields the head and the JSON of each YAML document from the offset `start`.
+
+    A list's items are in its head, and its own JSON is empty.
+    """
     try:
         yield from _YamlReader(_Stream(content, start)).documents()
     except yaml.MarkedYAMLError as error:

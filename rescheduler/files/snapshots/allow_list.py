@@ -136,6 +136,7 @@ ALLOWED = {kind: _fields(metadata=_METADATA) | parts for kind, parts in _PARTS.i
 
 
 def allowed(kind: Kind, item: Json) -> Json:
+    """Returns an object with only the fields that a snapshot may hold."""
     return {"apiVersion": kind.api_version, "kind": kind.name, **_kept(item, ALLOWED[kind])}
 
 

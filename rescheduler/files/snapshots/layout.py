@@ -1,4 +1,6 @@
-"""A saved snapshot is a Kubernetes List: its version, the objects, and then their context.
+"""Writes and reads saved snapshots.
+
+A snapshot is a Kubernetes List: its version, the objects, and then their context.
 
 Users keep these files, so every later release must open version 1. Whatever else a later version
 changes, it starts with the same first item, by which this release knows to refuse it.
@@ -35,7 +37,7 @@ _T = TypeVar("_T")
 
 
 class Context(NamedTuple):
-    """What a plan depends on, beside the objects."""
+    """The inputs of a plan other than the cluster's objects, such as the config and traffic."""
 
     now: float
     policy: Policy
@@ -69,7 +71,7 @@ class _Context(Struct, rename="camel"):
 
 
 class Writer:
-    """One object to a line, written as it comes."""
+    """Writes a snapshot as the objects arrive, one to a line."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -77,10 +79,12 @@ class Writer:
         self._item({"apiVersion": _API_VERSION, "kind": _FIRST, "version": VERSION})
 
     def add(self, kind: Kind, items: Iterable[Raw | bytes]) -> None:
+        """Writes objects of one kind, with only their allowed fields."""
         for item in items:
             self._item(allowed(kind, msgspec.json.decode(item)))
 
     def finish(self, context: Context) -> None:
+        """Writes the context and ends the List. The caller closes the file."""
         traffic = context.traffic
         last = {
             "apiVersion": _API_VERSION,
@@ -126,13 +130,17 @@ def _config(policy: Policy) -> Json:
 
 
 class Reader:
-    """Reads a saved snapshot, whose `context` is there after `objects`, or a dump of kubectl's."""
+    """Reads a saved snapshot or a kubectl dump.
+
+    `context` is set once `objects` is exhausted, and stays None for a dump.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self.context: Context | None = None
 
     def objects(self) -> Iterator[tuple[str, str, bytes | Raw]]:
+        """Yields (apiVersion, kind, JSON) for each of the cluster's objects."""
         versioned = False
         for api_version, kind, item in read_dump(self._path):
             if kind == _FIRST and api_version == _API_VERSION:

@@ -1,4 +1,7 @@
-"""Three tenants on six nodes in three zones, placed as if the last nodes had only just joined."""
+"""The demo's cluster: three tenants on six nodes in three zones.
+
+Its pods are placed as if the last nodes had only just joined.
+"""
 
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.wire import Json
@@ -31,6 +34,7 @@ _TRAFFIC = (
 
 
 def cluster() -> list[Json]:
+    """Returns the demo's nodes, Tenants, Deployments, Services and PodDisruptionBudgets."""
     tenants = {"shop": 2, "payments": 1, "analytics": 1}
     pinned = {well_known.EVICT: "false"}
     return objects.flatten(
@@ -63,7 +67,7 @@ def cluster() -> list[Json]:
 
 
 def traffic() -> list[Series]:
-    """As the agent would export it."""
+    """Returns the demo's traffic, as the series that the agent would export."""
     keys = ("source_namespace", "source", "destination_namespace", "destination")
     return [
         Series(

@@ -26,6 +26,7 @@ _BAR = 20
 
 
 async def show() -> None:
+    """Runs the service on the demo's cluster, and prints each move and the totals."""
     out = terminal.console()
     out.print("Fetching Kubernetes and Prometheus, and compiling the planner (first run only) ...")
     compiled = asyncio.create_task(in_background(warm_up))
@@ -63,7 +64,7 @@ async def _look(box: Sandbox, policy: Policy) -> Plan:
 
 
 async def _follow(service: Service, out: Console) -> None:
-    """Until three cycles in a row have had nothing to do."""
+    """Prints each Move as it ends, until three cycles in a row have had nothing to do."""
     told: set[str] = set()
     began, busy_at = time.monotonic(), 0.0
     while (cycles := await service.metric("cycles_total")) < busy_at + 3:
