@@ -27,12 +27,8 @@ class CycleRunner:
     def __init__(
         self, deps: Dependencies, metrics: Metrics, multi_step: StoredPlan, start_lock: asyncio.Lock
     ) -> None:
-        self._deps, self._metrics, self._multi_step, self._start_lock = (
-            deps,
-            metrics,
-            multi_step,
-            start_lock,
-        )
+        self._deps, self._metrics = deps, metrics
+        self._multi_step, self._start_lock = multi_step, start_lock
         self._tenants = TenantStatus(deps.api)
         self._logged: set[str] = set()
         self._last: tuple[object, Outcome] | None = None
