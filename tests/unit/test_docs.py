@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its config keys are those of the code."""
+"""The manual's links lead somewhere, and its source paths and config keys are those of the code."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 CONFIGURATION = ROOT / "docs" / "configuration.md"
 
 
@@ -65,6 +65,32 @@ def test_a_broken_link_is_found(tmp_path):
         "`[d](code.md)` [e](https://example.com/#x)\n\n|x|\n|-|\n|[f](gone.md)|\n"
     )
     assert list(broken_links(page)) == ["page.md#gone", "gone.png", "gone.md"]
+
+
+def source_paths(page):
+    """The code spans that name a folder, or a file of source, config or docs."""
+    spans = (part for token in tokens(page) for part in token.children or ())
+    code = (span.content for span in spans if span.type == "code_inline")
+    return [text for text in code if re.fullmatch(r"[\w./-]+(/|\.(py|toml|ya?ml|md))", text)]
+
+
+def missing_paths(page):
+    roots = (ROOT / "rescheduler", ROOT)
+    return [path for path in source_paths(page) if not any((r / path).exists() for r in roots)]
+
+
+def test_every_source_path_in_the_architecture_exists():
+    page = ROOT / "docs" / "architecture.md"
+    assert "moves/reconciler.py" in source_paths(page)
+    assert missing_paths(page) == []
+
+
+def test_a_missing_source_path_is_found(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "`moves/` `gone/` `k8s/rbac.yaml` `moves.soak`\n\n|x|\n|-|\n|`moves/gone.py`|\n"
+    )
+    assert missing_paths(page) == ["gone/", "moves/gone.py"]
 
 
 def keys(section, prefix=""):
