@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 import aiohttp
@@ -31,13 +31,9 @@ async def connect(
     compressed: bool = True,
 ) -> AsyncIterator["Api"]:
     """Without a kubeconfig: $KUBECONFIG, then ~/.kube/config, then the pod's service account."""
-    credentials = Credentials(kubeconfig, context)
-    await credentials.current()
-    # Each watch holds a connection, so a cap on them could starve the lease.
-    connector = aiohttp.TCPConnector(limit=0)
-    headers = {"Accept-Encoding": "gzip" if compressed else "identity"}
-    async with aiohttp.ClientSession(connector=connector, headers=headers) as session:
-        yield Api(session, credentials, _TokenBucket(qps))
+    async with aclosing(Credentials(kubeconfig, context)) as credentials:
+        await credentials.current()
+        yield Api(credentials, _TokenBucket(qps), compressed)
 
 
 class _TokenBucket:
@@ -60,19 +56,19 @@ class Api:
 
     def __init__(
         self,
-        session: aiohttp.ClientSession,
         credentials: Credentials,
         bucket: _TokenBucket | None,
+        compressed: bool,
         timeout: float = TIMEOUT,
     ) -> None:
-        self._session = session
         self._credentials = credentials
         self._bucket = bucket
+        self._compressed = compressed
         self._timeout = timeout
 
     def urgent(self, timeout: float) -> "Api":
         """The same connection for calls that must not wait: no rate limit, and this timeout."""
-        return Api(self._session, self._credentials, None, timeout)
+        return Api(self._credentials, None, self._compressed, timeout)
 
     async def get(self, path: str, **params: Param) -> Json:
         return await self.request("GET", path, params=params)
@@ -120,8 +116,7 @@ class Api:
         media: str = "json",
         params: Mapping[str, Param] | None = None,
     ) -> Json:
-        data = None if body is None else msgspec.json.encode(body)
-        async with self._exchange(method, path, params or {}, data, media) as response:
+        async with self._exchange(method, path, params or {}, body, media) as response:
             return msgspec.json.decode(await response.read(), type=Json)
 
     @asynccontextmanager
@@ -136,7 +131,7 @@ class Api:
         method: str,
         path: str,
         params: Mapping[str, Param],
-        data: bytes | None = None,
+        body: object = None,
         media: str = "json",
         endless: bool = False,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -148,6 +143,7 @@ class Api:
         )
         headers = {
             "Accept": "application/json",
+            "Accept-Encoding": "gzip" if self._compressed else "identity",
             "Content-Type": f"application/{media}",
             "User-Agent": AGENT,
         }
@@ -156,17 +152,13 @@ class Api:
                 await self._bucket.take()
             access = await self._credentials.current()
             try:
-                async with self._session.request(
+                async with access.transport.request(
                     method,
                     access.server + path,
-                    params={key: value for key, value in params.items() if value != ""},
-                    data=data,
-                    headers=[*headers.items(), *access.headers],
-                    timeout=timeout,
-                    ssl=access.tls,
-                    server_hostname=access.server_name,
-                    proxy=access.proxy,
-                    allow_redirects=False,
+                    {key: value for key, value in params.items() if value != ""},
+                    [*headers.items(), *access.headers],
+                    body,
+                    timeout,
                 ) as response:
                     if response.status < 300:
                         yield response

@@ -13,7 +13,7 @@ _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "toke
 _MOST_NAMES = 10
 
 
-class Chosen(NamedTuple):
+class KubeContext(NamedTuple):
     """A context's two entries. Their paths no longer depend on the file that they came from."""
 
     cluster: dict[str, Any]
@@ -36,7 +36,7 @@ def find(kubeconfig: Path | None, context: str | None) -> list[Path]:
     )
 
 
-def choose(files: list[Path], context: str | None) -> Chosen:
+def read_context(files: list[Path], context: str | None) -> KubeContext:
     """The first file to set a value or to name an entry wins. Raises ValueError with the cause."""
     configs = [(path, yaml.safe_load(read_text(path, "kubeconfig"))) for path in files]
     configs = [(path, config) for path, config in configs if config is not None]
@@ -55,19 +55,19 @@ def choose(files: list[Path], context: str | None) -> Chosen:
         raise ValueError(f"its context {name} names the cluster {cluster!r}, which has no server")
     if user and user not in users:
         raise ValueError(f"its context {name} names the user {user!r}, which it does not have")
-    return Chosen(clusters[cluster], users.get(user, {}))
+    return KubeContext(clusters[cluster], users.get(user, {}))
 
 
 def _entries(configs: list[tuple[Path, Any]], what: str) -> dict[str, dict[str, Any]]:
     entries: dict[str, dict[str, Any]] = {}
     for path, config in configs:
         for entry in config.get(f"{what}s") or ():
-            anchored = _anchored(entry.get(what) or {}, path.absolute().parent)
-            entries.setdefault(str(entry.get("name")), anchored)
+            normalized = _normalized(entry.get(what) or {}, path.absolute().parent)
+            entries.setdefault(str(entry.get("name")), normalized)
     return entries
 
 
-def _anchored(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _normalized(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
     """An empty value is no value, and a relative path starts from the file that holds it."""
     entry = {key: value for key, value in entry.items() if value not in (None, "")}
     entry |= {key: str(folder / entry[key]) for key in _FILE_KEYS if key in entry}

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from rescheduler.kube.kubeconfig import Chosen
+from rescheduler.kube.kubeconfig import KubeContext
 
 # Long enough for a person to finish a login in a browser.
 TIMEOUT = 120.0
@@ -20,7 +20,7 @@ _CLUSTER_KEYS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy
 _EXTENSION = "client.authentication.k8s.io/exec"
 
 
-class Issued(NamedTuple):
+class Credential(NamedTuple):
     # As the user entry of a kubeconfig would hold it.
     user: dict[str, str]
     expires: datetime | None
@@ -33,17 +33,17 @@ class _Status(Struct, rename="camel"):
     expiration_timestamp: datetime | None = None
 
 
-class _Credential(Struct):
+class _ExecCredential(Struct):
     status: _Status
 
 
-async def run(chosen: Chosen) -> Issued:
+async def run(context: KubeContext) -> Credential:
     """Raises ValueError with the cause."""
-    plugin = chosen.user["exec"]
+    plugin = context.user["exec"]
     if not plugin.get("command") or not plugin.get("apiVersion"):
         raise ValueError("its exec entry needs both command and apiVersion")
     try:
-        return _issued(await _output(plugin, chosen.cluster))
+        return _parse(await _output(plugin, context.cluster))
     except ValueError as error:
         raise ValueError(f"its credential plugin {plugin['command']} {error}") from None
 
@@ -73,7 +73,7 @@ async def _output(plugin: dict[str, Any], cluster: dict[str, Any]) -> bytes:
         hint = f"; {_one_line(plugin['installHint'])}" if plugin.get("installHint") else ""
         raise ValueError(f"cannot be run ({error.strerror}){hint}") from None
     try:
-        output, complaint = await asyncio.wait_for(process.communicate(), TIMEOUT)
+        output, stderr = await asyncio.wait_for(process.communicate(), TIMEOUT)
     except TimeoutError:
         raise ValueError(f"did not finish in {TIMEOUT:.0f} s") from None
     finally:
@@ -81,7 +81,7 @@ async def _output(plugin: dict[str, Any], cluster: dict[str, Any]) -> bytes:
             process.kill()
             await process.wait()
     if process.returncode:
-        words = f" ({_one_line(complaint.decode(errors='replace'))})" if complaint else ""
+        words = f" ({_one_line(stderr.decode(errors='replace'))})" if stderr else ""
         raise ValueError(f"exited with {process.returncode}{words}")
     return output
 
@@ -98,9 +98,9 @@ def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:
     return info
 
 
-def _issued(output: bytes) -> Issued:
+def _parse(output: bytes) -> Credential:
     try:
-        status = msgspec.json.decode(output, type=_Credential).status
+        status = msgspec.json.decode(output, type=_ExecCredential).status
     except msgspec.DecodeError:
         # Not quoted: it may be a bare token.
         raise ValueError("printed something other than an ExecCredential") from None
@@ -111,7 +111,7 @@ def _issued(output: bytes) -> Issued:
             user[f"client-{name}-data"] = base64.b64encode(pem.encode()).decode()
     if not user:
         raise ValueError("gave neither a token nor a certificate with its key")
-    return Issued(user, status.expiration_timestamp)
+    return Credential(user, status.expiration_timestamp)
 
 
 def _one_line(text: str) -> str:

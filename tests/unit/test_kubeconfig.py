@@ -4,6 +4,9 @@ import base64
 import json
 import os
 import re
+import subprocess
+import sys
+from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -38,7 +41,8 @@ def with_plugin(folder, script, **settings):
 
 
 async def access(path=None, context=None):
-    found = await Credentials(path, context).current()
+    async with aclosing(Credentials(path, context)) as credentials:
+        found = await credentials.current()
     return found.server, dict(found.headers).get("Authorization")
 
 
@@ -71,6 +75,7 @@ async def test_a_plugin_beside_the_file_gets_its_arguments_and_is_run_once(tmp_p
     credentials = Credentials(with_plugin(tmp_path, script, **settings), None)
     for _ in range(2):
         assert (await credentials.current()).headers == (("Authorization", "Bearer t"),)
+    await credentials.aclose()
     [call] = (tmp_path / "calls").read_text().splitlines()
     argument, region, request = call.split(" ", 2)
     assert (argument, region) == ("get", "north")
@@ -123,3 +128,78 @@ async def test_a_password_and_an_auth_providers_token_are_sent(tmp_path):
     path = write(tmp_path / "config", **users)
     assert (await access(path, "a"))[1] == "Basic bWU6cHc="
     assert (await access(path, "b"))[1] == f"Bearer e30.{claims}.c2ln"
+
+
+def certificate():
+    pem = _issue("me", datetime.now(UTC) + timedelta(hours=1), None).pem()
+    return pem, base64.b64encode(pem).decode()
+
+
+@pytest.mark.parametrize("in_memory", [True, False])
+async def test_an_inline_key_leaves_no_file_behind(tmp_path, monkeypatch, in_memory):
+    _, data = certificate()
+    user = {"client-certificate-data": data, "client-key-data": data}
+    path = write(tmp_path / "config", "a", a=user)
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    if not in_memory:
+        monkeypatch.delattr(os, "memfd_create", raising=False)
+    descriptors = len(os.listdir("/dev/fd"))
+    async with aclosing(Credentials(path, None)) as credentials:
+        await credentials.current()
+        assert list(temporary.iterdir()) == []
+        assert len(os.listdir("/dev/fd")) <= descriptors
+
+
+async def test_connections_are_kept_until_a_certificate_is_rotated(tmp_path, monkeypatch):
+    monkeypatch.setattr("rescheduler.kube.credentials.REREAD_AFTER", 0)
+    (pem := tmp_path / "pem").write_bytes(certificate()[0])
+    path = write(tmp_path / "config", "a", a={"client-certificate": "pem", "client-key": "pem"})
+    async with aclosing(Credentials(path, None)) as credentials:
+        first = (await credentials.current()).transport
+        assert (await credentials.current()).transport is first
+        pem.write_bytes(certificate()[0])
+        assert (await credentials.current()).transport is not first
+
+
+async def test_a_pods_token_is_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("rescheduler.kube.credentials.REREAD_AFTER", 0)
+    monkeypatch.setattr("rescheduler.kube.access.SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "443")
+    with pytest.raises(UserError, match="automountServiceAccountToken"):
+        await access()
+    (tmp_path / "ca.crt").write_bytes(certificate()[0])
+    async with aclosing(Credentials(None, None)) as credentials:
+        for token in ("first", "second"):
+            (tmp_path / "token").write_text(f"{token}\n")
+            found = await credentials.current()
+            assert found.server == "https://[::1]:443"
+            assert found.headers == (("Authorization", f"Bearer {token}"),)
+
+
+async def test_a_refreshed_token_is_not_written_to_the_kubeconfig(tmp_path):
+    issued = {"credential": {"access_token": "new", "token_expiry": "2999-01-01T00:00:00Z"}}
+    (tmp_path / "issued").write_text(json.dumps(issued))
+    provider = {"name": "gcp", "config": {"cmd-path": "cat", "cmd-args": f"{tmp_path}/issued"}}
+    path = write(tmp_path / "config", "a", a={"auth-provider": provider})
+    before = path.read_bytes()
+    assert (await access(path))[1] == "Bearer new"
+    assert path.read_bytes() == before
+
+
+def test_the_library_is_imported_late_and_its_generated_classes_only_on_demand():
+    script = """
+import contextlib, sys
+from rescheduler.cli import main
+sys.argv = ["rescheduler", "--help"]
+with contextlib.suppress(SystemExit):
+    main()
+assert "kubernetes_asyncio" not in sys.modules
+import rescheduler.agent.exporter
+assert not [name for name in sys.modules if ".client.models." in name or ".client.api." in name]
+from kubernetes_asyncio import client, watch
+assert client.CoreV1Api and client.models.V1Pod and watch.Watch
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
