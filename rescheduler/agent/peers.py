@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rescheduler.agent.directory import Directory
+from rescheduler.agent.lookup import Directory
 from rescheduler.agent.pods import Name, Pod
 from rescheduler.errors import UserError
 

@@ -5,13 +5,13 @@ import time
 from typing import NoReturn
 
 from rescheduler.agent import node
+from rescheduler.agent.attribution import Ledger
 from rescheduler.agent.conntrack import Conntrack
-from rescheduler.agent.directory import Directory
 from rescheduler.agent.health import Health
-from rescheduler.agent.ledger import Ledger
+from rescheduler.agent.local_pods import Residents
+from rescheduler.agent.lookup import Directory
 from rescheduler.agent.meter import Meter, Reading
 from rescheduler.agent.peers import Peers
-from rescheduler.agent.residents import Residents
 from rescheduler.agent.series import Series
 from rescheduler.cluster.kinds import POD
 from rescheduler.kube.client import Api

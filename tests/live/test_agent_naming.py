@@ -6,10 +6,10 @@ import ipaddress
 
 import pytest
 
-from rescheduler.agent.directory import Directory
-from rescheduler.agent.ledger import ANSWERED_WITHIN, PUBLISHED_WITHIN, Ledger
+from rescheduler.agent.attribution import ANSWERED_WITHIN, PUBLISHED_WITHIN, Ledger
+from rescheduler.agent.local_pods import Residents
+from rescheduler.agent.lookup import Directory
 from rescheduler.agent.peers import TRUST_BYTES, TRUST_SECONDS, Peers
-from rescheduler.agent.residents import Residents
 from rescheduler.cluster.kinds import POD
 from rescheduler.kube.client import connect
 from rescheduler.kube.failures import ApiError
