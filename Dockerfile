@@ -10,11 +10,8 @@ RUN python3 -m venv /opt/rescheduler \
 COPY pyproject.toml README.md ./
 COPY rescheduler rescheduler
 # .dockerignore leaves out the sandbox and the manifests that it installs. Building the package
-# needs their folders to exist, and a stub tells whoever runs the demo where to find it.
-RUN mkdir k8s config && printf '%s\n' \
-    'from rescheduler.errors import UserError' \
-    'raise UserError("The image has no demo or sandbox. Run `make demo` in a clone instead.")' \
-    > rescheduler/sandbox.py
+# needs their folders to exist.
+RUN mkdir k8s config
 # Nothing can write bytecode on a read-only root. Hashed, it outlives a change of file times.
 RUN /opt/rescheduler/bin/pip install --no-cache-dir --no-compile --no-deps . \
     && /opt/rescheduler/bin/pip check \

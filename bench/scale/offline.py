@@ -9,7 +9,7 @@ from rescheduler.config.policy import Policy
 from rescheduler.files.dumps import read_dump
 from rescheduler.kube.watch import Watch
 from rescheduler.moves.pod_index import PodIndex
-from rescheduler.service.pace import Pace
+from rescheduler.service.cycle_timer import CycleTimer
 from rescheduler.webhook.hints import Hints
 from tests.kit.command import PROGRAM
 
@@ -26,7 +26,7 @@ def plan(dump, traffic):
 def events_a_second(dump, stream):
     """Into a store that holds the whole cluster and has the service's listeners."""
     store = Store()
-    PodIndex(store), Hints(store, Policy, bool), store.listeners.append(Pace().note)
+    PodIndex(store), Hints(store, Policy, bool), store.listeners.append(CycleTimer().note)
     store.load(read_dump(dump))
     store.snapshot()
     watch, lines = Watch(None, kinds.POD, store.tables[kinds.POD]), stream.splitlines()

@@ -117,9 +117,9 @@ class _WireController(Object, frozen=True):
             return None
         spec = pod_spec(template.spec, template.metadata)
         if template.spec.node_name:
-            spec = replace(spec, unjudged="its template names a node, bypassing the scheduler")
+            spec = replace(spec, unmodelled="its template names a node, bypassing the scheduler")
         elif template.spec.scheduling_gates:
-            spec = replace(spec, unjudged="its template has a scheduling gate")
+            spec = replace(spec, unmodelled="its template has a scheduling gate")
         return shared(Template(template.metadata.label_set, spec))
 
 

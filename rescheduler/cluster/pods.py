@@ -30,7 +30,7 @@ class Pod(Record, frozen=True):
     labels: Labels
     spec: PodSpec
     # What it holds on its node. During a resize in place that is not what its spec says.
-    held: Resources
+    allocated: Resources
     owner: Owner | None
     node: str
     nominated: str
@@ -51,10 +51,10 @@ class Pod(Record, frozen=True):
         return f"{self.namespace}/{self.name}"
 
     @property
-    def family(self) -> str:
+    def owner_key(self) -> str:
         """The key that it shares with its siblings: its owner, as "namespace/Kind/name".
 
-        An ownerless or static pod is a family by itself.
+        An ownerless or static pod stands for its own owner.
         """
         if self.owner is None or self.static:
             return f"{self.namespace}/Pod/{self.name}"
@@ -118,7 +118,9 @@ class WirePod(Object, frozen=True):
             uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
             labels=metadata.label_set,
             spec=spec,
-            held=spec.resources if _matches_spec(wire, status) else _held(spec.resources, status),
+            allocated=spec.resources
+            if _matches_spec(wire, status)
+            else _allocated(spec.resources, status),
             owner=owner,
             node=sys.intern(self.spec.node_name or ""),
             nominated=status.nominated_node_name,
@@ -145,7 +147,7 @@ def _matches_spec(spec: WireSpec, status: _Status) -> bool:
     return True
 
 
-def _held(resources: Resources, status: _Status) -> Resources:
+def _allocated(resources: Resources, status: _Status) -> Resources:
     granted = {
         each.name: largest(amounts(each.resources.requests), amounts(each.allocated_resources))
         for each in (*(status.container_statuses or ()), *(status.init_container_statuses or ()))

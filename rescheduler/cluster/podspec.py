@@ -101,7 +101,7 @@ class PodSpec(Record, frozen=True, cache_hash=True):
     service_account: str
     host_network: bool
     # Why we cannot tell where the scheduler would put such a pod, or "".
-    unjudged: str
+    unmodelled: str
 
 
 class WireRequirements(Wire, frozen=True):
@@ -236,7 +236,7 @@ def _pod_spec(
         priority_class=sys.intern(spec.priority_class_name),
         service_account=sys.intern(spec.service_account_name or "default"),
         host_network=spec.host_network,
-        unjudged=_unjudged(spec),
+        unmodelled=_unmodelled(spec),
     )
     return shared(record)
 
@@ -348,7 +348,7 @@ def _mounts(spec: WireSpec, pod: str) -> Iterator[Mount]:
             yield Mount(source, str(named.get("claimName") or named.get("driver") or ""))
 
 
-def _unjudged(spec: WireSpec) -> str:
+def _unmodelled(spec: WireSpec) -> str:
     if spec.scheduler_name not in ("", "default-scheduler"):
         return f"it is placed by the scheduler {spec.scheduler_name}"
     if spec.resource_claims:

@@ -43,8 +43,8 @@ class Snapshot(Struct, frozen=True):
     cluster_role_bindings: Mapping[str, rbac.Binding] = field(default_factory=dict)
     tenants: Mapping[str, Tenant] = field(default_factory=dict)
     moves: Mapping[str, Move] = field(default_factory=dict)
-    # The pods again, by `Pod.family` and in no order.
-    families: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)
+    # The pods again, by `Pod.owner_key` and in no order.
+    pods_by_owner: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)
     traffic: Traffic = Traffic()
     usage: Usage = field(default_factory=dict)
     # The kinds that we were not allowed to read.
@@ -57,14 +57,14 @@ class Snapshot(Struct, frozen=True):
     def with_pods(self, more: Iterable[Pod]) -> Self:
         """Returns a copy that also has these pods.
 
-        Each takes the place of any pod of its name, which must be of the same family.
+        Each takes the place of any pod of its name, which must be of the same owner.
         """
-        pods, families = dict(self.pods), dict(self.families)
+        pods, by_owner = dict(self.pods), dict(self.pods_by_owner)
         for pod in more:
             pods[pod.key] = pod
-            others = (each for each in families.get(pod.family, ()) if each.name != pod.name)
-            families[pod.family] = (*others, pod)
-        return replace(self, pods=pods, families=families)
+            others = (each for each in by_owner.get(pod.owner_key, ()) if each.name != pod.name)
+            by_owner[pod.owner_key] = (*others, pod)
+        return replace(self, pods=pods, pods_by_owner=by_owner)
 
     def workload(self, move: Move) -> controllers.Controller | None:
         """Returns the Deployment, StatefulSet or ReplicaSet that a Move names, if it exists."""

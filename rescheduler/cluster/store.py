@@ -124,43 +124,43 @@ class Table:
         return metadata.name
 
 
-class Families:
-    """An index of pods by their owner, `Pod.family`.
+class OwnerIndex:
+    """An index of pods by their owner, `Pod.owner_key`.
 
-    Each family stays the same tuple until one of its pods changes.
+    An owner's pods stay the same tuple until one of them changes.
     """
 
     def __init__(self) -> None:
         self._settled: dict[str, tuple[Pod, ...]] = {}
-        # By name, so that an event costs the same in a family of any size.
+        # By name, so that an event costs the same however many pods an owner has.
         self._changing: dict[str, dict[str, Pod]] = {}
 
     def update(self, old: Pod | None, new: Pod | None) -> None:
         """Applies the addition, change or removal of one pod."""
         if old:
-            members = self._members(family := old.family)
+            members = self._members(owner_key := old.owner_key)
             del members[old.name]
             if not members:
-                del self._changing[family]
+                del self._changing[owner_key]
         if new:
-            self._members(new.family)[new.name] = new
+            self._members(new.owner_key)[new.name] = new
 
-    def _members(self, family: str) -> dict[str, Pod]:
-        if (members := self._changing.get(family)) is None:
-            members = {pod.name: pod for pod in self._settled.pop(family, ())}
-            self._changing[family] = members
+    def _members(self, owner_key: str) -> dict[str, Pod]:
+        if (members := self._changing.get(owner_key)) is None:
+            members = {pod.name: pod for pod in self._settled.pop(owner_key, ())}
+            self._changing[owner_key] = members
         return members
 
-    def of(self, family: str) -> Iterable[Pod]:
-        """Returns the present pods of a family."""
-        members = self._changing.get(family)
-        return self._settled.get(family, ()) if members is None else members.values()
+    def of(self, owner_key: str) -> Iterable[Pod]:
+        """Returns the present pods of an owner."""
+        members = self._changing.get(owner_key)
+        return self._settled.get(owner_key, ()) if members is None else members.values()
 
     def copy(self) -> Mapping[str, tuple[Pod, ...]]:
-        """Returns every family, in a mapping that later events leave alone."""
+        """Returns every owner's pods, in a mapping that later events leave alone."""
         while self._changing:
-            family, members = self._changing.popitem()
-            self._settled[family] = tuple(members.values())
+            owner_key, members = self._changing.popitem()
+            self._settled[owner_key] = tuple(members.values())
         return self._settled.copy()
 
 
@@ -173,7 +173,7 @@ class Store:
     def __init__(self) -> None:
         self.listeners: list[Callable[[Any, Any], None]] = []
         self.tables = {source.kind: Table(source, self._changed) for source in SOURCES}
-        self.families = Families()
+        self.pods_by_owner = OwnerIndex()
         self.version = 0
         live: dict[str, Any] = {t.source.table: t.records for t in self.tables.values()}
         self._view = Snapshot(**live)
@@ -181,7 +181,7 @@ class Store:
     def _changed(self, old: Any, new: Any) -> None:
         self.version += 1
         if isinstance(old or new, Pod):
-            self.families.update(old, new)
+            self.pods_by_owner.update(old, new)
         for listener in self.listeners:
             listener(old, new)
 
@@ -199,7 +199,7 @@ class Store:
                 require_within_limit(table.source.kind, len(table.records))
 
     def view(self) -> Snapshot:
-        """Returns the live tables, uncopied and without `families`.
+        """Returns the live tables, uncopied and without `pods_by_owner`.
 
         Events change them, so finish with the view before the event loop runs again.
         """
@@ -208,4 +208,4 @@ class Store:
     def snapshot(self, **measured: Any) -> Snapshot:
         """Returns a copy that later events leave alone. Records are immutable, so it is shallow."""
         tables: dict[str, Any] = {t.source.table: t.copy() for t in self.tables.values()}
-        return Snapshot(**tables, families=self.families.copy(), **measured)
+        return Snapshot(**tables, pods_by_owner=self.pods_by_owner.copy(), **measured)

@@ -6,7 +6,7 @@ Each function returns the message for the Move's status, or "" if the move may g
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.planner import claimants
+from rescheduler.planner import claiming_tenants
 
 
 def of_workload(view: Snapshot, move: Move) -> str:
@@ -37,7 +37,7 @@ def of_opt_out(view: Snapshot, move: Move, pod: Pod, mode: str) -> str:
         if holder and holder.pin:
             return f"it was pinned by {holder.pin}"
     tenants = (
-        claimants(list(view.tenants.values()), namespace.name, namespace.labels)
+        claiming_tenants(list(view.tenants.values()), namespace.name, namespace.labels)
         if namespace
         else []
     )

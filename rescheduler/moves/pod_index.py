@@ -16,7 +16,7 @@ class PodIndex:
     """The pods that are gated, detached, or steered and unbound, kept up by the store's events."""
 
     def __init__(self, store: Store) -> None:
-        self._families = store.families
+        self._by_owner = store.pods_by_owner
         # By UID, each with the time at which we first saw it so.
         self.gated: dict[str, tuple[Pod, float]] = {}
         self.detached: dict[str, tuple[Pod, float]] = {}
@@ -39,8 +39,8 @@ class PodIndex:
     def siblings(self, move: Move) -> list[Pod]:
         """Lists the pods that the owner of the Move's pod has now."""
         owner = move.spec.owner
-        family = self._families.of(f"{move.namespace}/{owner.kind}/{owner.name}")
-        return [pod for pod in family if pod.owner and pod.owner.uid == owner.uid]
+        owned = self._by_owner.of(f"{move.namespace}/{owner.kind}/{owner.name}")
+        return [pod for pod in owned if pod.owner and pod.owner.uid == owner.uid]
 
     def created_since_start(self, move: Move) -> list[Pod]:
         """Lists the owner's pods made since the Move started, the likeliest replacement first."""

@@ -27,7 +27,7 @@ from rescheduler.planner.search.budgets import in_window
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import HOUR, History, MultiStepPlan
 from rescheduler.planner.state.smoothing import Smoother
-from rescheduler.planner.state.tenancy import claimants
+from rescheduler.planner.state.tenancy import claiming_tenants
 from rescheduler.planner.validation import RETRY_LATER, validate
 from rescheduler.planner.warmup import warm_up
 
@@ -52,7 +52,7 @@ __all__ = [
     "Smoother",
     "TenantReport",
     "Totals",
-    "claimants",
+    "claiming_tenants",
     "crossings",
     "cycle_outcome",
     "explain",

@@ -155,7 +155,7 @@ class Model:
         A new pod needs no replacement, so it can be placed whoever owns it.
         """
         new_pods = self.index.new_pods
-        if not new_pods or pod_class.spec.unjudged or mounts.unjudged:
+        if not new_pods or pod_class.spec.unmodelled or mounts.unmodelled:
             return False
         new = any(pod.key in new_pods for pod in pod_class.pods)
         return new and self.protections.in_scope(pod_class)

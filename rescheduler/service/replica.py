@@ -30,10 +30,10 @@ from rescheduler.planner import PlanningCache, opted_in, precompute_choices, war
 from rescheduler.runtime.serving import serve
 from rescheduler.runtime.threads import in_background
 from rescheduler.service import endpoints, interpreter, rights, stored_plan
+from rescheduler.service.cycle_timer import CycleTimer
 from rescheduler.service.cycles import CycleRunner
 from rescheduler.service.measurements import Measurements
 from rescheduler.service.metrics import Metrics
-from rescheduler.service.pace import Pace
 from rescheduler.service.settings import Settings
 from rescheduler.webhook import certificates
 from rescheduler.webhook import server as webhook
@@ -119,11 +119,11 @@ class Replica:
             Registration(api, namespace, options.webhook_url),
             options.certificate_lifetime,
         )
-        self._pace = Pace()
+        self._timer = CycleTimer()
         self._dispatcher: Dispatcher | None = None
         self._stopping = False
-        informers.store.listeners.append(self._pace.note)
-        settings.listeners.append(self._pace.wake)
+        informers.store.listeners.append(self._timer.note)
+        settings.listeners.append(self._timer.wake)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Checks the config and our rights, serves until `stop` is set, and then shuts down."""
@@ -213,7 +213,7 @@ class Replica:
                 await cycles.run_once(self._measurements.snapshot(), policy, time.monotonic())
             except UserError as error:
                 log.warning("The cycle was cut short: %s", error)
-            await self._pace.wait(policy.interval)
+            await self._timer.wait(policy.interval)
 
     async def _precompute_placements(self) -> None:
         """Keeps the webhook's choices of node for new pods current.

@@ -274,11 +274,11 @@ def _unknown_owner(_: Protections, __: int, pod_class: PodClass) -> str:
     return f"its owner {pod_class.workload.title} is unknown, so its replacement cannot be foreseen"
 
 
-def _unjudged(protections: Protections, c: int, pod_class: PodClass) -> str:
+def _unmodelled(protections: Protections, c: int, pod_class: PodClass) -> str:
     template = pod_class.creator.template if pod_class.creator else None
     if template and not template.labels <= pod_class.labels:
         return "its labels are not those of its template"
-    return pod_class.spec.unjudged or protections.mounts[c].unjudged
+    return pod_class.spec.unmodelled or protections.mounts[c].unmodelled
 
 
 def _out_of_scope(protections: Protections, _: int, pod_class: PodClass) -> str:
@@ -382,7 +382,7 @@ _FOR_GOOD: _Table = (
     ("critical", _when(_critical, "it has a system-critical priority")),
     ("unknown-owner", _unknown_owner),
     ("out-of-scope", _out_of_scope),
-    ("unmodelled", _unjudged),
+    ("unmodelled", _unmodelled),
 )
 # Pods that we score, but leave where they are.
 _FOR_NOW: _Table = (

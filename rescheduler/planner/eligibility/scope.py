@@ -4,7 +4,7 @@ from rescheduler.cluster.namespaces import Namespace
 from rescheduler.cluster.selectors import Requirement, Selector
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy, Scope, ScopeSelector
-from rescheduler.planner.state.tenancy import claimants
+from rescheduler.planner.state.tenancy import claiming_tenants
 
 
 def _selector(written: ScopeSelector) -> Selector:
@@ -36,7 +36,7 @@ def opted_in(snapshot: Snapshot, policy: Policy, name: str) -> bool:
         return False
     if not namespace.steer_new_pods and not any(each.spec.steer_new_pods for each in tenants):
         return False
-    claims = claimants(tenants, name, namespace.labels)
+    claims = claiming_tenants(tenants, name, namespace.labels)
     if len(claims) > 1 or any(tenant.spec.mode == "observe" for tenant in claims):
         return False
     asked = namespace.steer_new_pods or any(tenant.spec.steer_new_pods for tenant in claims)

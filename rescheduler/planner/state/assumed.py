@@ -33,8 +33,8 @@ class AssumedPlacement:
         self._snapshot, self._new_pods = snapshot, new_pods
         # By UID, the pods that a Move places. It gives None to one that counts nowhere.
         self.moved: dict[str, PodPlacement | None] = {}
-        # The families (see `Pod.family`) and the workloads that a Move or a new pod affects.
-        self.families: set[str] = set()
+        # The owners (see `Pod.owner_key`) and the workloads that a Move or a new pod affects.
+        self.owner_keys: set[str] = set()
         self.workloads: set[str] = set()
         for _, move in sorted(item for item in snapshot.moves.items() if item[1].open):
             self._note(move)
@@ -42,7 +42,7 @@ class AssumedPlacement:
         self._rolling: dict[str, Owner | None] = {}
         for pod in map(snapshot.pods.__getitem__, sorted(new_pods)):
             self._rolling[workload_key(snapshot, pod)] = pod.owner
-            self.families.add(pod.family)
+            self.owner_keys.add(pod.owner_key)
         self.workloads.update(self._rolling)
 
     def placement(self, pod: Pod, workload: str) -> PodPlacement | None:
@@ -70,7 +70,7 @@ class AssumedPlacement:
         old = self._pod(move.namespace, move.spec.pod, move.spec.pod_uid)
         new = self._pod(move.namespace, move.status.replacement, move.status.replacement_uid)
         self.workloads.add(move.workload)
-        self.families.update(pod.family for pod in (old, new) if pod)
+        self.owner_keys.update(pod.owner_key for pod in (old, new) if pod)
         if move.phase != "RollingBack" and move.spec.target in self._snapshot.nodes:
             for placement in self._under_way(move, old, new):
                 self.moved.setdefault(
@@ -119,7 +119,7 @@ def expected_pod(creator: Controller, name: str) -> Pod | None:
         uid=f"expected/{creator.namespace}/{name}",
         labels=creator.template.labels,
         spec=creator.template.spec,
-        held=creator.template.spec.resources,
+        allocated=creator.template.spec.resources,
         owner=Owner(creator.kind, creator.name, creator.uid, "apps/v1", True),
         node="",
         nominated="",

@@ -25,14 +25,11 @@ def changed(old: Mapping[_K, _V], new: Mapping[_K, _V]) -> list[_K]:
 
 
 def touched(old: Snapshot, new: Snapshot) -> set[str]:
-    """Returns the keys of the families and workloads whose pods must be grouped and judged anew.
-
-    A family is the pods of one direct owner: see `Pod.family`.
-    """
+    """Returns the keys of the owners and workloads whose pods must be grouped and judged anew."""
     if changed(old.limit_ranges, new.limit_ranges):
-        return {*old.families, *new.families}
+        return {*old.pods_by_owner, *new.pods_by_owner}
     return {
-        *changed(old.families, new.families),
+        *changed(old.pods_by_owner, new.pods_by_owner),
         *_by_controllers(old, new),
         *_by_nodes(old, new),
         *_by_usage(old, new),
@@ -62,10 +59,10 @@ def _by_nodes(old: Snapshot, new: Snapshot) -> Iterator[str]:
     }
     for pod in new.pods.values() if names else ():
         if pod.node in names or pod.nominated in names:
-            yield pod.family
+            yield pod.owner_key
 
 
 def _by_usage(old: Snapshot, new: Snapshot) -> Iterator[str]:
     for namespace, name in changed(old.usage, new.usage):
         if pod := new.pods.get(f"{namespace}/{name}"):
-            yield pod.family
+            yield pod.owner_key

@@ -1,6 +1,6 @@
 """Groups a snapshot's pods into workloads and classes, reusing an earlier snapshot's grouping.
 
-Changes are tracked by family: the pods of one direct owner, such as a ReplicaSet (`Pod.family`).
+Changes are tracked by direct owner, such as a ReplicaSet (`Pod.owner_key`).
 """
 
 from collections import Counter, defaultdict
@@ -29,7 +29,7 @@ class PodGrouping(NamedTuple):
     snapshot: Snapshot
     # By key, in the order of the keys.
     workloads: dict[str, tuple[Workload, tuple[PodClass, ...]]]
-    # The families and workloads that were grouped with regard to a Move or a new pod.
+    # The owners and workloads that were grouped with regard to a Move or a new pod.
     provisional: frozenset[str]
 
 
@@ -42,10 +42,10 @@ def group_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: PodGroupi
     The result is the same whatever `earlier` is. The nearer it is, the less there is to do.
     """
     assumed = AssumedPlacement(snapshot, new_pods)
-    provisional = frozenset(assumed.families | assumed.workloads)
+    provisional = frozenset(assumed.owner_keys | assumed.workloads)
     keys = touched(earlier.snapshot, snapshot) | provisional | earlier.provisional
     if snapshot.usage or earlier.snapshot.usage:
-        # These borrow from pods that are gone, whose readings name no family.
+        # These borrow from pods that are gone, whose readings name no owner.
         keys.update(key for key, (each, _) in earlier.workloads.items() if each.unmeasured)
     members = _members(snapshot, earlier, keys)
     moved: dict[str, list[PodPlacement]] = defaultdict(list)
@@ -58,8 +58,8 @@ def group_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: PodGroupi
     )
     placed = [
         found
-        for key, families in members.items()
-        if (found := _placed(snapshot, assumed, key, families, moved.get(key, []), active[key]))
+        for key, by_owner in members.items()
+        if (found := _placed(snapshot, assumed, key, by_owner, moved.get(key, []), active[key]))
     ]
     kept = {key: each for key, each in earlier.workloads.items() if key not in members}
     usage = UsageEstimator(snapshot, (workload for workload, _ in (*kept.values(), *placed)))
@@ -74,14 +74,14 @@ def group_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: PodGroupi
     return PodGrouping(snapshot, {key: kept[key] for key in sorted(kept)}, provisional)
 
 
-def _by_workload(snapshot: Snapshot, family: Iterable[Pod]) -> dict[str, list[Pod]]:
-    """Splits a family's pods by workload.
+def _by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+    """Splits an owner's pods by workload.
 
     There is nearly always one, but an owner that was made anew under its old name can leave two.
     """
     keys: dict[object, str] = {}
     found: dict[str, list[Pod]] = defaultdict(list)
-    for pod in family:
+    for pod in pods:
         if (key := keys.get(pod.owner)) is None:
             key = keys[pod.owner] = workload_key(snapshot, pod)
         found[key].append(pod)
@@ -91,19 +91,19 @@ def _by_workload(snapshot: Snapshot, family: Iterable[Pod]) -> dict[str, list[Po
 def _members(
     snapshot: Snapshot, earlier: PodGrouping, keys: set[str]
 ) -> dict[str, dict[str, list[Pod]]]:
-    """Returns the pods, by family, of each workload that must be grouped again."""
+    """Returns the pods, by owner, of each workload that must be grouped again."""
     stale = set(keys)
     for key in keys:
-        stale.update(_by_workload(earlier.snapshot, earlier.snapshot.families.get(key, ())))
+        stale.update(_by_workload(earlier.snapshot, earlier.snapshot.pods_by_owner.get(key, ())))
     members: dict[str, dict[str, list[Pod]]] = {key: {} for key in stale}
-    for family in keys:
-        for key, pods in _by_workload(snapshot, snapshot.families.get(family, ())).items():
-            members.setdefault(key, {})[family] = pods
-    for key, families in members.items():
+    for owner_key in keys:
+        for key, pods in _by_workload(snapshot, snapshot.pods_by_owner.get(owner_key, ())).items():
+            members.setdefault(key, {})[owner_key] = pods
+    for key, by_owner in members.items():
         known = earlier.workloads.get(key)
-        for family in known[0].families if known else ():
-            if family not in keys:
-                families[family] = _by_workload(snapshot, snapshot.families[family])[key]
+        for owner_key in known[0].owner_keys if known else ():
+            if owner_key not in keys:
+                by_owner[owner_key] = _by_workload(snapshot, snapshot.pods_by_owner[owner_key])[key]
     return members
 
 
@@ -111,13 +111,13 @@ def _placed(
     snapshot: Snapshot,
     assumed: AssumedPlacement,
     key: str,
-    families: dict[str, list[Pod]],
+    by_owner: dict[str, list[Pod]],
     placements: list[PodPlacement],
     active_sets: int,
 ) -> tuple[Workload, list[PodPlacement]] | None:
     """Builds a workload and its pods' placements, or returns None if none of its pods counts."""
     waiting = []
-    for pods in families.values():
+    for pods in by_owner.values():
         for pod in pods:
             if not pod.finished and pod.uid not in assumed.moved:
                 if placement := assumed.placement(pod, key):
@@ -132,7 +132,7 @@ def _placed(
     head = head_of(snapshot, first)
     controller = controller_of(snapshot, first.namespace, head)
     workload = Workload(
-        key, first.namespace, head.kind, head.name, controller, active_sets, tuple(families)
+        key, first.namespace, head.kind, head.name, controller, active_sets, tuple(by_owner)
     )
     workload.pods = waiting + [
         pod

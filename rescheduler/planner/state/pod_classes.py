@@ -79,7 +79,7 @@ def classes_of(
         pod, node, reserved_node = placement
         use, identity = measured.get(pod.uid) if measured else None, pod.name if named else ""
         # Most are like the one before, and comparing shared values is quicker than hashing them.
-        if (key := (pod.owner, pod.labels, pod.spec, pod.held, use, identity)) != last:
+        if (key := (pod.owner, pod.labels, pod.spec, pod.allocated, use, identity)) != last:
             if key not in known:
                 known[key] = _pod_class(snapshot, workload, pod, use, identity, defaults)
             pod_class, last = known[key], key
@@ -119,7 +119,7 @@ def _pod_class(
         running=pod.spec,
         spec=spec,
         needs=needs,
-        holds=needs if pod.held is spec.resources else pod.held.size(),
+        holds=needs if pod.allocated is spec.resources else pod.allocated.size(),
         node_requirements=shared(node_requirements),
         use=use,
         platform=daemon or pod.namespace == "kube-system",
@@ -162,7 +162,7 @@ def _replacement(running: PodSpec, template: PodSpec, defaults: Sequence[LimitRa
         node_selector=running.node_selector | template.node_selector,
         # A toleration that only the running pod has may have been added by hand.
         tolerations=template.tolerations,
-        unjudged=running.unjudged or template.unjudged or unclear,
+        unmodelled=running.unmodelled or template.unmodelled or unclear,
         **both,
     )
     if spec.resources == running.resources:

@@ -33,7 +33,7 @@ class EffectiveTenant:
     problems: list[tuple[str, str]] = field(default_factory=list)
 
 
-def claimants(resources: Iterable[Tenant], namespace: str, labels: Labels) -> list[Tenant]:
+def claiming_tenants(resources: Iterable[Tenant], namespace: str, labels: Labels) -> list[Tenant]:
     """Returns the Tenants that claim a namespace, by its name or by its labels."""
     return [t for t in resources if namespace in t.spec.namespaces or t.selector.matches(labels)]
 
@@ -53,7 +53,7 @@ class Tenancy:
         self.contested: dict[str, str] = {}
         busy = {pod_class.namespace for pod_class in index.classes if not pod_class.platform}
         for name in sorted(busy | index.snapshot.namespaces.keys()):
-            claims = claimants(resources, name, index.namespace(name).labels)
+            claims = claiming_tenants(resources, name, index.namespace(name).labels)
             if len(claims) > 1:
                 names = " and ".join(tenant.name for tenant in claims)
                 self.contested[name] = f"the Tenants {names} claim namespace {name}; keep it in one"

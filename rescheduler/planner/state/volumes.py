@@ -27,7 +27,7 @@ class MountSummary:
     # Whether it has a volume that only one node can attach.
     single_attach: bool = False
     # Why we cannot tell where its replacement could run, or "".
-    unjudged: str = ""
+    unmodelled: str = ""
 
 
 _NOTHING = MountSummary()
@@ -58,7 +58,7 @@ def _of(index: ClusterIndex, pod_class: PodClass, users: Counter[tuple[str, str]
     snapshot = index.snapshot
     volumes: dict[str, Volume] = {}
     drivers: Counter[str] = Counter()
-    local, unjudged, on_host, single_attach = "", "", False, False
+    local, unmodelled, on_host, single_attach = "", "", False, False
     for mount in pod_class.spec.mounts:
         if mount.type in ("emptyDir", "hostPath"):
             local = f"a volume of type {mount.type}"
@@ -66,16 +66,16 @@ def _of(index: ClusterIndex, pod_class: PodClass, users: Counter[tuple[str, str]
         elif mount.type == "csi":
             drivers[mount.name] += 0
         elif mount.type not in ("persistentVolumeClaim", "ephemeral"):
-            unjudged = f"it has a volume of type {mount.type}"
+            unmodelled = f"it has a volume of type {mount.type}"
             if mount.type in MIGRATED_DRIVERS:
                 drivers[MIGRATED_DRIVERS[mount.type]] += 1
         else:
             if mount.type == "ephemeral":
-                unjudged = "its replacement would need a new ephemeral volume"
+                unmodelled = "its replacement would need a new ephemeral volume"
             claim = snapshot.claims.get(f"{pod_class.namespace}/{mount.name}")
             volume = snapshot.volumes.get(claim.volume) if claim else None
             if claim is None or volume is None or snapshot.unreadable & _STORAGE_KINDS:
-                unjudged = unjudged or f"the volume behind its claim {mount.name} is unknown"
+                unmodelled = unmodelled or f"the volume behind its claim {mount.name} is unknown"
                 continue
             if volume.driver and claim.volume not in volumes:
                 drivers[volume.driver] += 1
@@ -83,15 +83,15 @@ def _of(index: ClusterIndex, pod_class: PodClass, users: Counter[tuple[str, str]
             if volume.local:
                 local, on_host = f"the local volume {claim.volume}", True
             if not claim.usable:
-                unjudged = f"its claim {mount.name} is unbound or is being deleted"
+                unmodelled = f"its claim {mount.name} is unbound or is being deleted"
             # Only a StatefulSet waits for the old pod to go before it creates the new one.
             replaced_early = pod_class.workload.kind != "StatefulSet" and pod_class.pods[0].node
             if claim.exclusive and replaced_early:
-                unjudged = f"its replacement would be Pending on the one-pod claim {mount.name}"
+                unmodelled = f"its replacement would be Pending on the one-pod claim {mount.name}"
             if not claim.shareable:
                 single_attach = True
                 if users[pod_class.namespace, mount.name] > 1:
-                    unjudged = f"other pods hold its claim {mount.name} to its node"
+                    unmodelled = f"other pods hold its claim {mount.name} to its node"
     return MountSummary(
-        tuple(volumes.items()), tuple(drivers.items()), local, on_host, single_attach, unjudged
+        tuple(volumes.items()), tuple(drivers.items()), local, on_host, single_attach, unmodelled
     )

@@ -24,8 +24,8 @@ class Workload:
     controller: Controller | None
     # Its ReplicaSets that want pods.
     active_sets: int
-    # The keys of its pods' direct owners, as in `Snapshot.families`.
-    families: tuple[str, ...]
+    # The keys of its pods' direct owners, as in `Snapshot.pods_by_owner`.
+    owner_keys: tuple[str, ...]
     # Its pods that are not on their way out, bound or not.
     pods: list[Pod] = field(default_factory=list)
     # Whether none of those has a measured use of its own.

@@ -11,7 +11,7 @@ _QUIET = 2.0
 _LONGEST_DEBOUNCE = 10.0
 
 
-class Pace:
+class CycleTimer:
     """The timer between planning cycles, which a change to a node or the config cuts short."""
 
     def __init__(self) -> None:
