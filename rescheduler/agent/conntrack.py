@@ -1,4 +1,4 @@
-"""The kernel's connection table: the flows that exist, and the last counts of those that end."""
+"""Reads conntrack over netlink: the live flows, and the final counts of those that end."""
 
 import errno
 import socket
@@ -33,7 +33,7 @@ _SMALL_INT = (1 << 60) - 1
 
 
 class _Layout:
-    """Where the fields lie in all messages that have the same attribute headers as this one.
+    """The offsets of the fields in all messages that have the same attribute headers.
 
     A table has only a few layouts, so this spares a walk of some 30 attributes for each flow.
     """
@@ -65,6 +65,7 @@ class _Layout:
         self._expected = self._headers.unpack_from(body)
 
     def read(self, body: bytes) -> Flow | None:
+        """Returns the flow in a message, or None if the message has another layout."""
         if self._headers.unpack_from(body) != self._expected:
             return None
         found = self._arrange(self._fields.unpack_from(body))
@@ -84,10 +85,13 @@ def _reader(spans: list[slice], numbers: list[slice]) -> struct.Struct:
 
 
 class Decoder:
+    """A decoder of conntrack messages that caches the layouts it has seen."""
+
     def __init__(self) -> None:
         self._layouts: dict[int, list[_Layout]] = defaultdict(list)
 
     def flow(self, body: bytes) -> Flow:
+        """Returns the flow that the body of a message describes."""
         layouts = self._layouts[len(body)]
         for layout in layouts:
             if flow := layout.read(body):
@@ -97,7 +101,10 @@ class Decoder:
 
 
 class Conntrack:
-    """The table of the network namespace that we run in. Events queue up from construction on."""
+    """A reader of the conntrack table of our network namespace.
+
+    The kernel queues the events of ended flows from construction on.
+    """
 
     def __init__(self, event_buffer: int = EVENT_BUFFER) -> None:
         self._decode = Decoder().flow
@@ -116,19 +123,24 @@ class Conntrack:
         self._events.setblocking(False)
 
     def close(self) -> None:
+        """Closes the event socket."""
         self._events.close()
 
     def flows(self) -> Iterator[list[Flow]]:
-        """In batches. A table that changes meanwhile may show a flow twice, or skip it."""
+        """Yields all flows in the table, in batches.
+
+        A table that changes meanwhile may show a flow twice, or skip it.
+        """
         try:
             for bodies in netlink.dump(_NETFILTER, _GET_FLOWS, _ALL_FAMILIES):
                 yield list(map(self._decode, bodies))
         except OSError as error:
             raise _unreadable(error) from error
 
-    def ended(self, most: int) -> list[Flow]:
+    def ended(self, limit: int) -> list[Flow]:
+        """Returns up to about `limit` flows that have ended, without blocking."""
         flows: list[Flow] = []
-        while len(flows) < most:
+        while len(flows) < limit:
             try:
                 flows += map(self._decode, netlink.messages(self._events.recv(4096))[0])
             except BlockingIOError:
@@ -141,6 +153,7 @@ class Conntrack:
 
     @property
     def lost_events(self) -> int:
+        """The number of events that the kernel dropped because our buffer was full."""
         info = self._events.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO_DROPS.size)
         return int(_MEMINFO_DROPS.unpack(info)[0])
 

@@ -1,4 +1,4 @@
-"""What the agent answers on `/metrics`, `/healthz` and `/readyz`."""
+"""Serves the agent's `/metrics`, `/healthz` and `/readyz`."""
 
 import time
 from collections.abc import Iterator
@@ -13,11 +13,12 @@ from rescheduler.agent.rounds import Rounds
 from rescheduler.runtime.serving import status_routes
 
 
-class _Figures(Collector):
+class _AgentCollector(Collector):
     def __init__(self, rounds: Rounds) -> None:
         self._rounds = rounds
 
     def collect(self) -> Iterator[Metric]:
+        """Yields the traffic counters and the agent's own metrics."""
         rounds = self._rounds
         traffic = CounterMetricFamily(
             "rescheduler_traffic_bytes",
@@ -27,8 +28,8 @@ class _Figures(Collector):
         for source, destination, total in rounds.series.scrape(time.monotonic()):
             traffic.add_metric((*source, *destination), total)
         yield traffic
-        skipped = {**rounds.ledger.skipped, "overflow": rounds.series.overflow}
-        lookups = {"search": rounds.directory.searches, "check": rounds.directory.checks}
+        skipped = {**rounds.attributor.skipped, "overflow": rounds.series.overflow}
+        lookups = {"search": rounds.lookup.searches, "check": rounds.lookup.checks}
         problems = {each: int(each in rounds.health.problems) for each in PROBLEMS}
         counter, gauge = CounterMetricFamily, GaugeMetricFamily
         for family, name, meaning, label, values in (
@@ -57,8 +58,9 @@ class _Figures(Collector):
 
 
 def application(rounds: Rounds) -> web.Application:
+    """Returns the web application that reports on `rounds`."""
     registry = CollectorRegistry()
-    registry.register(_Figures(rounds))
+    registry.register(_AgentCollector(rounds))
     ProcessCollector(registry=registry)
 
     def why_unready() -> str:

@@ -1,4 +1,4 @@
-"""The agent as a process, from its start to its stop."""
+"""Starts the agent's parts and runs them until it is told to stop."""
 
 import asyncio
 import contextlib
@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class Options(NamedTuple):
+    """The flags of `rescheduler agent`."""
+
     kubeconfig: Path | None
     context: str | None
     node: str
@@ -31,6 +33,7 @@ class Options(NamedTuple):
 
 
 async def run(options: Options, stop: asyncio.Event) -> None:
+    """Counts traffic and serves the metrics until `stop` is set."""
     async with contextlib.AsyncExitStack() as stack:
         api = await stack.enter_async_context(connect(options.kubeconfig, options.context))
         await _check_node(api, options.node)
@@ -49,7 +52,7 @@ async def run(options: Options, stop: asyncio.Event) -> None:
 
 
 async def _check_node(api: Api, name: str) -> None:
-    """A misspelt node has no pods, and would look like one without traffic."""
+    """Raises if there is no such node, since a misspelt one would just show no traffic."""
     found = await api.get(NODE.path(), fieldSelector=f"metadata.name={name}")
     if not found["items"]:
         raise UserError(f"The cluster has no node {name}. Give --node as `kubectl get nodes` does.")

@@ -1,4 +1,4 @@
-"""Tells when the counts are too low, and why. Silence must never pass for no traffic."""
+"""Detects the conditions that make the agent's counts too low."""
 
 import logging
 from collections.abc import Container
@@ -9,7 +9,7 @@ from rescheduler.agent.node import Kernel
 log = logging.getLogger(__name__)
 
 # Enough bytes on the pods' links that ARP and headers cannot explain their absence in conntrack.
-EVIDENCE = 4_000_000
+MIN_SAMPLE_BYTES = 4_000_000
 
 PROBLEMS = {
     "accounting_off": (
@@ -42,18 +42,24 @@ PROBLEMS = {
 
 
 class Health:
+    """The current problems of the agent, as keys of `PROBLEMS`."""
+
     def __init__(self) -> None:
         self.problems: set[str] = set()
         self.uncounted = 0
         self._links: dict[int, tuple[int, int]] | None = None
         self._received = self._sent = self._tracked = self._lost = 0
 
-    def judge(self, kernel: Kernel, reading: Reading, here: Container[bytes], lost: int) -> None:
-        self.uncounted = sum(n for (source, _), n in reading.uncounted.items() if source in here)
-        self.note("accounting_off", not kernel.accounting)
-        self.note("uncounted_flows", kernel.accounting and self.uncounted > 0)
-        self.note("events_off", not kernel.events)
-        self.note("events_lost", lost > self._lost)
+    def check(self, kernel: Kernel, reading: Reading, local: Container[bytes], lost: int) -> None:
+        """Updates the problems that the kernel's settings and one reading can show.
+
+        `local` holds the addresses of this node's pods, and `lost` is the total of dropped events.
+        """
+        self.uncounted = sum(n for (source, _), n in reading.uncounted.items() if source in local)
+        self.set_problem("accounting_off", not kernel.accounting)
+        self.set_problem("uncounted_flows", kernel.accounting and self.uncounted > 0)
+        self.set_problem("events_off", not kernel.events)
+        self.set_problem("events_lost", lost > self._lost)
         self._lost = lost
         if self._links is not None:
             for index, (received, sent) in kernel.links.items():
@@ -61,20 +67,20 @@ class Health:
                 self._received += max(0, received - received_before)
                 self._sent += max(0, sent - sent_before)
         self._links = kernel.links
-        self._tracked += _of_pods(reading.carried, here)
+        self._tracked += _of_pods(reading.carried, local)
         # Where the node itself is a container, its uplink is such a link too. The smaller of the
         # two directions leaves out what the node alone pulls or pushes.
         on_links = min(self._received, self._sent)
         if not kernel.accounting:
             self._received = self._sent = self._tracked = 0
-        elif on_links >= EVIDENCE:
+        elif on_links >= MIN_SAMPLE_BYTES:
             # Flows without counters may be what carries the missing bytes.
-            explained = _of_pods(reading.uncounted, here) > 0
-            self.note("bypassed", self._tracked < on_links / 2 and not explained)
+            explained = _of_pods(reading.uncounted, local) > 0
+            self.set_problem("bypassed", self._tracked < on_links / 2 and not explained)
             self._received = self._sent = self._tracked = 0
 
-    def note(self, problem: str, present: bool, detail: str = "") -> None:
-        """Logs each problem as it comes and as it goes."""
+    def set_problem(self, problem: str, present: bool, detail: str = "") -> None:
+        """Records whether a problem is present, and logs when that changes."""
         if present and problem not in self.problems:
             self.problems.add(problem)
             log.warning("%s", f"{PROBLEMS[problem]} {detail}".strip())
@@ -83,5 +89,5 @@ class Health:
             log.info("The problem %s is over.", problem)
 
 
-def _of_pods(amounts: dict[tuple[bytes, bytes], int], here: Container[bytes]) -> int:
-    return sum(n for (one, other), n in amounts.items() if one in here or other in here)
+def _of_pods(amounts: dict[tuple[bytes, bytes], int], local: Container[bytes]) -> int:
+    return sum(n for (one, other), n in amounts.items() if one in local or other in local)

@@ -1,4 +1,4 @@
-"""The pods of our own node, kept by a watch."""
+"""Tracks the pods of the agent's own node."""
 
 from msgspec import Raw
 
@@ -9,7 +9,9 @@ from rescheduler.agent.pods import Name, Pod
 LINGER_ROUNDS = 2
 
 
-class Residents:
+class LocalPods:
+    """A watch sink that keeps this node's pods, and for two rounds those that have gone."""
+
     def __init__(self) -> None:
         self._running: dict[str, Pod] = {}
         self._left: dict[str, tuple[Pod, int]] = {}
@@ -18,7 +20,10 @@ class Residents:
         self.primary = 0
 
     def next_round(self) -> dict[bytes, Name]:
-        """Who holds each address. Of two claims, a running pod's wins, and then the newer one's."""
+        """Starts a round, and returns the workload at each local address.
+
+        If two pods show one address, a running pod wins, and then the newer one.
+        """
         left = [pod for pod, _ in self._left.values()]
         self._left = {uid: (pod, n - 1) for uid, (pod, n) in self._left.items() if n > 1}
         return {
@@ -29,12 +34,15 @@ class Residents:
         }
 
     def begin(self) -> None:
+        """Starts a new list, and discards any earlier one that was not committed."""
         self._listed = []
 
     def listed(self, item: Raw) -> None:
+        """Adds a pod to the list in progress."""
         self._listed.append(pods.decode(item))
 
     def commit(self) -> None:
+        """Applies the completed list. Pods that it lacks count as gone."""
         for uid in self._running.keys() - {pod.uid for pod in self._listed}:
             self._leave(uid)
         for pod in self._listed:
@@ -42,9 +50,11 @@ class Residents:
         self._listed = []
 
     def put(self, item: Raw) -> None:
+        """Stores a pod that was added or modified."""
         self._see(pods.decode(item))
 
     def drop(self, item: Raw) -> None:
+        """Marks a deleted pod as gone."""
         self._leave(pods.decode(item).uid)
 
     def _see(self, pod: Pod) -> None:

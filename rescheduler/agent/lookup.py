@@ -1,4 +1,4 @@
-"""Asks the API server which pod holds an address."""
+"""Asks the API server which pod has an IP address."""
 
 import ipaddress
 import math
@@ -13,7 +13,7 @@ from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages
 
-RANGES_LAST = 600.0
+POD_CIDRS_TTL = 600.0
 # Any version will do, so the server answers from its cache and never asks etcd.
 _CACHED = {"resourceVersion": "0"}
 
@@ -30,7 +30,9 @@ class _Node(Object, frozen=True):
     spec: _NodeSpec = _NodeSpec()
 
 
-class Directory:
+class PodLookup:
+    """Uncached queries for the pod at an address, with a count of each kind of query."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
         self._ranges: dict[ipaddress.IPv4Network | ipaddress.IPv6Network, str] = {}
@@ -38,7 +40,10 @@ class Directory:
         self.searches = self.checks = 0
 
     async def still_holds(self, pod: Pod, address: bytes) -> bool:
-        """A read by name, which costs the server far less than a search."""
+        """Returns whether `pod` still exists, is unfinished and has `address`.
+
+        It reads the pod by name, which costs the server far less than a search.
+        """
         self.checks += 1
         try:
             body = await self._api.get_raw(POD.path(pod.workload.namespace, pod.name), **_CACHED)
@@ -50,7 +55,11 @@ class Directory:
         return live.uid == pod.uid and address in live.addresses and not live.finished
 
     async def search(self, address: bytes, primary: bool, now: float) -> Pod | None:
-        """Pods can be selected only by their primary address. The other is found by its node."""
+        """Returns the newest unfinished pod that has `address`, or None.
+
+        Pods can be selected only by their primary address. One of the other IP family is found
+        through its node's `podCIDRs`.
+        """
         self.searches += 1
         if primary:
             selector = f"status.podIP={ipaddress.ip_address(address)}"
@@ -64,7 +73,7 @@ class Directory:
         return max(holders, key=lambda pod: pod.created, default=None)
 
     async def _node_of(self, address: bytes, now: float) -> str | None:
-        if now - self._ranges_read > RANGES_LAST:
+        if now - self._ranges_read > POD_CIDRS_TTL:
             ranges = {}
             async for page in list_pages(self._api, NODE):
                 for item in page:

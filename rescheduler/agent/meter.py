@@ -1,4 +1,4 @@
-"""From the running totals of flows to new bytes between addresses, each byte once."""
+"""Turns the running totals of flows into new bytes between addresses, counting each byte once."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ _STAMPS = 3
 
 
 class Reading(NamedTuple):
+    """One round's result: the new bytes by pair of addresses, and the number of flows."""
+
     carried: dict[Pair, int]
     flows: int
     # Flows that began with accounting off, by pair.
@@ -19,10 +21,11 @@ class Reading(NamedTuple):
 
 
 class Meter:
-    """Each round is: `listed` for the whole table, `ended` for what has queued up, then `read`.
+    """The last byte count of each flow, from which it computes each round's growth.
 
-    `ended` may also come between rounds, but not within the listing: an event must not overtake
-    its flow's row, which would then count as a new flow.
+    Each round, call `listed` for the whole table, `ended` for the queued events, then `read`.
+    `ended` may also come between rounds, but not within the listing: an event must not overtake its
+    flow's row, which would then count as a new flow.
     """
 
     def __init__(self) -> None:
@@ -34,6 +37,7 @@ class Meter:
         self._uncounted: dict[Pair, int] = defaultdict(int)
 
     def listed(self, flows: Sequence[Flow]) -> None:
+        """Counts the growth of a batch of flows from the table."""
         self._flows += len(flows)
         stamp = self._rounds % _STAMPS
         for identity, source, destination, total in flows:
@@ -46,12 +50,14 @@ class Meter:
                 self._carried[source, destination] += _growth(counted, total)
 
     def ended(self, flows: Sequence[Flow]) -> None:
+        """Counts the last bytes of flows that have ended, and forgets those flows."""
         for identity, source, destination, total in flows:
             counted = self._seen.pop(identity, 0) // _STAMPS
             if total is not None and total != counted:
                 self._carried[source, destination] += _growth(counted, total)
 
     def read(self) -> Reading:
+        """Ends the round and returns its reading. The first round reports no bytes."""
         # What flows carried before we started is of unknown age, or was reported before a restart.
         reading = Reading(self._carried if self._rounds else {}, self._flows, self._uncounted)
         self._carried, self._uncounted, self._flows = defaultdict(int), defaultdict(int), 0
@@ -64,5 +70,8 @@ class Meter:
 
 
 def _growth(counted: int, total: int) -> int:
-    """A total falls when someone zeroes the counters, or a new flow takes an old one's identity."""
+    """Returns the bytes since the last count, or the whole total if it has fallen.
+
+    A total falls when someone zeroes the counters, or a new flow takes an old one's identity.
+    """
     return total - counted if total > counted else total

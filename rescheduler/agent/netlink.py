@@ -1,4 +1,4 @@
-"""The framing that all netlink families share."""
+"""Sends netlink dump requests, and splits the answers into messages and attributes."""
 
 import os
 import socket
@@ -16,7 +16,7 @@ _REQUEST_DUMP = 0x301
 
 
 def dump(family: int, request: int, body: bytes) -> Iterator[list[bytes]]:
-    """The messages of a whole table, without their headers, a datagram at a time."""
+    """Requests a whole table, and yields the message bodies of each datagram."""
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, family) as channel:
         channel.send(HEADER.pack(HEADER.size + len(body), request, _REQUEST_DUMP, 1, 0) + body)
         done = False
@@ -26,7 +26,7 @@ def dump(family: int, request: int, body: bytes) -> Iterator[list[bytes]]:
 
 
 def messages(datagram: bytes) -> tuple[list[bytes], bool]:
-    """The bodies, and whether a dump ends with them."""
+    """Returns the message bodies in a datagram, and whether it ends a dump."""
     bodies: list[bytes] = []
     at = 0
     while at < len(datagram):
@@ -42,7 +42,10 @@ def messages(datagram: bytes) -> tuple[list[bytes], bool]:
 
 
 def attributes(body: bytes, within: slice) -> dict[int, slice]:
-    """Where each attribute's value lies, by type. Its header is the four bytes before."""
+    """Returns the position of each attribute's value in `body[within]`, by type.
+
+    An attribute's header is the four bytes before its value.
+    """
     found = {}
     at = within.start
     while at + _ATTRIBUTE.size <= within.stop:

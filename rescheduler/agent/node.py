@@ -1,4 +1,4 @@
-"""What the node's kernel says besides conntrack: its switches, and the bytes on pods' links."""
+"""Reads the node's conntrack sysctls and the byte counters of its pods' interfaces."""
 
 import socket
 import struct
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rescheduler.agent import netlink
 
-_SWITCHES = Path("/proc/sys/net/netfilter")
+_SYSCTLS = Path("/proc/sys/net/netfilter")
 _GET_LINKS = 18
 _LINK = struct.Struct("=4xi8x")
 _LINK_INFO, _STATS, _KIND = 18, 23, 1
@@ -16,6 +16,8 @@ _POD_LINKS = (b"veth\0", b"netkit\0")
 
 
 class Kernel(NamedTuple):
+    """Whether conntrack accounting and events are on, and the counters of pods' interfaces."""
+
     accounting: bool
     events: bool
     # Bytes received and sent, by interface index.
@@ -23,12 +25,13 @@ class Kernel(NamedTuple):
 
 
 def inspect() -> Kernel:
+    """Reads the current sysctls and interface counters."""
     return Kernel(_is_on("nf_conntrack_acct"), _is_on("nf_conntrack_events"), _pod_links())
 
 
 def _is_on(switch: str) -> bool:
     try:
-        return (_SWITCHES / switch).read_text().strip() != "0"
+        return (_SYSCTLS / switch).read_text().strip() != "0"
     except FileNotFoundError:
         return False
 

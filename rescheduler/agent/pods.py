@@ -1,4 +1,4 @@
-"""What the agent needs of a pod: its addresses, and the name that its traffic goes by."""
+"""Decodes a pod into what the agent needs: its addresses and the name of its workload."""
 
 import ipaddress
 from typing import NamedTuple
@@ -15,11 +15,15 @@ _OWN_NAME = ("StatefulSet", "Node")
 
 
 class Name(NamedTuple):
+    """The namespace and name of a workload, as the metric's labels show them."""
+
     namespace: str
     name: str
 
 
 class Pod(NamedTuple):
+    """The fields of a pod that the agent keeps."""
+
     uid: str
     name: str
     workload: Name
@@ -50,6 +54,7 @@ class _Pod(Wire, frozen=True):
 
 
 def decode(item: msgspec.Raw | bytes) -> Pod:
+    """Decodes a pod from the API server's JSON."""
     pod = msgspec.json.decode(item, type=_Pod)
     metadata = pod.metadata
     addresses = () if pod.spec.host_network else pod.status.addresses

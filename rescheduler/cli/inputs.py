@@ -22,7 +22,7 @@ from rescheduler.kube.client import Api, connect
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.informers import Progress, read_once
 from rescheduler.kube.installed import CONFIG_TITLE, installed_policy
-from rescheduler.kube.permissions import Sight, served, sight
+from rescheduler.kube.permissions import ReadAccess, check_read_access, served
 from rescheduler.kube.watch import list_pages
 from rescheduler.telemetry.traffic import TrafficSource
 from rescheduler.telemetry.usage import UsageSource
@@ -77,7 +77,7 @@ async def save(sources: Sources, file: BinaryIO, progress: Progress) -> tuple[st
     policy = sources.policy()
     counts: Counter[Kind] = Counter()
     async with connect(sources.kubeconfig, sources.context) as api:
-        seen = await sight(api)
+        seen = await check_read_access(api)
         context = await _live_context(api, seen, sources, policy, progress)
         writer = Writer(file)
         for kind in seen.readable:
@@ -96,7 +96,7 @@ async def save(sources: Sources, file: BinaryIO, progress: Progress) -> tuple[st
 async def _from_cluster(sources: Sources, progress: Progress) -> tuple[Snapshot, Context]:
     policy = sources.policy()
     async with connect(sources.kubeconfig, sources.context) as api:
-        context = await _live_context(api, await sight(api), sources, policy, progress)
+        context = await _live_context(api, await check_read_access(api), sources, policy, progress)
         snapshot = await read_once(api, progress)
     if not snapshot.nodes:
         raise UserError("The cluster has no nodes. Check that --context names the right one.")
@@ -104,7 +104,7 @@ async def _from_cluster(sources: Sources, progress: Progress) -> tuple[Snapshot,
 
 
 async def _live_context(
-    api: Api, seen: Sight, sources: Sources, policy: Policy | None, progress: Progress
+    api: Api, seen: ReadAccess, sources: Sources, policy: Policy | None, progress: Progress
 ) -> Context:
     """Reads the config, traffic and measured use of a live cluster.
 
@@ -118,7 +118,7 @@ async def _live_context(
         if error.status != 403:
             raise
         warnings.append(f"{CONFIG_TITLE} cannot be read; using the defaults")
-    context = Context(time.time(), policy or Policy(), Traffic(), {}, seen.forgone, warnings)
+    context = Context(time.time(), policy or Policy(), Traffic(), {}, seen.unreadable, warnings)
     # Without metrics-server, an account that lacks the right to its API is missing nothing.
     metrics = api if await served(api, kinds.POD_METRICS) else None
     return await _measured(context, sources.traffic, metrics, progress)

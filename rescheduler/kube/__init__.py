@@ -1,1 +1,1 @@
-"""Talking to the API server: requests, watches, evictions, the lease and Events."""
+"""The client of the API server: credentials, requests, watches, evictions, the Lease and Events."""

@@ -1,4 +1,4 @@
-"""Requests to the API server: plain JSON, bounded in time and in rate."""
+"""Sends JSON requests to the API server, with timeouts, a rate limit and retries."""
 
 import asyncio
 import time
@@ -15,11 +15,11 @@ from rescheduler.kube.failures import ApiError, Unreachable
 
 Param = str | int
 
-AGENT = "rescheduler"
+USER_AGENT = "rescheduler"
 TIMEOUT = 30.0
 CONNECT_TIMEOUT = 10.0
 THROTTLED_RETRIES = 4
-LONGEST_RETRY_AFTER = 10
+MAX_RETRY_AFTER = 10
 
 
 @asynccontextmanager
@@ -30,7 +30,10 @@ async def connect(
     qps: float = 50,
     compressed: bool = True,
 ) -> AsyncIterator["Api"]:
-    """Without a kubeconfig: $KUBECONFIG, then ~/.kube/config, then the pod's service account."""
+    """Opens a client of the API server, and closes it when the block ends.
+
+    Without `kubeconfig` it tries $KUBECONFIG, then ~/.kube/config, then the pod's service account.
+    """
     async with aclosing(Credentials(kubeconfig, context)) as credentials:
         await credentials.current()
         yield Api(credentials, _TokenBucket(qps), compressed)
@@ -43,8 +46,9 @@ class _TokenBucket:
         self._filled = time.monotonic()
 
     async def take(self) -> None:
+        """Waits until one more request fits within the rate."""
         now = time.monotonic()
-        # Going into debt serves callers in order with no lock.
+        # A negative balance serves callers in order with no lock.
         self._tokens = min(self._burst, self._tokens + (now - self._filled) * self._qps) - 1
         self._filled = now
         if self._tokens < 0:
@@ -52,7 +56,10 @@ class _TokenBucket:
 
 
 class Api:
-    """Paths come from `Kind.path()`. Every failure is a `UserError`."""
+    """A client of the API server that sends and returns plain JSON.
+
+    Paths come from `Kind.path()`. Every failure is a `UserError`.
+    """
 
     def __init__(
         self,
@@ -67,17 +74,20 @@ class Api:
         self._timeout = timeout
 
     def urgent(self, timeout: float) -> "Api":
-        """The same connection for calls that must not wait: no rate limit, and this timeout."""
+        """Returns a client on the same connections, with this timeout and no rate limit."""
         return Api(self._credentials, None, self._compressed, timeout)
 
     async def get(self, path: str, **params: Param) -> Json:
+        """Returns the object or list at `path`, decoded."""
         return await self.request("GET", path, params=params)
 
     async def get_raw(self, path: str, **params: Param) -> bytes:
+        """Returns the undecoded body at `path`."""
         async with self._exchange("GET", path, params) as response:
             return await response.read()
 
     async def find(self, path: str) -> Json | None:
+        """Returns the object at `path`, or None if there is none."""
         try:
             return await self.get(path)
         except ApiError as error:
@@ -86,19 +96,24 @@ class Api:
             raise
 
     async def create(self, path: str, body: Json, *, dry_run: bool = False) -> Json:
+        """Posts an object to `path` and returns the server's answer."""
         return await self.request("POST", path, body, params={"dryRun": "All" if dry_run else ""})
 
     async def replace(self, path: str, body: Json) -> Json:
+        """Replaces the object at `path`. A stale `resourceVersion` raises a 409."""
         return await self.request("PUT", path, body)
 
     async def patch(self, path: str, body: Json | list[Json], *, dry_run: bool = False) -> Json:
-        """A list is a JSON patch and a dict is a merge patch."""
+        """Patches the object at `path`: a list is a JSON patch, and a dict a merge patch."""
         media = "json-patch+json" if isinstance(body, list) else "merge-patch+json"
         params = {"dryRun": "All" if dry_run else ""}
         return await self.request("PATCH", path, body, media=media, params=params)
 
     async def delete(self, path: str, *, uid: str | None = None, grace: int | None = None) -> Json:
-        """Returns `{}` if it was gone already. Another object under that name is a 409."""
+        """Deletes the object at `path`, and returns `{}` if it was already gone.
+
+        With `uid`, another object under the same name raises a 409.
+        """
         options = {"preconditions": {"uid": uid} if uid else None, "gracePeriodSeconds": grace}
         try:
             return await self.request("DELETE", path, options)
@@ -116,13 +131,17 @@ class Api:
         media: str = "json",
         params: Mapping[str, Param] | None = None,
     ) -> Json:
+        """Sends a request of any method and returns the decoded answer."""
         async with self._exchange(method, path, params or {}, body, media) as response:
             return msgspec.json.decode(await response.read(), type=Json)
 
     @asynccontextmanager
     async def stream(self, path: str, **params: Param) -> AsyncIterator[AsyncIterator[bytes]]:
-        """The body as it arrives. The timeout bounds each silence, not the whole."""
-        async with self._exchange("GET", path, params, endless=True) as response:
+        """Yields the chunks of a response as they arrive.
+
+        The timeout bounds the wait for each chunk, not the whole response.
+        """
+        async with self._exchange("GET", path, params, streaming=True) as response:
             yield response.content.iter_any()
 
     @asynccontextmanager
@@ -133,11 +152,14 @@ class Api:
         params: Mapping[str, Param],
         body: object = None,
         media: str = "json",
-        endless: bool = False,
+        streaming: bool = False,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Sends again only what the server turned away unread: throttled or unauthenticated."""
+        """Sends a request and yields the successful response, or raises.
+
+        It retries only what the server did not process: throttled or unauthenticated requests.
+        """
         timeout = aiohttp.ClientTimeout(
-            total=None if endless else self._timeout,
+            total=None if streaming else self._timeout,
             connect=min(CONNECT_TIMEOUT, self._timeout),
             sock_read=self._timeout,
         )
@@ -145,7 +167,7 @@ class Api:
             "Accept": "application/json",
             "Accept-Encoding": "gzip" if self._compressed else "identity",
             "Content-Type": f"application/{media}",
-            "User-Agent": AGENT,
+            "User-Agent": USER_AGENT,
         }
         for attempt in range(THROTTLED_RETRIES + 1):
             if self._bucket:
@@ -170,7 +192,7 @@ class Api:
                 self._credentials.reject(access)
             elif _is_throttling(refusal) and attempt < THROTTLED_RETRIES:
                 asked = response.headers.get("Retry-After", "")
-                await asyncio.sleep(min(int(asked) if asked.isdigit() else 1, LONGEST_RETRY_AFTER))
+                await asyncio.sleep(min(int(asked) if asked.isdigit() else 1, MAX_RETRY_AFTER))
             else:
                 raise refusal
 

@@ -1,4 +1,4 @@
-"""The Eviction API, whose refusals are answers and not errors."""
+"""Evicts pods through the Eviction API, and returns its expected refusals as values."""
 
 from enum import Enum
 
@@ -8,6 +8,8 @@ from rescheduler.kube.failures import ApiError
 
 
 class Eviction(Enum):
+    """The outcome of a request to evict a pod."""
+
     ACCEPTED = "accepted"
     GONE = "gone"  # No such pod, or another one has its name.
     BUDGET = "budget"  # A PodDisruptionBudget refuses for now.
@@ -17,7 +19,7 @@ class Eviction(Enum):
 async def evict(
     api: Api, namespace: str, name: str, uid: str, *, dry_run: bool = False
 ) -> Eviction:
-    """Evicts exactly the pod with this UID. A dry run asks its budget without using it."""
+    """Evicts the pod with this UID. A dry run checks its disruption budget without using it."""
     body = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

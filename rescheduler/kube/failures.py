@@ -1,4 +1,4 @@
-"""What the API server's refusals mean, in words that say what to do about them."""
+"""The errors of requests to the API server, with messages that name a remedy."""
 
 import re
 from typing import Any
@@ -12,11 +12,17 @@ _DENIED = re.compile(r'cannot (\w+) resource "([^"]+)"')
 
 
 class Unreachable(UserError):
-    """No answer came. A write that ends this way may or may not have happened."""
+    """A request that got no usable answer.
+
+    A write that ends this way may or may not have happened.
+    """
 
 
 class ApiError(UserError):
-    """The server said no. `causes` holds its entries, each with a `reason` and a `message`."""
+    """A request that the API server answered with an error status.
+
+    `causes` holds the Status's `details.causes`, each with a `reason` and a `message`.
+    """
 
     def __init__(self, method: str, path: str, status: int, body: bytes) -> None:
         answer = _decode_status(body)
@@ -28,6 +34,7 @@ class ApiError(UserError):
         super().__init__(self._explain(method, path, names_object="name" in details))
 
     def caused_by(self, reason: str) -> bool:
+        """Returns whether one of the causes has this reason."""
         return any(cause.get("reason") == reason for cause in self.causes)
 
     def _explain(self, method: str, path: str, names_object: bool) -> str:

@@ -1,4 +1,4 @@
-"""All that planning reads, kept current by one watch for each kind, or listed once."""
+"""Reads the objects that planning needs, either continuously by watches or once by lists."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import Watch, list_pages
 
-# Is told of each step of long work, in words.
+# A callback that gets a description of each step of a long read.
 Progress = Callable[[str], None]
 
 _POLL = 0.05
@@ -27,13 +27,15 @@ def _denied(error: UserError | None) -> bool:
     return isinstance(error, ApiError) and error.status in (403, 404)
 
 
-async def _count(api: Api, kind: Kind) -> None:
-    """Refuses a cluster that is too large before any of it is read."""
+async def _check_size(api: Api, kind: Kind) -> None:
+    """Raises if the cluster has too many objects of this kind, before they are listed."""
     first = await api.get(kind.path(), limit=1)
     require_within_limit(kind, 1 + first.get("metadata", {}).get("remainingItemCount", 0))
 
 
 class InformerCache:
+    """An in-memory copy of the objects that planning reads, with one watch for each kind."""
+
     def __init__(self, api: Api, *, silence: float = 45.0) -> None:
         self.store = Store()
         self._api = api
@@ -43,17 +45,19 @@ class InformerCache:
         }
 
     async def check(self) -> None:
-        """Raises one error for the first thing that would keep us from ever syncing."""
+        """Raises if a required kind cannot be listed or has too many objects."""
         for source in SOURCES:
             if not source.without:
-                await _count(self._api, source.kind)
+                await _check_size(self._api, source.kind)
 
     async def run(self) -> None:
+        """Runs all the watches until cancelled."""
         async with asyncio.TaskGroup() as tasks:
             for kind, watch in self.watches.items():
                 tasks.create_task(watch.run(), name=f"watch {kind.plural}")
 
     async def first_sync(self) -> None:
+        """Waits until the cache is synced. Raises if a required kind is denied."""
         while not self.synced:
             for source in SOURCES:
                 error = self.watches[source.kind].error
@@ -61,25 +65,40 @@ class InformerCache:
                     raise error
             await asyncio.sleep(_POLL)
 
-    def _forgone(self, source: Source) -> bool:
+    def _is_unreadable(self, source: Source) -> bool:
         return bool(source.without) and _denied(self.watches[source.kind].error)
 
     @property
     def unsynced(self) -> list[Kind]:
-        """Unknown is not empty: while there is one of these, nothing may be decided."""
-        return [s.kind for s in SOURCES if not self.watches[s.kind].synced and not self._forgone(s)]
+        """The kinds whose watch is not current, except optional ones that are denied.
+
+        Nothing may be decided while there is one, since its objects are unknown, not absent.
+        """
+        return [
+            s.kind
+            for s in SOURCES
+            if not self.watches[s.kind].synced and not self._is_unreadable(s)
+        ]
 
     @property
     def synced(self) -> bool:
+        """Whether every kind is current, except optional ones that are denied."""
         return not self.unsynced
 
     def snapshot(self, **measured: Any) -> Snapshot:
-        forgone = [source for source in SOURCES if self._forgone(source)]
-        taken = self.store.snapshot(unreadable=frozenset(s.kind for s in forgone), **measured)
-        return replace(taken, **{source.table: {} for source in forgone})
+        """Returns a snapshot of the cache, in which denied optional kinds are empty.
+
+        `measured` is passed on to `Store.snapshot`.
+        """
+        skipped = [source for source in SOURCES if self._is_unreadable(source)]
+        taken = self.store.snapshot(unreadable=frozenset(s.kind for s in skipped), **measured)
+        return replace(taken, **{source.table: {} for source in skipped})
 
     async def catch_up(self, seen: Callable[[Snapshot], object], timeout: float = 5.0) -> bool:
-        """Waits for a write of our own to come back through the watch."""
+        """Waits until `seen` is true of the cache, and returns False on a timeout.
+
+        Callers use it to wait for their own write to arrive through the watch.
+        """
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 while not seen(self.store.view()):
@@ -89,10 +108,13 @@ class InformerCache:
 
 
 async def read_once(api: Api, progress: Progress = lambda step: None) -> Snapshot:
-    """By plain lists. It needs nothing of ours in the cluster."""
+    """Lists every kind once and returns a snapshot.
+
+    It works on a cluster where the rescheduler is not installed.
+    """
     store, unreadable = Store(), set()
     for kind in MOST:
-        await _count(api, kind)
+        await _check_size(api, kind)
     for kind, table in store.tables.items():
         try:
             async for page in list_pages(api, kind):

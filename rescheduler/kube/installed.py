@@ -1,4 +1,4 @@
-"""Our own objects, as both the manifests and the chart name them."""
+"""The names and paths of the objects that the manifests and the chart install."""
 
 from rescheduler.cluster import kinds
 from rescheduler.config.parse import policy_from_data
@@ -17,5 +17,6 @@ CONFIG_TITLE = f"ConfigMap {NAMESPACE}/{NAME}"
 
 
 async def installed_policy(api: Api) -> Policy | None:
+    """Returns the policy in the installed ConfigMap, or None if there is no ConfigMap."""
     found = await api.find(CONFIG)
     return policy_from_data(found.get("data") or {}, CONFIG_TITLE) if found else None

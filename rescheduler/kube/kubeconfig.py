@@ -1,4 +1,8 @@
-"""Finds and merges kubeconfig files, and picks a context, by kubectl's rules."""
+"""Finds and merges kubeconfig files, and picks a context, by kubectl's rules.
+
+The library's merger differs: it lets the last file set `current-context`, fails on an empty or
+UTF-16 file, and quotes whole entries, secrets included, in its errors.
+"""
 
 import os
 from pathlib import Path
@@ -10,18 +14,18 @@ from rescheduler.errors import UserError
 from rescheduler.files.text import read_text
 
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
-_MOST_NAMES = 10
+_MAX_NAMES = 10
 
 
 class KubeContext(NamedTuple):
-    """A context's two entries. Their paths no longer depend on the file that they came from."""
+    """The cluster and user entries of one context, with absolute paths."""
 
     cluster: dict[str, Any]
     user: dict[str, Any]
 
 
 def find(kubeconfig: Path | None, context: str | None) -> list[Path]:
-    """The files to merge. None at all means the service account of the pod that we run in."""
+    """Returns the kubeconfig files to merge. An empty list means the pod's service account."""
     if kubeconfig:
         wanted = [kubeconfig.expanduser()]
     else:
@@ -37,7 +41,10 @@ def find(kubeconfig: Path | None, context: str | None) -> list[Path]:
 
 
 def read_context(files: list[Path], context: str | None) -> KubeContext:
-    """The first file to set a value or to name an entry wins. Raises ValueError with the cause."""
+    """Merges the files and returns the named context, or else the current one.
+
+    The first file to set a value or to name an entry wins. Raises ValueError with the cause.
+    """
     configs = [(path, yaml.safe_load(read_text(path, "kubeconfig"))) for path in files]
     configs = [(path, config) for path, config in configs if config is not None]
     if not configs:
@@ -48,7 +55,7 @@ def read_context(files: list[Path], context: str | None) -> KubeContext:
     if name not in contexts:
         problem = f"it has no context {name}" if name else "it has no current-context"
         names = sorted(contexts)
-        choices = ", ".join(names[:_MOST_NAMES]) + (", ..." if names[_MOST_NAMES:] else "")
+        choices = ", ".join(names[:_MAX_NAMES]) + (", ..." if names[_MAX_NAMES:] else "")
         raise ValueError(f"{problem}; give --context one of {choices}" if names else problem)
     cluster, user = (str(contexts[name].get(what) or "") for what in ("cluster", "user"))
     if not clusters.get(cluster, {}).get("server"):
@@ -68,7 +75,7 @@ def _entries(configs: list[tuple[Path, Any]], what: str) -> dict[str, dict[str, 
 
 
 def _normalized(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """An empty value is no value, and a relative path starts from the file that holds it."""
+    """Returns the entry without empty values, and with its paths resolved against `folder`."""
     entry = {key: value for key, value in entry.items() if value not in (None, "")}
     entry |= {key: str(folder / entry[key]) for key in _FILE_KEYS if key in entry}
     # A bare command is looked for in $PATH.

@@ -1,4 +1,4 @@
-"""Leader election in which the work stops before another replica can start it."""
+"""Elects a leader through a Lease, and stops its work before another replica can take over."""
 
 import asyncio
 import logging
@@ -19,7 +19,10 @@ log = logging.getLogger(__name__)
 
 
 class Lease:
-    """Times in the Lease are for people. Replicas trust only their own monotonic clocks."""
+    """One replica's part in the leader election.
+
+    Expiry is judged on this replica's monotonic clock. The times in the object are only for people.
+    """
 
     def __init__(
         self, api: Api, namespace: str, name: str, identity: str, *, duration: float = 15.0
@@ -37,26 +40,29 @@ class Lease:
         self._period = duration / 7.5
         self._holder = ""
         self._seen: Json = {}
-        self._lapses = -math.inf
+        self._expires = -math.inf
         self._deadline = -math.inf
 
     @property
     def held(self) -> bool:
-        """Whether we or another replica hold a lease that has not lapsed, as last seen."""
-        return time.monotonic() < self._lapses
+        """Whether any replica holds an unexpired lease, as last observed."""
+        return time.monotonic() < self._expires
 
     async def lead(self, work: Callable[[], Awaitable[object]]) -> None:
         """Runs `work` whenever we lead, until cancelled or until `work` itself ends or raises."""
         try:
             while True:
-                if await self._claim() and await self._serve_term(work):
+                if await self._acquire_or_renew() and await self._run_as_leader(work):
                     return
                 await asyncio.sleep(self._period * random.uniform(0.5, 1))
         finally:
             await self._release()
 
-    async def _serve_term(self, work: Callable[[], Awaitable[object]]) -> bool:
-        """Returns whether the work ended by itself. Either way it has stopped."""
+    async def _run_as_leader(self, work: Callable[[], Awaitable[object]]) -> bool:
+        """Runs `work` while the lease is renewed, and returns whether it ended by itself.
+
+        Either way the work has stopped on return.
+        """
         log.info("Leading as %s", self._identity)
         self.leading = True
         working = asyncio.ensure_future(work())
@@ -75,17 +81,17 @@ class Lease:
         return False
 
     async def _renew(self) -> None:
-        """Returns when the deadline passes or another replica has the lease."""
+        """Renews the lease until the deadline passes or another replica has it."""
         while self._holder == self._identity:
             try:
                 async with asyncio.timeout(self._deadline - time.monotonic()):
                     await asyncio.sleep(self._period)
-                    await self._claim()
+                    await self._acquire_or_renew()
             except TimeoutError:
                 return
 
-    async def _claim(self) -> bool:
-        """One try at taking or renewing the lease."""
+    async def _acquire_or_renew(self) -> bool:
+        """Tries once to take or renew the lease, and returns whether we hold it."""
         # Others count from when they see our write, which is later than this.
         started = time.monotonic()
         try:
@@ -112,7 +118,7 @@ class Lease:
             self._holder = spec.get("holderIdentity") or ""
             self.renewals += bool(self._holder)
             lasts = spec.get("leaseDurationSeconds") or self._duration
-            self._lapses = time.monotonic() + lasts if self._holder else -math.inf
+            self._expires = time.monotonic() + lasts if self._holder else -math.inf
 
     async def _write(self, lease: Json | None) -> Json:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
@@ -130,7 +136,7 @@ class Lease:
         return await self._api.create(LEASE.path(self._namespace), fresh)
 
     async def _release(self) -> None:
-        """Spares the next leader the wait. If this fails, the lease just lapses."""
+        """Gives up the lease so that the next leader need not wait for it to expire."""
         # Twice, since a renewal that was cancelled in flight may still land first.
         for _ in range(2):
             try:
@@ -146,7 +152,10 @@ class Lease:
 
 
 async def _stop(*tasks: asyncio.Future[Any]) -> None:
-    """Waits through further cancellations too: the lease must outlast the work."""
+    """Cancels the tasks and waits for them to end.
+
+    It waits through further cancellations too, because the lease must outlast the work.
+    """
     for task in tasks:
         task.cancel()
     interrupted = None

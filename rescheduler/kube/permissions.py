@@ -1,4 +1,4 @@
-"""Asks the API server what an account may do, so that a missing right shows before it is needed."""
+"""Asks the API server what an account may do, so that a missing permission shows early."""
 
 import asyncio
 import shlex
@@ -21,6 +21,8 @@ _IDENTITY = Kind("SelfSubjectReview", "authentication.k8s.io/v1", "selfsubjectre
 
 
 class Right(NamedTuple):
+    """A permission to use one verb on a resource, optionally limited by namespace and name."""
+
     verb: str
     kind: Kind
     subresource: str = ""
@@ -34,14 +36,18 @@ class Right(NamedTuple):
 
 
 class Account(NamedTuple):
+    """A ServiceAccount, by namespace and name."""
+
     namespace: str
     name: str
 
     @property
     def user(self) -> str:
+        """The user name that the account authenticates as."""
         return user_name(self.namespace, self.name)
 
     def subject(self) -> Json:
+        """Returns the account's user and groups, as a SubjectAccessReview takes them."""
         accounts = "system:serviceaccounts"
         groups = [accounts, f"{accounts}:{self.namespace}", "system:authenticated"]
         return {"user": self.user, "groups": groups}
@@ -56,7 +62,10 @@ async def _allowed(api: Api, right: Right, account: Account | None) -> bool:
 
 
 async def lacking(api: Api, rights: Iterable[Right], account: Account | None = None) -> list[Right]:
-    """Of another account, which takes a right to ask, or else of our own."""
+    """Returns those of `rights` that `account` lacks, or by default that we lack.
+
+    Asking about another account needs `create` on SubjectAccessReviews.
+    """
     first, *others = wanted = list(rights)
     # If we may not ask, one request finds that out.
     answers = [await _allowed(api, first, account)]
@@ -65,6 +74,7 @@ async def lacking(api: Api, rights: Iterable[Right], account: Account | None = N
 
 
 async def require(api: Api, rights: Iterable[Right]) -> None:
+    """Raises one error that names each of `rights` that we lack."""
     if missing := await lacking(api, rights):
         raise UserError(
             f"Our account lacks {', '.join(map(str, missing))}. "
@@ -73,7 +83,7 @@ async def require(api: Api, rights: Iterable[Right]) -> None:
 
 
 async def own_user(api: Api) -> str:
-    """Who the API server takes us for, or "" if it does not say."""
+    """Returns the user name that the API server knows us by, or "" if it does not say."""
     try:
         return str((await api.create(_IDENTITY.path(), {}))["status"]["userInfo"]["username"])
     except ApiError:
@@ -81,7 +91,10 @@ async def own_user(api: Api) -> str:
 
 
 async def served(api: Api, kind: Kind) -> bool:
-    """Whether an optional API is there. A list cannot tell, since a 403 comes before a 404."""
+    """Returns whether the API server serves an optional kind.
+
+    It asks discovery, because a list is answered with 403 before 404.
+    """
     try:
         found = await api.get(f"/apis/{kind.api_version}")
     except ApiError as error:
@@ -89,17 +102,20 @@ async def served(api: Api, kind: Kind) -> bool:
     return any(each["name"] == kind.plural for each in found.get("resources") or ())
 
 
-class Sight(NamedTuple):
-    """How much of what planning reads we may list."""
+class ReadAccess(NamedTuple):
+    """Which of the kinds that planning reads this account may list."""
 
     readable: list[Kind]
-    # The kinds without which a plan is poorer, but still safe.
-    forgone: frozenset[Kind]
+    # Denied optional kinds, without which a plan is poorer but still safe.
+    unreadable: frozenset[Kind]
     warnings: list[str]
 
 
-async def sight(api: Api) -> Sight:
-    """Raises one error that names all that is missing, if no plan can be made."""
+async def check_read_access(api: Api) -> ReadAccess:
+    """Finds out which of the kinds that planning reads this account may list.
+
+    If a required kind is denied, it raises one error that names all that is missing.
+    """
     present = [s for s in SOURCES if s.kind not in kinds.OURS or await served(api, s.kind)]
     # The first alone, so that a server that is down is waited for only once.
     listable = [await _listable(api, present[0].kind)]
@@ -107,8 +123,8 @@ async def sight(api: Api) -> Sight:
     denied = [source for source, ok in zip(present, listable, strict=True) if not ok]
     readable = [source.kind for source in present if source not in denied]
     if not denied:
-        return Sight(readable, frozenset(), [])
-    remedy = await _grant(api, [source.kind for source in denied])
+        return ReadAccess(readable, frozenset(), [])
+    remedy = await _grant_command(api, [source.kind for source in denied])
     if needed := [s.kind.plural for s in denied if not s.without and s.kind not in kinds.OURS]:
         names = ", ".join(f"`{name}`" for name in needed)
         raise UserError(
@@ -120,7 +136,7 @@ async def sight(api: Api) -> Sight:
         for source in denied
         if source.kind in kinds.OURS
     ]
-    return Sight(readable, frozenset(s.kind for s in denied if s.without), [*warnings, remedy])
+    return ReadAccess(readable, frozenset(s.kind for s in denied if s.without), [*warnings, remedy])
 
 
 async def _listable(api: Api, kind: Kind) -> bool:
@@ -133,7 +149,7 @@ async def _listable(api: Api, kind: Kind) -> bool:
     return True
 
 
-async def _grant(api: Api, denied: list[Kind]) -> str:
+async def _grant_command(api: Api, denied: list[Kind]) -> str:
     resources = ",".join(f"{kind.plural}.{kind.group}".rstrip(".") for kind in denied)
     user = shlex.quote(await own_user(api) or "USER")
     return (

@@ -1,4 +1,8 @@
-"""Runs a kubeconfig's exec plugin as kubectl does. The client library hides its prompts."""
+"""Runs a kubeconfig's exec credential plugin as kubectl does.
+
+The library's `ExecProvider` hides the plugin's prompts, ignores `provideClusterInfo` and
+`installHint`, and leaves a plugin that hangs running. None of that can be configured.
+"""
 
 import asyncio
 import base64
@@ -21,6 +25,8 @@ _EXTENSION = "client.authentication.k8s.io/exec"
 
 
 class Credential(NamedTuple):
+    """The token or certificate that a plugin issued, and when it expires."""
+
     # As the user entry of a kubeconfig would hold it.
     user: dict[str, str]
     expires: datetime | None
@@ -38,7 +44,7 @@ class _ExecCredential(Struct):
 
 
 async def run(context: KubeContext) -> Credential:
-    """Raises ValueError with the cause."""
+    """Runs the context's exec plugin and returns its credential, or raises ValueError."""
     plugin = context.user["exec"]
     if not plugin.get("command") or not plugin.get("apiVersion"):
         raise ValueError("its exec entry needs both command and apiVersion")

@@ -1,4 +1,4 @@
-"""Keeps a sink equal to the objects of one kind: list, then watch, and list again if need be."""
+"""Lists and watches the objects of one kind, and passes each change to a sink."""
 
 import asyncio
 import logging
@@ -21,28 +21,32 @@ log = logging.getLogger(__name__)
 
 PAGE_SIZE = 500
 # Objects decoded before the webhook and the lease get a turn.
-_AT_A_STRETCH = 25
+_YIELD_EVERY = 25
 FIRST_BACKOFF = 0.2
-LONGEST_BACKOFF = 10.0
+MAX_BACKOFF = 10.0
 
 
 class Sink(Protocol):
-    """An item is a view of a large buffer: decode it or `copy()` it, but do not keep it.
+    """The receiver of a watch's lists and events.
 
-    Listed items of built-in kinds carry no `kind` or `apiVersion`.
+    An item is a view of a large buffer: decode it or `copy()` it, but do not keep it. Listed items
+    of built-in kinds carry no `kind` or `apiVersion`.
     """
 
     def begin(self) -> None:
-        """A list starts. Forget any earlier one that was never committed."""
+        """Starts a new list, and discards any earlier one that was not committed."""
 
-    def listed(self, item: Raw) -> None: ...
+    def listed(self, item: Raw) -> None:
+        """Adds an object to the list in progress."""
 
     def commit(self) -> None:
-        """The list is whole: swap it in, dropping what has vanished."""
+        """Replaces the sink's contents with the completed list."""
 
-    def put(self, item: Raw) -> None: ...
+    def put(self, item: Raw) -> None:
+        """Stores an object that was added or modified."""
 
-    def drop(self, item: Raw) -> None: ...
+    def drop(self, item: Raw) -> None:
+        """Removes an object that was deleted."""
 
 
 class _Metadata(Struct, gc=False):
@@ -74,7 +78,10 @@ _decode_events = msgspec.json.Decoder(_Event).decode_lines
 async def list_pages(
     api: Api, kind: Kind, *, namespace: str = "", field_selector: str = "", label_selector: str = ""
 ) -> AsyncIterator[list[Raw]]:
-    """One consistent list. A 410 means that it outlasted the server's history: start again."""
+    """Yields the pages of one consistent list.
+
+    A 410 means that the list outlasted the server's history, and must be started again.
+    """
     selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
     async with aclosing(_pages(api, kind.path(namespace), selectors)) as pages:
         async for page in pages:
@@ -82,17 +89,17 @@ async def list_pages(
 
 
 async def _pages(api: Api, path: str, selectors: dict[str, str]) -> AsyncGenerator[_Page]:
-    """The server prepares each page while we decode the one before."""
+    """Yields each page of a list while the next is already being fetched."""
     page = await _page(api, path, selectors, "")
     while page.metadata.token:
-        coming = asyncio.create_task(_page(api, path, selectors, page.metadata.token), name=path)
+        next_page = asyncio.create_task(_page(api, path, selectors, page.metadata.token), name=path)
         try:
             await asyncio.sleep(0)
             yield page
-            page = await coming
+            page = await next_page
         finally:
-            coming.cancel()
-            await asyncio.gather(coming, return_exceptions=True)
+            next_page.cancel()
+            await asyncio.gather(next_page, return_exceptions=True)
     yield page
 
 
@@ -108,7 +115,10 @@ async def _page(api: Api, path: str, selectors: dict[str, str], token: str) -> _
 
 
 class Watch:
-    """`synced` says whether the sink can be trusted; `error` is why not, if a call failed."""
+    """A list-and-watch loop that keeps a sink current, like client-go's Reflector.
+
+    `synced` says whether the sink is current. If a request failed, `error` says why it is not.
+    """
 
     def __init__(
         self,
@@ -130,26 +140,30 @@ class Watch:
         self._selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
         self._silence = silence
         self._version = ""
-        self._heard = time.monotonic()
+        self._last_activity = time.monotonic()
         self._backoff = FIRST_BACKOFF
 
     @property
     def age(self) -> float:
-        """Seconds since the last sign of life. A quiet, healthy watch stays below `silence`."""
-        return time.monotonic() - self._heard
+        """The seconds since the server last sent anything.
+
+        On a healthy watch it stays below `silence`, even if no object changes.
+        """
+        return time.monotonic() - self._last_activity
 
     async def run(self) -> NoReturn:
+        """Lists and watches until cancelled, and retries failures with backoff."""
         while True:
             try:
                 await (self._catch_up() if self._version else self._list())
                 await self._follow()
             except UserError as error:
-                self._note(error)
+                self._record_error(error)
             self.synced = False
             await asyncio.sleep(self._backoff * random.uniform(0.5, 1))
-            self._backoff = min(2 * self._backoff, LONGEST_BACKOFF)
+            self._backoff = min(2 * self._backoff, MAX_BACKOFF)
 
-    def _note(self, error: UserError) -> None:
+    def _record_error(self, error: UserError) -> None:
         if isinstance(error, ApiError) and (
             error.status == 410 or error.caused_by("ResourceVersionTooLarge")
         ):
@@ -165,17 +179,17 @@ class Watch:
         version = ""
         async with aclosing(_pages(self._api, self._path, self._selectors)) as pages:
             async for page in pages:
-                self._heard = time.monotonic()
+                self._last_activity = time.monotonic()
                 version = page.metadata.version
                 for count, item in enumerate(page.items or (), 1):
                     self._sink.listed(item)
-                    if count % _AT_A_STRETCH == 0:
+                    if count % _YIELD_EVERY == 0:
                         await asyncio.sleep(0)
         self._sink.commit()
         self._version = version
 
     async def _catch_up(self) -> None:
-        """The server does not mark the end of a backlog, so replay it in short watches.
+        """Replays missed events in short watches, as the server marks no end of a backlog.
 
         We have caught up on passing the present version, or when a whole watch brings nothing.
         """
@@ -189,13 +203,13 @@ class Watch:
             await asyncio.sleep(FIRST_BACKOFF)
 
     async def _follow(self) -> None:
-        """Returns when the server hangs up early, as it does on a watcher that fell behind."""
+        """Watches until the server closes a connection early, as it does on a slow watcher."""
         # The server ends each watch well within `silence`, which is a quiet one's sign of life.
         while await self._watch(max(1, int(self._silence * random.uniform(0.4, 0.6))), live=True):
             self._backoff = FIRST_BACKOFF
 
     async def _watch(self, seconds: int, live: bool = False) -> bool:
-        """One connection. Returns whether it ran its full time."""
+        """Watches over one connection, and returns whether it lasted its full time."""
         started = time.monotonic()
         async with self._api.urgent(self._silence).stream(
             self._path,
@@ -207,10 +221,10 @@ class Watch:
         ) as chunks:
             # Not before: the right to list does not bring the right to watch.
             self.synced, self.error = live, None
-            self._heard = time.monotonic()
+            self._last_activity = time.monotonic()
             partial: list[bytes] = []
             async for chunk in chunks:
-                self._heard = time.monotonic()
+                self._last_activity = time.monotonic()
                 lines, newline, rest = chunk.rpartition(b"\n")
                 if newline:
                     self.deliver(b"".join([*partial, lines]))
@@ -218,11 +232,11 @@ class Watch:
                 partial.append(rest)
                 # Reading what is already buffered never gives other tasks a turn.
                 await asyncio.sleep(0)
-        self._heard = time.monotonic()
-        return self._heard - started >= 0.9 * seconds
+        self._last_activity = time.monotonic()
+        return self._last_activity - started >= 0.9 * seconds
 
     def deliver(self, lines: bytes) -> None:
-        """Hands whole events to the sink."""
+        """Passes complete lines of watch events to the sink, and records the last version."""
         last = None
         try:
             for event in _decode_events(lines):

@@ -6,10 +6,10 @@ import ipaddress
 
 import pytest
 
-from rescheduler.agent.attribution import ANSWERED_WITHIN, PUBLISHED_WITHIN, Ledger
-from rescheduler.agent.local_pods import Residents
-from rescheduler.agent.lookup import Directory
-from rescheduler.agent.peers import TRUST_BYTES, TRUST_SECONDS, Peers
+from rescheduler.agent.attribution import ANSWERED_WITHIN, PUBLISHED_WITHIN, Attributor
+from rescheduler.agent.local_pods import LocalPods
+from rescheduler.agent.lookup import PodLookup
+from rescheduler.agent.peers import TTL_BYTES, TTL_SECONDS, PeerCache
 from rescheduler.cluster.kinds import POD
 from rescheduler.kube.client import connect
 from rescheduler.kube.failures import ApiError
@@ -31,21 +31,21 @@ class Agent:
     """All of an agent but the kernel, whose flows and clock the test supplies."""
 
     def __init__(self, api, node_name, lookups):
-        self.residents = Residents()
-        self.watch = Watch(api, POD, self.residents, field_selector=f"spec.nodeName={node_name}")
-        self.directory = Directory(api)
-        self.peers = Peers(self.directory, lookups)
-        self.ledger = Ledger(self.peers)
+        self.local_pods = LocalPods()
+        self.watch = Watch(api, POD, self.local_pods, field_selector=f"spec.nodeName={node_name}")
+        self.lookup = PodLookup(api)
+        self.peers = PeerCache(self.lookup, lookups)
+        self.attributor = Attributor(self.peers)
 
     async def round(self, *flows, now=0):
         carried = {(packed(source), packed(to)): size for source, to, size in flows}
-        here = self.residents.next_round()
-        named = await self.ledger.settle(carried, here, self.residents.primary, now)
+        here = self.local_pods.next_round()
+        named = await self.attributor.attribute(carried, here, self.local_pods.primary, now)
         return {(source.name, to.name): size for (source, to), size in named.items()}
 
     async def sees(self, address, name):
         def holder():
-            found = self.residents.next_round().get(packed(address))
+            found = self.local_pods.next_round().get(packed(address))
             return (found and found.name) == name
 
         await until(holder)
@@ -111,7 +111,7 @@ async def test_ends_are_named_by_workload_and_only_where_the_flow_began(box, acc
         assert await a.round(*flows) == {("web", "db-0"): 1, ("tool", "web"): 300}
         assert await b.round(*flows) == {("db-0", "web"): 20}
         assert await a.round(now=1000) == await b.round(now=1000) == {}
-        assert a.ledger.skipped.total() == b.ledger.skipped.total() == 0
+        assert a.attributor.skipped.total() == b.attributor.skipped.total() == 0
 
 
 async def test_a_detached_pod_still_belongs_to_its_deployment(box, access):
@@ -138,14 +138,14 @@ async def test_ipv6_alone(box, access):
         assert await agent.round(("fd77::1", "fd77:0:0:1::a", 5)) == {("client", "server"): 5}
 
 
-@pytest.mark.parametrize(("size", "later"), [(TRUST_BYTES + 1, 2), (5, TRUST_SECONDS + 1)])
+@pytest.mark.parametrize(("size", "later"), [(TTL_BYTES + 1, 2), (5, TTL_SECONDS + 1)])
 async def test_a_remote_address_passes_to_another_pod(box, access, size, later):
     await start(box, "client", "a", CLIENT)
     await start(box, "old", "b", SERVER)
     async with agent_on(access, "a") as agent:
         for now in (0, 1):
             assert await agent.round((CLIENT, SERVER, 5), now=now) == {("client", "old"): 5}
-        assert (agent.directory.searches, agent.directory.checks) == (1, 0)
+        assert (agent.lookup.searches, agent.lookup.checks) == (1, 0)
         await start(box, "new", "b", SERVER)
         # A finished pod goes on showing its address.
         await give(box, "old", SERVER, phase="Succeeded")
@@ -171,8 +171,8 @@ async def test_the_last_bytes_of_pods_that_have_gone_are_still_theirs(box, acces
         await remove(box, "client")
         # Events come in order, so this one shows that the deletion has arrived.
         await start(box, "marker", "a", "fd00::9")
-        await until(lambda: agent.residents.primary == 16)
-        last = 2 * TRUST_BYTES
+        await until(lambda: agent.local_pods.primary == 16)
+        last = 2 * TTL_BYTES
         assert await agent.round((CLIENT, SERVER, last)) == {("client", "server"): last}
         await agent.sees(CLIENT, None)
 
@@ -192,9 +192,9 @@ async def test_nodes_and_the_internet_are_not_pods(box, access):
     await start(box, "daemon", "b", SERVER, spec={"hostNetwork": True}, hostIP=SERVER)
     async with agent_on(access, "a") as agent:
         assert await agent.round((CLIENT, SERVER, 5), (CLIENT, "1.2.3.4", 70)) == {}
-        assert agent.directory.searches == 1
+        assert agent.lookup.searches == 1
         assert await agent.round(now=PUBLISHED_WITHIN) == {}
-        assert agent.ledger.skipped["not_a_pod"] == 75
+        assert agent.attributor.skipped["not_a_pod"] == 75
 
 
 async def test_lookups_are_rationed_and_the_heaviest_go_first(box, access):
@@ -203,10 +203,10 @@ async def test_lookups_are_rationed_and_the_heaviest_go_first(box, access):
     scan = [(CLIENT, f"10.201.0.{n}", 60) for n in range(200)]
     async with agent_on(access, "a", lookups=0.05) as agent:
         assert await agent.round(*scan, (CLIENT, SERVER, 61)) == {("client", "server"): 61}
-        assert agent.directory.searches == 3
+        assert agent.lookup.searches == 3
         await agent.round(now=ANSWERED_WITHIN)
-        assert agent.directory.searches == 6
-        assert agent.ledger.skipped == {"not_a_pod": 3 * 60, "unnamed": 197 * 60}
+        assert agent.lookup.searches == 6
+        assert agent.attributor.skipped == {"not_a_pod": 3 * 60, "unnamed": 197 * 60}
 
 
 async def test_bytes_outlast_a_refusal_by_the_api_server(box, access):

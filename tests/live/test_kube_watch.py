@@ -103,7 +103,7 @@ async def test_a_quiet_watch_stays_synced_and_a_dead_one_resumes(box, relay):
 async def test_after_a_410_a_new_list_drops_what_vanished(box, relay, monkeypatch):
     """One restart serves both cases: a watch that resumes, and a list between two pages."""
     monkeypatch.setattr(watching, "PAGE_SIZE", 2)
-    monkeypatch.setattr(watching, "LONGEST_BACKOFF", 0.5)
+    monkeypatch.setattr(watching, "MAX_BACKOFF", 0.5)
     await box.add(maps("abc"))
     async with connect(relay.kubeconfig) as api, mirrored(api) as (resuming, first):
         await until(lambda: resuming.synced)

@@ -65,7 +65,7 @@ async def test_every_query_finds_its_metrics_and_real_faults_raise_their_alerts(
         await tune(service, **STILL, prometheus={"url": f"http://127.0.0.1:{free_port()}"})
         await configure(box, {"mode": "automatic"})
         await box.api.delete(REGISTRATION)
-        agent.note("accounting_off", True)
+        agent.set_problem("accounting_off", True)
         await just("TrafficDataBad", "ConfigInvalid", "WebhookUnreachable", "AgentUndercounts")
     await service.stop()
     await just("NoLeader")

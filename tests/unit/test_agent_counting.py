@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rescheduler.agent.conntrack import Decoder
-from rescheduler.agent.health import EVIDENCE, Health
+from rescheduler.agent.health import MIN_SAMPLE_BYTES, Health
 from rescheduler.agent.meter import Meter, Reading
 from rescheduler.agent.node import Kernel
 from rescheduler.agent.pods import Name
@@ -126,22 +126,22 @@ def test_a_heavy_pair_displaces_a_light_one_and_the_rest_overflows():
 
 def problems(on_link, tracked, uncounted=0, accounting=True, lost=0):
     health = Health()
-    health.judge(Kernel(True, True, {7: (10**9, 10**9)}), Reading({}, 0, {}), {A}, 0)
+    health.check(Kernel(True, True, {7: (10**9, 10**9)}), Reading({}, 0, {}), {A}, 0)
     links = {7: tuple(10**9 + each for each in on_link)}
     reading = Reading({(A, B): tracked, (B, SERVICE): 10**9}, 1, {(A, B): uncounted})
-    health.judge(Kernel(accounting, True, links), reading, {A}, lost)
+    health.check(Kernel(accounting, True, links), reading, {A}, lost)
     return health.problems
 
 
 def test_each_cause_of_missing_bytes_is_told_apart():
-    busy = EVIDENCE, EVIDENCE
-    assert problems(busy, tracked=EVIDENCE) == set()
+    busy = MIN_SAMPLE_BYTES, MIN_SAMPLE_BYTES
+    assert problems(busy, tracked=MIN_SAMPLE_BYTES) == set()
     assert problems(busy, tracked=1000) == {"bypassed"}
     assert problems(busy, tracked=0, accounting=False) == {"accounting_off"}
     assert problems(busy, tracked=0, uncounted=1) == {"uncounted_flows"}
-    assert problems(busy, tracked=EVIDENCE, lost=3) == {"events_lost"}
+    assert problems(busy, tracked=MIN_SAMPLE_BYTES, lost=3) == {"events_lost"}
     # A node that is itself a container pulls an image.
-    assert problems((100 * EVIDENCE, 1000), tracked=0) == set()
+    assert problems((100 * MIN_SAMPLE_BYTES, 1000), tracked=0) == set()
 
 
 def test_the_command_loads_neither_numba_nor_the_planner():
