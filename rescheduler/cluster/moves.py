@@ -10,6 +10,8 @@ from rescheduler.cluster.wire import Object, Wire, seconds
 # `surge` starts the replacement before it evicts the pod, and `evict` evicts the pod first.
 Method = Literal["surge", "evict"]
 # How the replacement is sent to its node; see docs/safety.md.
+# The highest tier of the cost in which a move, or its group, gains.
+Tier = Literal["must", "preference", "weighed"]
 Steering = Literal["nominated", "required", "preferred"]
 
 # Nothing has been touched yet.
@@ -48,6 +50,7 @@ class MoveSpec(Wire, frozen=True, omit_defaults=False):
     approved: bool = False
     # Whether it pays off only together with other moves, as when it makes room for one.
     grouped: bool = False
+    tier: Tier = "weighed"
 
 
 class MoveTraffic(Wire, frozen=True):

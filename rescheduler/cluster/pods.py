@@ -44,6 +44,8 @@ class Pod(Record, frozen=True):
     # The Move that the webhook steered it for, and whether it still waits at our gate.
     move: str
     gated: bool
+    # Its owner's `pod-deletion-cost`, or 0 if it has none that is above that.
+    deletion_cost: int = 0
 
     @property
     def key(self) -> str:
@@ -132,7 +134,12 @@ class WirePod(Object, frozen=True):
             pin=metadata.pin,
             move=metadata.annotation(well_known.MOVE),
             gated=any(gate.name == well_known.GATE for gate in self.spec.scheduling_gates or ()),
+            deletion_cost=_deletion_cost(metadata.annotation(well_known.DELETION_COST)),
         )
+
+
+def _deletion_cost(text: str) -> int:
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 10 else 0
 
 
 def _matches_spec(spec: WireSpec, status: _Status) -> bool:

@@ -49,6 +49,8 @@ class Snapshot(Struct, frozen=True):
     usage: Usage = field(default_factory=dict)
     # The kinds that we were not allowed to read.
     unreadable: frozenset[Kind] = frozenset()
+    # The namespaces whose new pods the webhook would not steer, each with the cause.
+    unsteerable: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         # `asyncio.run` takes the repr of what it returns, and a large cluster's takes a gigabyte.

@@ -64,6 +64,7 @@ class MoveWriter:
             reason=planned.reason,
             approved=planned.mode == "auto",
             grouped=planned.grouped,
+            tier=planned.tier,
         )
         prefix = planned.workload.partition("/")[2][:_LONGEST_PREFIX].rstrip(".-")
         body = {

@@ -15,7 +15,7 @@ from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
-from rescheduler.planner.costs.criteria import CRITERIA
+from rescheduler.planner.costs.table import CRITERIA
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.model import Model
 from rescheduler.planner.output import reasons
@@ -25,6 +25,7 @@ from rescheduler.planner.output.explanation import (
     InfeasibleNodes,
     RecordedMove,
 )
+from rescheduler.planner.output.refusals import failure_reason
 from rescheduler.planner.planning import plan_cycle
 from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.state.cache import PlanningCache
@@ -75,19 +76,19 @@ def _appraise(simulation: Simulation, p: int) -> Appraisal:
     model, arrays, origin = simulation.model, simulation.arrays, simulation.model.node(p)
     gains = simulation.gains(p, scored=True)
     infeasible: dict[Refusal, list[str]] = defaultdict(list)
-    for n in np.flatnonzero(arrays.filter_failures).tolist():
-        infeasible[reasons.failure_reason(int(arrays.filter_failures[n]))].append(model.nodes[n])
-    others = [n for n in np.flatnonzero(arrays.filter_failures == 0).tolist() if n != origin]
+    for n in np.flatnonzero(arrays.failures).tolist():
+        infeasible[failure_reason(model, n, int(arrays.failures[n]))].append(model.nodes[n])
+    others = [n for n in np.flatnonzero(arrays.failures == 0).tolist() if n != origin]
     best = max(others, key=gains.__getitem__, default=None)
     first = [origin] if best is None else [origin, best]
-    # Before the gain's terms, whose kernel writes over the scores.
+    # Before the gain's terms, which evaluate the move anew.
     alternatives = reasons.alternatives(simulation, gains, first)
     weights = arrays.weights[model.class_index(p)].tolist()
     return Appraisal(
         best=None if best is None else model.nodes[best],
         gain=None if best is None else round(float(gains[best]), 3),
         gains={} if best is None else reasons.gain_by_term(simulation, p, best),
-        threshold=simulation.price,
+        threshold=round(float(model.prices[p]), 3),
         weights={
             each.key: round(weight, 4) for each, weight in zip(CRITERIA, weights, strict=True)
         },
@@ -109,10 +110,10 @@ def _why_it_stays(simulation: Simulation, p: int, multi_step: MultiStepPlan) -> 
             later = f"a later step of a long plan takes a pod of {workload.title} from here"
             return Refusal("waiting", f"{later} to {step.target}")
     candidate = simulation.find_candidates(np.arange(model.movable.size) == p)[p]
-    if candidate["gain"] > simulation.price:
+    if candidate["merit"] > 0:
         return Refusal("no-gain", "its move no longer pays once the next cycle's others are made")
     return Refusal(
-        "no-gain", f"no move of it would gain more than movePrice ({simulation.price:g})"
+        "no-gain", f"no move of it would gain more than its price ({model.prices[p]:.3g})"
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import Array
-from rescheduler.planner.kernels.traffic import EVEN_SHARE, SHARES, local_shares
+from rescheduler.planner.kernels.traffic import POTENTIAL, SHARES, local_shares
 from rescheduler.planner.model import Model
 from rescheduler.planner.state.workloads import Workload
 
@@ -28,12 +28,8 @@ def cross_node_bytes(model: Model, workload: Workload) -> float:
     return float(graph.rates[mine] @ (1 - edge_shares(model, mine)[:, a.NODE_LEVEL]))
 
 
-def crossing_costs(model: Model) -> Array:
-    """Returns [E]: what each edge would still save, in moves, if its ends were together."""
+def potentials(model: Model) -> Array:
+    """Returns [E]: the most that moving the ends of each edge could still save, in moves."""
     graph = model.graph
-    shares = edge_shares(model)
-    shares[:, a.NODE_LEVEL] = shares[:, EVEN_SHARE]
     apart = graph.edges[:, 0] != graph.edges[:, 1]
-    return np.asarray(
-        apart * graph.steady_rates * ((1 - shares[:, :3]) @ model.arrays.settings["byte_cost"][0])
-    )
+    return np.asarray(apart * graph.steady_rates * edge_shares(model)[:, POTENTIAL])

@@ -1,19 +1,23 @@
 """Builds the kernels' arrays from a snapshot, and keeps what turns their rows back into names."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
-from rescheduler.planner.costs.criteria import CostTerms
-from rescheduler.planner.eligibility.protections import Protections
-from rescheduler.planner.filters.inter_pod import InterPodConstraints
+from rescheduler.planner.costs.prices import prices
+from rescheduler.planner.costs.table import BENEFIT, apply_terms, criteria_weights
+from rescheduler.planner.costs.terms import CostTerms, NodeConstraint
+from rescheduler.planner.eligibility.protections import LASTING, Protections
+from rescheduler.planner.filters.counters import lay_out_counters
 from rescheduler.planner.filters.node_filters import NodeFilters
 from rescheduler.planner.filters.node_groups import partitions
-from rescheduler.planner.filters.node_resources import NodeResources
+from rescheduler.planner.filters.node_resources import MEMORY, NodeResources
+from rescheduler.planner.filters.rules import Rules
+from rescheduler.planner.filters.table import apply_filters
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays
+from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, run_starts
 from rescheduler.planner.kernels.state import count_all
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import REMEMBERED_MOVES, History
@@ -22,20 +26,6 @@ from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.tenancy import EffectiveTenant, Tenancy
 from rescheduler.planner.state.traffic_graph import TrafficGraph
 from rescheduler.planner.state.volumes import MountSummary, summarize_mounts
-
-# What keeping a node costs under `objective: pack`, in moves. A node holds 110 pods by default.
-NODE_COST = 150.0
-# A flow at `worthAMove` must pay for its move, and not merely tie with it.
-_MARGIN = 1.1
-
-
-def _starts(owners: Array, count: int) -> Array:
-    """Returns [count + 1]: where each owner's run would begin if `owners` were sorted."""
-    return np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=count))]).astype(np.int32)
-
-
-def _stacked(rows: list[Array], width: int, dtype: type) -> Array:
-    return np.array(rows, dtype).reshape(len(rows), width)
 
 
 class Model:
@@ -66,15 +56,29 @@ class Model:
         self.refusals = self.protections.refusals
         self.resources = NodeResources(index, self.mounts)
         pods["holds"] = self.resources.holds[pods["pod_class"]]
-        self.arrays = self._arrays(pods)
-        count_all(self.arrays)
-        classes = self.arrays.classes
+        refused = zip(index.classes, self.mounts, self.protections.permanent_refusals, strict=True)
+        judged = (not refusal or self._arriving(each, mounts) for each, mounts, refusal in refused)
+        self.filters = NodeFilters(index, self.mounts, judged)
         # [P] bool. `judged`: we can tell where the pod could go. `movable`: it also may move.
-        self.judged = (classes["filter_row"][pods["pod_class"]] != NOWHERE) & (
-            pods["node"] == pods["home"]
-        )
-        self.judged &= (pods["node"] != NOWHERE) & (pods["reserved_node"] == NOWHERE)
-        self.movable = self.judged & np.array([each is None for each in self.refusals], bool)
+        placeable = self.filters.row_of[pods["pod_class"]] != NOWHERE
+        self.judged = placeable & (pods["node"] == pods["home"]) & (pods["node"] != NOWHERE)
+        self.judged &= pods["reserved_node"] == NOWHERE
+        # 0 for a pod that may move, 1 for one that may later, and 2 for one that will not.
+        held = np.array([1 + (each.code in LASTING) if each else 0 for each in self.refusals], int)
+        self.movable = self.judged & (held == 0)
+
+        settings, rules = np.zeros(1, a.SETTINGS), Rules(self.filters, policy)
+        apply_filters(self.filters, rules, settings)
+        weights = criteria_weights(tenancy, snapshot.unreadable)
+        terms = CostTerms(rules, tenancy, self.resources, self.mounts, weights, held == 2, settings)
+        apply_terms(terms)
+        self.constraints, self._node_constraints = list(rules.constraints), terms.node_constraints
+        # [N]: the pool within which each node's load should be even, or NOWHERE.
+        self.pool_of = terms.pools.of_node
+        self.arrays = self._arrays(terms)
+        count_all(self.arrays)
+        # [P]: what a move of each pod must gain.
+        self.prices = self.arrays.classes["price"][pods["pod_class"]]
 
     def pod_class(self, p: int) -> PodClass:
         """Returns the class of pod `p`."""
@@ -92,61 +96,66 @@ class Model:
         """Returns the tenant that pod `p` belongs to."""
         return self.tenancy.tenants[int(self.tenancy.of_class[self.class_index(p)])]
 
-    def _arrays(self, pods: Array) -> Arrays:
-        index, resources = self.index, self.resources
-        count = len(index.nodes)
-        filters = NodeFilters(index)
-        classes = self._classes(filters)
-        rules = InterPodConstraints(index, filters, classes["filter_row"], self.policy)
-        terms = CostTerms(index, self.tenancy, resources, self.mounts, self.policy)
-        entries = terms.entries()
-        for name, owners in (("rule", rules.owner), ("entry", entries["pod_class"])):
-            starts = _starts(owners, classes.size)
-            classes[f"first_{name}"], classes[f"end_{name}"] = starts[:-1], starts[1:]
-        tenants = self._tenants(filters, terms)
-        domain = _stacked(rules.domains, count, np.int32)
+    def node_constraints(self, p: int) -> Iterator[NodeConstraint]:
+        """Yields the constraints of pod `p` on nodes' labels and taints."""
+        for unit in self._node_constraints:
+            yield from unit(self.filters, self.pod_class(p))
+
+    def _arrays(self, terms: CostTerms) -> Arrays:
+        index, filters, count = self.index, self.filters, len(self.nodes)
+        domain = np.array(terms.rules.domains, np.int32)
         domain_count = domain.max(axis=1, initial=NOWHERE) + np.int32(1)
-        fine = domain_count == (domain != NOWHERE).sum(axis=1)
-        classes["partition"], node_groups = partitions(rules, filters, classes["filter_row"], fine)
-        set_start, set_classes = index.sets.arrays()
+        fine = ((domain == domain[a.NODE_LEVEL]) | (domain == NOWHERE)).all(axis=1)
+        owner, rules = terms.rules.arrays()
         traffic_peers, links = self.graph.arrays()
+        counters = lay_out_counters(index, domain_count, owner, rules, traffic_peers)
+        classes, entries, node_tiers = self._classes(), terms.entries(), terms.node_tiers()
+        for name, starts in (
+            ("pod", index.first_pod),
+            ("rule", run_starts(owner, classes.size)),
+            ("entry", run_starts(entries["pod_class"], classes.size)),
+            ("counter", counters.starts),
+        ):
+            classes[f"first_{name}"], classes[f"end_{name}"] = starts[:-1], starts[1:]
+        classes["partition"], groups = partitions(filters, node_tiers, domain, fine, owner, rules)
+        set_start, set_classes = index.sets.arrays()
         most_replicas = int(np.diff(np.take(index.first_pod, index.first_class)).max(initial=0))
         return Arrays(
-            settings=self._settings(),
-            pods=pods,
+            settings=terms.settings,
+            pods=index.placements,
             classes=classes,
-            free=resources.free,
-            demands=resources.demands,
-            infeasible=_stacked(filters.infeasible, count, np.uint16),
-            preference=_stacked(filters.preference, count, np.int16),
+            free=self.resources.free,
+            demands=self.resources.demands,
+            devices=self.resources.devices,
+            infeasible=filters.infeasible,
+            node_tiers=node_tiers,
             left=self._left(),
+            node_sets=np.array(filters.node_sets),
+            node_groups=groups,
+            group_count=groups.max(axis=1, initial=NOWHERE) + np.int32(1),
             domain=domain,
             domain_count=domain_count,
             fine=fine,
-            eligible=_stacked(filters.eligible, count, bool),
-            rules=rules.rules,
+            rules=rules,
+            counters=counters.counters,
+            cells=counters.cells,
+            class_counters=counters.class_counters,
             set_start=set_start,
             set_classes=set_classes,
-            node_groups=node_groups,
-            group_count=node_groups.max(axis=1, initial=NOWHERE) + np.int32(1),
-            weights=terms.score_weights,
-            carried=terms.carried,
-            gauges=np.zeros((2, a.GAUGE_COUNT, count)),
-            scale=terms.scale,
-            tenants=tenants,
+            **terms.gauge_arrays(),
+            tenants=terms.tenants,
             entries=entries,
-            channel_start=_starts(entries["channel"], terms.channels),
+            channel_start=run_starts(entries["channel"], terms.channels),
             channel_entries=np.argsort(entries["channel"], kind="stable").astype(np.int32),
             occupants=np.zeros(count, np.int32),
+            column_kinds=terms.columns,
+            benefit=BENEFIT,
+            weights=terms.score_weights,
             traffic_peers=traffic_peers,
             links=links,
-            domain_size=_stacked(
-                [np.bincount(row[index.nodes.open], minlength=count) for row in domain[:3]],
-                count,
-                np.int32,
-            ),
+            ceiling=self._ceiling(domain[:3]),
             every=np.arange(count, dtype=np.uint32),
-            **a.scratch(count, terms.channels, most_replicas),
+            **a.scratch(count, terms.channels, BENEFIT.size, most_replicas),
         )
 
     def _arriving(self, pod_class: PodClass, mounts: MountSummary) -> bool:
@@ -160,54 +169,28 @@ class Model:
         new = any(pod.key in new_pods for pod in pod_class.pods)
         return new and self.protections.in_scope(pod_class)
 
-    def _settings(self) -> Array:
-        policy, traffic = self.policy, self.policy.traffic
-        costs = traffic.costs
-        per_byte = min(1.0, 2 * traffic.weight) * _MARGIN / traffic.worth_a_move
-        settings = np.zeros(1, a.SETTINGS)
-        settings["price"] = policy.move_price
-        settings["byte_cost"] = per_byte * np.diff([0, costs.node, costs.zone, costs.region])
-        settings["max_server_load"] = traffic.max_server_load
-        settings["gathering"] = policy.allow.gathering
-        settings["traffic_weight"] = traffic.weight
-        settings["node_cost"] = NODE_COST if policy.objective == "pack" else 0.0
-        settings["open_nodes"] = self.index.nodes.open.sum()
-        return settings
-
-    def _classes(self, filters: NodeFilters) -> Array:
-        listed, first_pod = self.index.classes, self.index.first_pod
+    def _classes(self) -> Array:
+        listed, protections = self.index.classes, self.protections
         classes = np.zeros(len(listed), a.POD_CLASS)
-        classes["first_pod"], classes["end_pod"] = first_pod[:-1], first_pod[1:]
-        classes["needs"] = self.resources.needs
-        classes["filter_row"] = [
-            NOWHERE
-            if refusal and not self._arriving(pod_class, mounts)
-            else filters.of(pod_class, mounts)
-            for pod_class, mounts, refusal in zip(
-                listed, self.mounts, self.protections.permanent_refusals, strict=True
-            )
-        ]
-        classes["tenant"] = self.tenancy.of_class
-        classes["traffic_peer"] = self.graph.peer_of
+        classes["needs"], classes["filter_row"] = self.resources.needs, self.filters.row_of
+        classes["tenant"], classes["traffic_peer"] = self.tenancy.of_class, self.graph.peer_of
         classes["overlap"] = [
-            a.GONE
-            if pod_class.workload.kind == "StatefulSet"
-            else a.TERMINATING
-            if why
-            else a.RUNNING
-            for pod_class, why in zip(listed, self.protections.no_surge, strict=True)
+            a.GONE if each.workload.kind == "StatefulSet" else a.TERMINATING if why else a.RUNNING
+            for each, why in zip(listed, protections.no_surge, strict=True)
         ]
-        classes["occupies"] = [pod_class.occupies for pod_class in listed]
+        memory = self.resources.demands[self.resources.needs, MEMORY]
+        classes["price"] = prices(listed, memory, self.policy.move_price)
+        classes["occupies"] = [each.occupies for each in listed]
+        classes["may_evict_first"] = protections.may_evict
         return classes
 
-    def _tenants(self, filters: NodeFilters, terms: CostTerms) -> Array:
-        tenants = self.tenancy.tenants
-        rows = np.zeros(len(tenants), a.TENANT)
-        rows["entitlement"] = [tenant.entitlement for tenant in tenants]
-        rows["fairness"] = terms.fairness
-        rows["pool"] = [NOWHERE if t.pool is None else filters.node_set(t.pool) for t in tenants]
-        rows["pool_cost"] = terms.pool_cost
-        return rows
+    def _ceiling(self, levels: Array) -> Array:
+        """Returns [3, N]: each domain's share of the open nodes, or 1 if replicas may gather."""
+        if self.policy.allow.gathering:
+            return np.ones(levels.shape)
+        is_open = self.index.nodes.open
+        sizes = np.array([np.bincount(row[is_open], minlength=row.size) for row in levels])
+        return np.asarray(np.maximum(sizes, 1) / max(is_open.sum(), 1))
 
     def _left(self) -> Array:
         """Returns [C, REMEMBERED_MOVES]: the nodes that each class's workload recently left."""

@@ -14,7 +14,7 @@ from rescheduler.planner.eligibility.scope import opted_in
 from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, SCORE, ZONE_LEVEL, Array
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.model import Model
-from rescheduler.planner.search.simulation import Simulation
+from rescheduler.planner.search.simulation import SimulatedMove, Simulation
 from rescheduler.planner.state.assumed import expected_pod
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History
@@ -66,9 +66,9 @@ def _overloads(simulation: Simulation, p: int, node: int) -> bool:
     # The first pod of a rollout does not send all of its workload's traffic.
     counted = int(replicas[traffic_peer])
     replicas[traffic_peer] = max(counted, controller.replicas if controller else 0)
-    overloads = simulation.gain(p, node) is None
+    simulation.gains(p, node)
     replicas[traffic_peer] = counted
-    return overloads
+    return bool(simulation.arrays.failures[node])
 
 
 def _choose(simulation: Simulation, p: int) -> Choice:
@@ -86,7 +86,7 @@ def _choose(simulation: Simulation, p: int) -> Choice:
             near, gains = simulation.near_best(p, bearable)
         if not near.size:
             return ()
-        fitting = np.flatnonzero((arrays.filter_failures == 0) & bearable)
+        fitting = np.flatnonzero((arrays.failures == 0) & bearable)
         if not _overloads(simulation, p, int(near[0])):
             break
         bearable[near[0]] = False
@@ -100,7 +100,7 @@ def _choose(simulation: Simulation, p: int) -> Choice:
     for n in others:
         most = 99 if n in near else _FALLBACK_WEIGHT
         choice.append((n, min(max(round(most * float(arrays.scores[SCORE, n]) / top), 1), most)))
-    simulation.move(p, best, 0.0)
+    simulation.move(SimulatedMove(p, NOWHERE, best))
     return tuple((model.nodes[n], weight) for n, weight in [(best, 100), *choice])
 
 

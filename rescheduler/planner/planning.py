@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
+from rescheduler.cluster.moves import Tier
 from rescheduler.cluster.snapshot import SOURCES, Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.kernels.candidates import TIER_MERIT
 from rescheduler.planner.locality import edge_shares
 from rescheduler.planner.model import Model
 from rescheduler.planner.output import reasons, totals
@@ -16,9 +19,10 @@ from rescheduler.planner.output.result import Plan
 from rescheduler.planner.search import multi_step
 from rescheduler.planner.search.budgets import Budgets
 from rescheduler.planner.search.greedy import Greedy
+from rescheduler.planner.search.local_search import LocalSearch
 from rescheduler.planner.search.multi_step import Group
-from rescheduler.planner.search.sequence import search
-from rescheduler.planner.search.simulation import SimulatedMove, Simulation
+from rescheduler.planner.search.simulation import SimulatedMove, Simulation, tier_of
+from rescheduler.planner.search.turns import Turns
 from rescheduler.planner.state.history import History, MultiStepPlan
 
 
@@ -30,6 +34,15 @@ class Cycle(NamedTuple):
     # What is left of a multi-step plan, for the next cycle's history.
     multi_step: MultiStepPlan
     refusals: Refusals
+
+
+class _Step(NamedTuple):
+    """A move with its group: the number, whether it has other steps, and the tier that it gains."""
+
+    move: SimulatedMove
+    group: int
+    grouped: bool
+    tier: Tier
 
 
 def plan(
@@ -56,9 +69,12 @@ def plan(
 
 def _sequence(simulation: Simulation, max_moves: int | None) -> tuple[Plan, Refusals]:
     candidates = simulation.find_candidates(simulation.model.judged, scored=True)
-    search(simulation, max_moves, candidates)
-    groups = simulation.grouped(simulation.undo())
-    steps = [(step, g, len(group) > 1) for g, group in enumerate(groups) for step in group]
+    LocalSearch(simulation, Turns(simulation), max_moves).run(candidates)
+    steps = [
+        _Step(step, g, len(group) > 1, tier_of(group))
+        for g, group in enumerate(simulation.grouped(simulation.undo()))
+        for step in group
+    ]
     waiting = Refusal("budget", f"the {max_moves} moves are better spent on other pods")
     return _report(simulation, candidates, steps, {}, waiting, refind=True)
 
@@ -71,22 +87,21 @@ def plan_cycle(model: Model) -> Cycle:
     simulation = Simulation(model)
     candidates = simulation.find_candidates(model.judged, scored=True)
     budgets = Budgets(model)
-    greedy = Greedy(simulation, budgets)
-    groups, rest = _advance(simulation, candidates, budgets, greedy)
+    turns = Turns(simulation, budgets)
+    greedy = Greedy(simulation, turns, budgets)
+    groups, rest = _advance(simulation, candidates, budgets, turns, greedy)
     group_of = {
-        step.pod: g
+        (step.pod, step.target): g
         for g, group in enumerate(groups)
         if len(group.steps) > 1
         for step in group.steps
     }
-    steps = [
-        (
-            step,
-            group_of.get(step.pod, len(groups) + i),
-            step.pod in group_of or step.gain <= simulation.price,
-        )
-        for i, step in enumerate(simulation.steps)
-    ]
+    steps = []
+    for i, step in enumerate(simulation.steps):
+        if (g := group_of.get((step.pod, step.target))) is not None:
+            steps.append(_Step(step, g, True, tier_of(groups[g].steps)))
+        else:
+            steps.append(_Step(step, len(groups) + i, step.gain <= step.price, tier_of([step])))
     waiting = budgets.halted() or Refusal("waiting", "it waits for other moves to end")
     remaining = multi_step.to_plan(simulation, rest)
     simulation.undo()
@@ -95,30 +110,30 @@ def plan_cycle(model: Model) -> Cycle:
 
 
 def _advance(
-    simulation: Simulation, candidates: Array, budgets: Budgets, greedy: Greedy
+    simulation: Simulation, candidates: Array, budgets: Budgets, turns: Turns, greedy: Greedy
 ) -> tuple[list[Group], list[Group]]:
     """Makes the cycle's moves. Returns the multi-step plan's groups, and what is left of them.
 
-    Single moves could take the room that a half-done group has made, or undo a step of it. So only
-    tenants that are owed a turn make any meanwhile, and not to the nodes that the group needs.
+    Single moves could take the room that the plan needs, or undo a step of it. So while there is
+    one, the only others are repairs and the turns of tenants that it leaves out, and they keep off
+    the nodes of a half-done group.
     """
     model = simulation.model
-    groups = multi_step.resume(simulation, model.history.multi_step)
-    half_done = multi_step.half_done(model, groups)
+    groups = multi_step.resume(simulation, budgets, model.history.multi_step)
+    if groups:
+        planned = [step for group in groups for step in group.steps]
+        half_done = groups[: multi_step.half_done(model, groups)]
+        greedy.reserved[[step.target for group in half_done for step in group.steps]] = True
+        workload_of = model.index.workload_of[simulation.arrays.pods["pod_class"]]
+        unplanned = ~np.isin(workload_of, workload_of[[step.pod for step in planned]])
+        left_out = turns.left_out(candidates, planned)[turns.tenant_of] & ~candidates["evens_load"]
+        greedy.run(None, candidates, left_out | (unplanned & (candidates["merit"] > TIER_MERIT)))
+    elif not budgets.halted():
+        groups = multi_step.draft(simulation, budgets, turns, candidates)
+    rest = multi_step.start(simulation, budgets, groups, greedy.refused)
     running = any(move.running for move in model.index.snapshot.moves.values())
-    first = greedy.owed_a_turn(candidates, [step for group in groups for step in group.steps])
-    if first and not half_done:
-        greedy.run(None, candidates, first)
-        if simulation.steps or (running and not groups):
-            return groups, groups
-    if not groups and not budgets.halted():
-        groups = multi_step.draft(simulation, candidates)
-    only = half_done if first and half_done else len(groups)
-    rest = multi_step.start(simulation, budgets, groups, greedy.refused, only)
-    if first and half_done:
-        greedy.reserved[[step.target for group in groups[:only] for step in group.steps]] = True
-        greedy.run(None, candidates, first)
-    elif not (simulation.steps or half_done or (rest and running)):
+    if not (simulation.steps or multi_step.half_done(model, rest) or (rest and running)):
+        greedy.reserved[[step.target for group in rest for step in group.steps]] = True
         greedy.run(None, candidates)
     return groups, rest
 
@@ -126,18 +141,15 @@ def _advance(
 def _report(
     simulation: Simulation,
     candidates: Array,
-    steps: list[tuple[SimulatedMove, int, bool]],
+    steps: list[_Step],
     refused: dict[int, Refusal],
     waiting: Refusal,
     *,
     refind: bool = False,
 ) -> tuple[Plan, Refusals]:
-    """Applies the steps and builds the plan that describes them.
-
-    Each step comes with its group's number and whether that group has other steps.
-    """
+    """Applies the steps and builds the plan that describes them."""
     model = simulation.model
-    misplaced = candidates["gain"] > simulation.price
+    misplaced = candidates["merit"] > 0
     tenants, jain_index = totals.tenant_reports(model, misplaced)
     shares = edge_shares(model)
     before = after = totals.totals(model, shares)
@@ -152,14 +164,20 @@ def _report(
         unmoved = model.judged & (simulation.arrays.pods["reserved_node"] == NOWHERE)
         # Of a cycle's many candidates, most only wait for the budget. That needs no second look.
         if refind or waiting.code == "waiting":
-            candidates = simulation.find_candidates(
-                unmoved
-                if refind
-                else unmoved & (misplaced | (candidates["blocked"] > simulation.price))
-            )
+            of_note = misplaced | (candidates["blocked"] > model.prices)
+            of_note |= refind | (candidates["broken"] != NOWHERE)
+            candidates = simulation.find_candidates(unmoved & of_note)
+        else:
+            # What the moves have mended is no longer broken.
+            workload_of = model.index.workload_of[simulation.arrays.pods["pod_class"]]
+            touched = np.isin(workload_of, workload_of[[step.move.pod for step in steps]])
+            candidates["broken"][touched] = NOWHERE
+    refusals = Refusals(simulation, candidates, refused, waiting)
+    broken = refusals.broken()
     made = Plan(
         moves=moves,
         refused=[],
+        broken=broken,
         misplaced=int(misplaced.sum()),
         scored=int(scores.size),
         mean_score=round(float(scores.mean()), 4) if scores.size else 1.0,
@@ -172,7 +190,7 @@ def _report(
         advice=totals.routing_advice(model, shares),
         warnings=_warnings(model),
     )
-    return made, Refusals(simulation, candidates, refused, waiting)
+    return made, refusals
 
 
 def _warnings(model: Model) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.cpu import CPUTargetOptions
+from numba.extending import register_jitable
 
 from rescheduler.runtime import prebuilt
 
@@ -29,6 +30,7 @@ def _cache_folder() -> str:
     """Named after all kernels' source: numba would miss a change in a file that one calls into."""
     here = Path(__file__)
     digest = hashlib.sha256(here.read_bytes())
+    digest.update(b"checked" * bool(numba.config.BOUNDSCHECK))
     for source in sorted((here.parents[1] / "planner" / "kernels").glob("*.py")):
         digest.update(source.read_bytes())
     user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -53,16 +55,21 @@ def _compile(function: _F, **options: Any) -> _F:
 
 
 def kernel(function: _F) -> _F:
-    """Compiled on first use. It releases the GIL."""
+    """Marks a kernel that Python calls. It is compiled on first use, and releases the GIL."""
     return _compile(function)
 
 
 def inner(function: _F, **more: Any) -> _F:
-    """A kernel that only kernels call. Leaving out the Python entry halves its compile time."""
+    """Marks a kernel that only kernels call. With no Python entry it compiles twice as fast."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **more}
     return cast(_F, numba.njit(fastmath=_FAST, **_OPTIONS, **options)(function))
 
 
 def inline(function: _F) -> _F:
-    """For a hot inner kernel: a call would copy the description of every array that it is given."""
+    """Marks a hot inner kernel, since a call would copy the description of every array it gets."""
     return inner(function, forceinline=True)
+
+
+def anywhere(function: _F) -> _F:
+    """Marks a small function of numbers that both Python and kernels may call."""
+    return cast(_F, register_jitable(forceinline=True, error_model="numpy")(function))

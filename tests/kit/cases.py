@@ -14,6 +14,7 @@ from tests.kit.planning import NOW
 PIN = {"rescheduler.io/evict": "false"}
 RECREATE = {"type": "Recreate"}
 TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
+SOFT_TAINT = {"key": "reserved", "value": "yes", "effect": "PreferNoSchedule"}
 HOST_PATH = {"volumes": [{"name": "data", "hostPath": {"path": "/data"}}]}
 READS_SECRETS = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}
 

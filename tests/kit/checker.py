@@ -1,7 +1,8 @@
 """Whether each move of a plan fits at its turn. It shares no code with the planner.
 
 It takes objects and moves as JSON, and judges resources, pod slots, cordons, node selectors and
-required node affinity, taints, and required pod anti-affinity in both directions.
+required node affinity, taints, required pod anti-affinity in both directions, and hard topology
+spread: both as the scheduler filters by it, and that no move leaves one more broken.
 """
 
 import math
@@ -104,6 +105,11 @@ def repelling_terms(pod):
     return pod["spec"].get("affinity", {}).get("podAntiAffinity", {}).get(REQUIRED, ())
 
 
+def hard_spreads(pod):
+    spreads = pod["spec"].get("topologySpreadConstraints", ())
+    return [each for each in spreads if each["whenUnsatisfiable"] == "DoNotSchedule"]
+
+
 class _Cluster:
     def __init__(self, objects):
         kind = defaultdict(list)
@@ -112,7 +118,8 @@ class _Cluster:
         self.nodes = {node["metadata"]["name"]: node for node in kind["Node"]}
         self.namespaces = {each["metadata"]["name"]: labels(each) for each in kind["Namespace"]}
         self.used, self.on, self.repellers = defaultdict(Counter), defaultdict(list), []
-        self.pods = {}
+        self.pods, self.by_app = {}, defaultdict(list)
+        self._eligible = {}
         for pod in kind["Pod"]:
             finished = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
             if not finished and pod["spec"].get("nodeName") in self.nodes:
@@ -122,12 +129,46 @@ class _Cluster:
         self.pods[key(pod)] = pod, node
         self.used[node] += demand(pod)
         self.on[node].append(pod)
+        for group in self._groups(pod):
+            group.append((pod, node))
         self.repellers += [(pod, node)] if repelling_terms(pod) else []
 
     def remove(self, pod, node):
         self.used[node] -= demand(pod)
         self.on[node] = [each for each in self.on[node] if each is not pod]
-        self.repellers = [(p, n) for p, n in self.repellers if p is not pod or n != node]
+        for group in (self.repellers, *self._groups(pod)):
+            group[:] = [(p, n) for p, n in group if p is not pod or n != node]
+
+    def _groups(self, pod):
+        return [self.by_app[home(pod), app] for app in {None, labels(pod).get("app")}]
+
+    def spread_counts(self, pod, spread):
+        """The pods that a spread constraint counts in each of its domains, and their lowest."""
+        spec, topology = pod["spec"], spread["topologyKey"]
+        keys = [each["topologyKey"] for each in hard_spreads(pod)]
+        policies = spread.get("nodeAffinityPolicy"), spread.get("nodeTaintsPolicy")
+        asks = str([keys, policies, *map(spec.get, ("nodeSelector", "affinity", "tolerations"))])
+        if asks not in self._eligible:
+            self._eligible[asks] = {
+                name: labels(node)
+                for name, node in self.nodes.items()
+                if labels(node).keys() >= set(keys)
+                and (policies[0] == "Ignore" or selected_node(pod, node))
+                and (policies[1] != "Honor" or tolerated_node(pod, node))
+            }
+        eligible, selector = self._eligible[asks], spread.get("labelSelector")
+        counts = Counter(dict.fromkeys((each[topology] for each in eligible.values()), 0))
+        app = ((selector or {}).get("matchLabels") or {}).get("app")
+        for other, node in self.by_app[home(pod), app]:
+            if node in eligible and selects(selector, labels(other)):
+                counts[eligible[node][topology]] += 1
+        enough = len(counts) >= spread.get("minDomains", 1)
+        return counts, min(counts.values(), default=0) if enough else 0
+
+    def excess_skew(self, pod):
+        """By how much the pod's hard spread constraints are broken."""
+        skews = ((each["maxSkew"], *self.spread_counts(pod, each)) for each in hard_spreads(pod))
+        return sum(max(max(c.values(), default=0) - low - most, 0) for most, c, low in skews)
 
     def objections(self, pod, target):
         node = self.nodes[target]
@@ -141,6 +182,12 @@ class _Cluster:
             yield "is not selected"
         if not tolerated_node(pod, node):
             yield "is tainted"
+        for spread in hard_spreads(pod):
+            (counts, lowest), domain = self.spread_counts(pod, spread), spread["topologyKey"]
+            itself = selects(spread.get("labelSelector"), labels(pod))
+            skew = counts[labels(node).get(domain)] + itself - lowest
+            if domain not in labels(node) or skew > spread["maxSkew"]:
+                yield f"exceeds the skew over {domain}"
         for term in repelling_terms(pod):
             for near in (n for n in self.nodes if self._together(term, n, target)):
                 yield from (f"is near {key(p)}" for p in self.on[near] if self._hits(term, pod, p))
@@ -162,6 +209,12 @@ class _Cluster:
         return within and selects(term.get("labelSelector"), labels(pod))
 
 
+def broken_spreads(objects):
+    """How many pods have a hard spread constraint that is broken."""
+    cluster = _Cluster(objects)
+    return sum(cluster.excess_skew(pod) > 0 for pod, _ in cluster.pods.values())
+
+
 def violations(objects, plan, together=False):
     """What is wrong with the plan. Moves that start `together` free nothing for each other."""
     cluster, found = _Cluster(objects), []
@@ -171,15 +224,19 @@ def violations(objects, plan, together=False):
         if origin != move["from"] or target == origin or target not in cluster.nodes:
             found.append(f"move {turn}: {move['pod']} cannot go from {move['from']} to {target}")
             continue
-        # Only a StatefulSet waits for the old pod to be gone before it makes the new one.
-        waits = any(o["kind"] == "StatefulSet" for o in pod["metadata"].get("ownerReferences", ()))
-        if waits and not together:
+        # The scheduler sees the old pod beside the new one only in a surge. An evicted pod may
+        # still hold its room, but that is on another node.
+        surges, excess = move.get("method", "surge") == "surge", cluster.excess_skew(pod)
+        if not surges:
             cluster.remove(pod, origin)
         objections = dict.fromkeys(cluster.objections(pod, target))
-        if waits:
-            objections.pop(f"is near {move['pod']}", None)
-        found += [f"move {turn}: {move['pod']}: {target} {why}" for why in objections]
-        cluster.add(pod, target)
-        if not waits and not together:
+        if surges:
             cluster.remove(pod, origin)
+        cluster.add(pod, target)
+        if not together and cluster.excess_skew(pod) > excess:
+            objections["leaves a spread more broken"] = None
+        if together:
+            cluster.add(pod, origin)
+            cluster.pods[key(pod)] = pod, target
+        found += [f"move {turn}: {move['pod']}: {target} {why}" for why in objections]
     return found

@@ -69,14 +69,17 @@ def small(seed):
     return nodes, apps, chatter(rng, apps, len(apps), 1e9)
 
 
-def newly_doubled(seed):
-    """Ten nodes about 87% full and ten empty ones, with 90 Deployments in five namespaces."""
+def newly_doubled(seed, old=10):
+    """Tens of `old` nodes, 87% full, and as many empty ones, with Deployments in five namespaces."""
     rng = random.Random(seed)
-    size, wishes = 8000, []
-    while abs(sum(cpu * count for cpu, count in wishes) / (10 * size) - 0.87) > 0.01:
-        wishes = [(rng.randrange(100, 501, 100), rng.randint(1, 5)) for _ in range(90)]
-    used, apps = dict.fromkeys((f"old-{n}" for n in range(10)), 0), []
-    for i, (cpu, count) in enumerate(wishes):
+    size, wanted = 8000, []
+    for _ in range(old // 10):
+        more = []
+        while abs(sum(cpu * count for cpu, count in more) / (10 * size) - 0.87) > 0.01:
+            more = [(rng.randrange(100, 501, 100), rng.randint(1, 5)) for _ in range(90)]
+        wanted += more
+    used, apps = dict.fromkeys((f"old-{n}" for n in range(old)), 0), []
+    for i, (cpu, count) in enumerate(wanted):
         on = []
         for _ in range(count):
             # As the scheduler would: replicas apart, and then the least requested node.
@@ -84,4 +87,4 @@ def newly_doubled(seed):
             on.append(min(roomy, key=lambda name: (on.count(name), used[name])))
             used[on[-1]] += cpu
         apps.append(App(f"app{i}", cpu, on, f"team-{i % 5}"))
-    return dict.fromkeys([*used, *(f"new-{n}" for n in range(10))], size), apps
+    return dict.fromkeys([*used, *(f"new-{n}" for n in range(old))], size), apps

@@ -36,9 +36,18 @@ def near(*terms):
     return {"podAffinity": {REQUIRED: list(terms)}}
 
 
-def apart_from(shunned, weight=None):
-    wish = {PREFERRED: [{"weight": weight, "podAffinityTerm": shunned}]}
-    return {"podAntiAffinity": wish if weight else {REQUIRED: [shunned]}}
+def close_to(sought, weight=100):
+    return {"podAffinity": {PREFERRED: [{"weight": weight, "podAffinityTerm": sought}]}}
+
+
+def prefers(test, weight=100):
+    preference = {"weight": weight, "preference": {"matchExpressions": [test]}}
+    return {"nodeAffinity": {PREFERRED: [preference]}}
+
+
+def apart_from(avoided, weight=None):
+    preferred = {PREFERRED: [{"weight": weight, "podAffinityTerm": avoided}]}
+    return {"podAntiAffinity": preferred if weight else {REQUIRED: [avoided]}}
 
 
 def spread(app="web", key=HOSTNAME, **options):

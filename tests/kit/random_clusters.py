@@ -6,10 +6,15 @@ from typing import NamedTuple
 from rescheduler.cluster.telemetry import Use
 from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.config.policy import Policy
+from rescheduler.planner import History
+from rescheduler.planner.costs.table import TERMS
+from rescheduler.planner.kernels.arrays import NODE_LEVEL, STACK
+from rescheduler.planner.model import Model
 from rescheduler.sandbox import objects as o
 from tests.kit import cases as c
 from tests.kit.checker import amounts, demand, selected_node, tolerated_node
-from tests.kit.planning import MB, planned, policy
+from tests.kit.phrases import apart_from, close_to, near, prefers, spread, term, where
+from tests.kit.planning import MB, NOW, planned, policy, snapshot
 from tests.kit.twin import Twin
 
 SPACES = ("red", "green", "blue", "grey")
@@ -24,8 +29,23 @@ class Case(NamedTuple):
     def plan(self, **how):
         return planned(self.objects, config=self.policy, flows=self.flows, usage=self.usage, **how)
 
+    def model(self, history=None):
+        taken = snapshot(self.objects, flows=self.flows, usage=self.usage)
+        return Model(taken, self.policy, history or History(), NOW)
+
     def twin(self):
-        return Twin(self.objects, self.policy, self.flows, self.usage)
+        model = self.model()
+        arrays, terms = model.arrays, model.arrays.gauge_kinds["term"].tolist()
+        keys = [term.key for term in TERMS]
+        gauges = [terms.index(keys.index(key)) for key in ("cpu", "memory", "storage", "podSlots")]
+        thresholds = dict(zip(model.nodes, arrays.thresholds[gauges].T, strict=True))
+        stack_costs = {
+            f"{each.namespace}/{each.workload.name}": rule["cost"]
+            for each, row in zip(model.index.classes, arrays.classes, strict=True)
+            for rule in arrays.rules[row["first_rule"] : row["end_rule"]]
+            if (rule["kind"], rule["key"]) == (STACK, NODE_LEVEL) and rule["cost"] > 1
+        }
+        return Twin(self.objects, self.policy, self.flows, self.usage, thresholds, stack_costs)
 
     def after(self, moves):
         return self._replace(objects=c.applied(self.objects, moves))
@@ -38,7 +58,9 @@ def random_case(seed):
     objects, names, usage = [nodes, map(o.namespace, SPACES), _tenancy(rng)], [], {}
     for w in range(rng.randint(2, 3) * len(nodes)):
         name, space = f"app{w}", rng.choice([*SPACES * 3, "kube-system"])
-        build, spec = o.stateful_set if rng.random() < 0.1 else o.deployment, _spec(rng, name)
+        neighbours = [each.partition("/")[2] for each in names if each.startswith(f"{space}/")]
+        build = o.stateful_set if rng.random() < 0.1 else o.deployment
+        spec = _spec(rng, name, rng.choice([*neighbours, name]))
         if not (on := _seats(rng, o.pod(name, spec=spec), nodes, free)):
             continue
         strategy = c.RECREATE if rng.random() < 0.2 else None
@@ -68,16 +90,18 @@ def _node(rng, n):
         zone=f"z{zone}",
         region=f"r{zone // 2}",
         labels={"disk": "ssd" if n % 2 else "hdd"},
-        taints=[c.TAINT] if n > 2 and rng.random() < 0.2 else [],
+        taints=[rng.choice([c.TAINT, c.SOFT_TAINT])] if n > 2 and rng.random() < 0.35 else [],
     )
 
 
-def _spec(rng, name):
+def _spec(rng, name, other):
     cpu, memory = rng.choice([100, 250, 500, 1000]), rng.choice([128, 512, 2048])
     requests = {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}
     requests["ephemeral-storage"] = f"{rng.choice([0, 1, 10])}Gi"
     factor = rng.choice([1, 2, 4])
     spec = c.sized(requests, {"cpu": f"{cpu * factor}m", "memory": f"{memory * factor}Mi"})
+    weight, key = rng.choice([1, 30, 100]), rng.choice([HOSTNAME, ZONE])
+    when = rng.choice(["DoNotSchedule", "ScheduleAnyway"])
     for chance, part in (
         (0.3, {"priority": rng.choice([100, 1000])}),
         (0.15, {"nodeSelector": {"disk": "ssd"}}),
@@ -85,7 +109,11 @@ def _spec(rng, name):
         (0.2, {"serviceAccountName": "operator"}),
         (0.1, c.HOST_PATH),
         (0.3, c.repelling(name, rng.choice([HOSTNAME, ZONE]), soft=rng.random() < 0.5)),
-        (0.15, c.spreading(name, hard=rng.random() < 0.5)),
+        (0.08, {"affinity": apart_from(term(other, key), rng.choice([None, weight]))}),
+        (0.08, {"affinity": close_to(term(other, key), weight)}),
+        (0.04, {"affinity": near(term(other, ZONE))}),
+        (0.1, {"affinity": prefers(where("disk", "In", "hdd"), weight)}),
+        (0.25, spread(name, rng.choice([ZONE, ZONE, HOSTNAME]), whenUnsatisfiable=when)),
     ):
         spec |= part if rng.random() < chance else {}
     return spec

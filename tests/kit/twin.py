@@ -1,35 +1,35 @@
 """The cluster cost and the traffic model of docs/criteria.md, the slow and obvious way.
 
-It reads plain objects and sets pod against pod, where the kernels keep sums for each node. Of the
-planner it takes only the constants. It knows what `random_clusters` makes, and no more.
+It reads plain objects and sets pod against pod, where the kernels keep sums and counts. Of the
+planner it takes the constants, and two things that no move changes and that have tests of their
+own: each node's load thresholds, and what a workload's stacked replica costs. It knows what
+`random_clusters` makes, and no more.
 """
 
 import math
 from collections import Counter, defaultdict
-from itertools import permutations
 from types import SimpleNamespace
 
 import msgspec
 import numpy as np
 
-from rescheduler.cluster.selectors import PREFERRED
+from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.costs import criteria as c
-from rescheduler.planner.filters.inter_pod import PREFERENCE_COST, STACK_COST
-from rescheduler.planner.kernels.arrays import HARD_VIOLATION_COST
-from rescheduler.planner.model import NODE_COST
+from rescheduler.planner.costs.availability import ZONE_SKEW_COST
+from rescheduler.planner.costs.constraints import SOFT_SPREAD_WEIGHT, SOFT_TAINT_WEIGHT
+from rescheduler.planner.costs.other_terms import NODE_COST, TRAFFIC_MARGIN
 from tests.kit.checker import (
     amounts,
     demand,
     home,
     labels,
-    repelling_terms,
     selected_node,
     selects,
     tolerated_node,
 )
 
-RESOURCES = ("cpu", "memory", "ephemeral-storage")
+RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 LEVELS = ("kubernetes.io/hostname", ZONE, "topology.kubernetes.io/region")
 ROUTING = {"PreferSameNode": 0, "PreferSameZone": 1, None: 3}
 
@@ -41,8 +41,10 @@ def _shares(nodes, level):
 
 
 class Twin:
-    def __init__(self, objects, policy, flows=(), usage=None):
+    def __init__(self, objects, policy, flows=(), usage=None, thresholds=None, stack_costs=None):
+        """`thresholds` has those of RESOURCES by node, and `stack_costs` a cost by workload."""
         self.policy, self.flows = policy, flows
+        self.thresholds, self.stack_costs = thresholds, stack_costs
         self.of = defaultdict(list)
         for each in objects:
             self.of[each["kind"]].append(each)
@@ -66,7 +68,7 @@ class Twin:
             for part in ("requests", "limits")
         )
         millicores, memory = usage.get((home(pod), pod["metadata"]["name"]), (0, 0))
-        load = np.maximum(requests, [millicores, 1000 * memory, 0]) / self.mean
+        load = np.maximum(requests, [millicores, 1000 * memory, 0, 0]) / self.mean
         guaranteed = (requests[:2] == limits[:2]).all()
         tenant = owners[0]["metadata"]["name"] if owners else f"namespace:{home(pod)}"
         return SimpleNamespace(
@@ -84,26 +86,31 @@ class Twin:
         )
 
     def cost(self):
-        return sum(self.terms().values())
+        """Tier by tier: broken hard constraints, weights of unmet preferences, and the rest."""
+        broken = [each for pod in self.pods for each in self._broken(pod)]
+        must = sum(units for weight, units in broken if not weight)
+        return must, sum(weight * units for weight, units in broken), sum(self.terms().values())
 
     def terms(self):
-        terms = Counter(traffic=self._network(), repair=self._repair())
+        terms = Counter(traffic=self._network(), repair=self._availability())
         for name, extent in self.extent.items():
             if pods := [pod for pod in self.pods if pod.node == name]:
                 terms["packing"] += NODE_COST * (self.policy.objective == "pack")
-                for criterion, cost in self._on_node(pods, extent):
+                for criterion, cost in self._on_node(pods, extent, self.thresholds[name]):
                     terms[criterion] += cost
         return terms
 
-    def _on_node(self, pods, extent):
+    def _on_node(self, pods, extent, thresholds):
         balance = self.policy.balance * (self.policy.objective == "spread")
-        full = sum(pod.load for pod in pods) / extent
+        above = np.maximum(sum(pod.load for pod in pods) / extent - thresholds, 0)
         over = np.maximum(sum(pod.limits for pod in pods) / extent - 1, 0)[:2].mean()
         scale = (1 / extent[:2]).mean()
         for pod in pods:
             w = pod.weight
-            for r, (name, part) in enumerate((("cpu", 1), ("memory", 1), ("storage", 0.5))):
-                yield name, balance * c.LOAD * part * w[name] * pod.load[r] * full[r] ** 2
+            weights = {"cpu": w["cpu"], "memory": w["memory"], "storage": w["storage"] / 2}
+            weights["podSlots"] = w["cpu"] + w["memory"]
+            for r, (name, weight) in enumerate(weights.items()):
+                yield name, balance * c.LOAD * weight * pod.load[r] * above[r]
             yield "qos", balance * c.OVERCOMMIT * w["qos"] * pod.qos * over
         pods = [pod for pod in pods if pod.tenant]
         for pod in pods:
@@ -159,34 +166,67 @@ class Twin:
     def _reaches(self, caller, pod):
         return self._admits(caller, "Egress", pod) and self._admits(pod, "Ingress", caller)
 
-    def _repair(self):
+    def _domain(self, pod, key):
+        return labels(self.nodes[pod.node])[key]
+
+    def _matching(self, pod, term):
+        """The other pods that a term of this one selects."""
+        others = (
+            each for each in self.pods if each is not pod and home(each.json) == home(pod.json)
+        )
+        return [each for each in others if selects(term["labelSelector"], labels(each.json))]
+
+    def _broken(self, pod):
+        """Each constraint's weight, 0 if it is hard, and this pod's part in breaking it."""
+        spec, node = pod.json["spec"], self.nodes[pod.node]
+        yield 0, (not selected_node(pod.json, node)) + (not tolerated_node(pod.json, node))
+        soft = (taint for taint in node["spec"].get("taints", ()) if "Prefer" in taint["effect"])
+        yield SOFT_TAINT_WEIGHT, sum(taint not in spec.get("tolerations", ()) for taint in soft)
+        affinity = spec.get("affinity", {})
+        for each in affinity.get("nodeAffinity", {}).get(PREFERRED, ()):
+            yield each["weight"], not selects(each["preference"], labels(node))
+        for kind in ("podAffinity", "podAntiAffinity"):
+            terms = [(0, term) for term in affinity.get(kind, {}).get(REQUIRED, ())]
+            preferred = affinity.get(kind, {}).get(PREFERRED, ())
+            for weight, term in terms + [(w["weight"], w["podAffinityTerm"]) for w in preferred]:
+                matching, key = self._matching(pod, term), term["topologyKey"]
+                near = sum(self._domain(each, key) == self._domain(pod, key) for each in matching)
+                itself = selects(term["labelSelector"], labels(pod.json))
+                if kind == "podAffinity":
+                    yield weight, not near and (bool(matching) or not itself)
+                else:
+                    # Replicas that avoid each other meet each pair twice.
+                    yield weight, near / (1 + itself)
+        for spread in spec.get("topologySpreadConstraints", ()):
+            key, counted = spread["topologyKey"], [pod, *self._matching(pod, spread)]
+            selected = [name for name, each in self.nodes.items() if selected_node(pod.json, each)]
+            counts = Counter({labels(self.nodes[name])[key]: 0 for name in selected})
+            counts.update(self._domain(each, key) for each in counted if each.node in selected)
+            over = (max(n - min(counts.values()) - spread["maxSkew"], 0) for n in counts.values())
+            weight = SOFT_SPREAD_WEIGHT * (spread["whenUnsatisfiable"] == "ScheduleAnyway")
+            yield weight, sum(n * (n + 1) / 2 for n in over) / len(counted)
+
+    def _availability(self):
         cost = 0.0
-        for workload in {pod.workload for pod in self.pods}:
+        for workload, stacked in self.stack_costs.items():
             pods = [pod for pod in self.pods if pod.workload == workload]
-            pod, nodes = pods[0].json, [self.nodes[each.node] for each in pods]
-            selected = [node for node in self.nodes.values() if selected_node(pod, node)]
-            usable = [node for node in selected if tolerated_node(pod, node)]
-            cost += HARD_VIOLATION_COST * sum(node not in usable for node in nodes)
-            if self.policy.objective == "spread" and not self.policy.allow.gathering:
-                even = math.ceil(len(pods) / max(len(usable), 1))
-                stacks = Counter(each.node for each in pods).values()
-                cost += STACK_COST * sum(max(count - even, 0) for count in stacks)
-            wishes = pod["spec"].get("affinity", {}).get("podAntiAffinity", {}).get(PREFERRED, ())
-            terms = [(term, HARD_VIOLATION_COST) for term in repelling_terms(pod)]
-            terms += [(w["podAffinityTerm"], PREFERENCE_COST * w["weight"] / 100) for w in wishes]
-            for term, price in terms:
-                domains = [labels(node)[term["topologyKey"]] for node in nodes]
-                cost += price * sum(one == other for one, other in permutations(domains, 2)) / 2
-            for spread in pod["spec"].get("topologySpreadConstraints", ()):
-                counts = Counter({labels(node)[spread["topologyKey"]]: 0 for node in selected})
-                counts.update(labels(n)[spread["topologyKey"]] for n in nodes if n in selected)
-                allowed = min(counts.values()) + spread["maxSkew"]
-                price = (
-                    HARD_VIOLATION_COST
-                    if spread["whenUnsatisfiable"] == "DoNotSchedule"
-                    else PREFERENCE_COST
-                )
-                cost += price * sum(max(count - allowed, 0) for count in counts.values())
+            first, nodes = pods[0], self.nodes.values()
+            usable = [
+                n for n in nodes if selected_node(first.json, n) and tolerated_node(first.json, n)
+            ]
+            pooled = [
+                n for n in usable if selects(first.terms.get("nodePool", {}), labels(n))
+            ] or usable
+            zones, all_zones = (max(len(_shares(each, 1)), 1) for each in (pooled, usable))
+            on_node = Counter(pod.node for pod in pods).values()
+            in_zone = Counter(self._domain(pod, ZONE) for pod in pods).values()
+            even = math.ceil(len(pods) / zones)
+            limits = [(stacked, on_node, math.ceil(len(pods) / max(len(pooled), 1)))]
+            if zones < all_zones:
+                limits += [(stacked, in_zone, even)]
+            elif zones > 1:
+                limits += [(stacked, in_zone, 1), (ZONE_SKEW_COST * (even > 1), in_zone, even)]
+            cost += sum(each * max(n - most, 0) for each, counts, most in limits for n in counts)
         return cost
 
     def _edges(self):
@@ -201,13 +241,21 @@ class Twin:
 
     def _network(self):
         traffic, cost = self.policy.traffic, 0.0
-        tolls = np.diff([0, traffic.costs.node, traffic.costs.zone, traffic.costs.region])
+        byte_costs = np.diff([0, traffic.costs.node, traffic.costs.zone, traffic.costs.region])
         for clients, servers, routing, rate in self._edges():
-            for level, toll in enumerate(tolls):
+            for level, byte_cost in enumerate(byte_costs):
                 x, y = _shares(clients, level), _shares(servers, level)
-                local = sum(min(x[d], y[d]) if routing <= level else x[d] * y[d] for d in x)
-                cost += toll * rate * (1 - local)
-        return cost * min(1, 2 * traffic.weight) * 1.1 / traffic.worth_a_move
+                if routing > level:
+                    local = sum(x[d] * min(y[d], self._most(len(servers), level, d)) for d in x)
+                else:
+                    local = sum(x[d] * (y[d] > 0) if level else min(x[d], y[d]) for d in x)
+                cost += byte_cost * rate * (1 - local)
+        return cost * min(1, 2 * traffic.weight) * TRAFFIC_MARGIN / traffic.worth_a_move
+
+    def _most(self, replicas, level, domain):
+        """The share of a plain Service's endpoints that counts in one domain."""
+        there = _shares(list(self.nodes.values()), level)[domain]
+        return 1 if self.policy.allow.gathering else math.ceil(replicas * there - 1e-9) / replicas
 
     def crossing(self, level):
         """The bytes a second that kube-proxy sends out of their node (0) or zone (1)."""

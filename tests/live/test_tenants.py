@@ -6,7 +6,7 @@ import pytest
 
 from rescheduler.cluster import kinds
 from rescheduler.errors import UserError
-from rescheduler.planner.costs.criteria import CRITERIA
+from rescheduler.planner.costs.table import CRITERIA
 from rescheduler.sandbox import Series
 from rescheduler.sandbox.objects import namespace, node, pod
 from rescheduler.sandbox.service import Service, configure
@@ -86,7 +86,7 @@ async def test_kinds_that_may_not_be_read_drop_their_criteria_and_the_rest_goes_
 async def test_a_real_object_tips_its_criterion_and_the_status_shows_why(service, key):
     box = service.box
     await box.add(neighbours())
-    await tune(service, weights=only(key))
+    await tune(service, weights=only(key), movePrice=0.5)
     assert await at_rest(service) == []
     await box.add(RULES[key])
     [decision] = (await status(box, "mine", lambda status: status["decisions"]))["decisions"]

@@ -3,7 +3,7 @@
 import pytest
 
 from rescheduler.cluster import kinds
-from rescheduler.planner.costs.criteria import CRITERIA
+from rescheduler.planner.costs.table import CRITERIA
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.reasons import alternatives
 from rescheduler.planner.search.simulation import Simulation
@@ -91,7 +91,7 @@ def test_with_its_weight_at_zero_the_nodes_tie(key):
 
 @pytest.mark.parametrize("key", KEYS)
 def test_weighted_alone_it_causes_the_move(key):
-    plan = planned(CASES[key], config=only(key))
+    plan = planned(CASES[key], config=only(key) | {"movePrice": 0.5})
     assert routes(plan) == [("web", "a", "b")]
     assert list(plan.moves[0].gains) == [key]
 

@@ -67,7 +67,7 @@ def test_the_gain_stands_against_the_threshold():
     assert (moving.verdict, moving.appraisal.best) == ("moves", "b")
     price = round(moving.appraisal.gain + 1)
     staying = told([c.lopsided(), web], web, {"movePrice": price})
-    assert (staying.code, staying.appraisal.threshold) == ("no-gain", price)
+    assert (staying.code, staying.appraisal.threshold) == ("no-gain", price * moving.planned.price)
     assert staying.appraisal.gain == moving.appraisal.gain
 
 
@@ -98,7 +98,8 @@ def test_what_stands_in_the_way_is_told_with_the_gain_that_it_costs(more, config
 def test_a_constraint_is_named_also_while_other_pods_move():
     barred, free = c.web(), c.web(name="free", spec={"tolerations": [c.TAINT]})
     tainted = [node(name, taints=[c.TAINT]) for name in "bcde"]
-    found = told([node("a"), tainted, c.ballast("a"), barred, free], barred)
+    objects = [node("a"), tainted, c.ballast("a"), barred, free, pod("peer", "b")]
+    found = told(objects, barred, flows=[("web", "peer", 50 * MB)])
     assert (found.code, found.appraisal.best) == ("taint", None)
     assert [(b.code, b.count, b.examples) for b in found.appraisal.barred] == [
         ("taint", 4, ["b", "c", "d"])

@@ -71,7 +71,10 @@ def test_descheduler_566_uneven_spread_stays_if_the_other_zone_is_tainted(hard):
 def test_descheduler_6_a_pod_stays_in_the_zone_of_its_volume():
     def plan(zone):
         nodes = [node("a", zone="x"), node("b", zone=zone), c.ballast("a")]
-        return planned(nodes, web(spec=c.mounting("data")), c.claim("data", "ReadWriteMany", "x"))
+        stored = web(spec=c.mounting("data")), c.claim("data", "ReadWriteMany", "x")
+        return planned(
+            nodes, stored, c.ballast("b", "1m"), flows=[("web", "kube-system/ballast-b", 1e8)]
+        )
 
     assert (plan("y").moves, refusal(plan("y"), "web").code) == ([], "volume")
     assert routes(plan("x")) == A_TO_B

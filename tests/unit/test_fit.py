@@ -215,7 +215,8 @@ def test_a_pod_that_another_requires_stays_in_its_domain(case, expected):
 @twins("pod-affinity", "web", "other")
 def test_a_peer_under_one_of_two_keys_makes_it_not_the_first_pod(case, expected):
     both = near(term("web", ZONE), term("web", "rack"))
-    first = stateful_set("web", ["a", "d"], spec={"affinity": both})
+    *_, second = first = stateful_set("web", ["a", "d"], spec={"affinity": both})
+    second["metadata"]["annotations"] = {"rescheduler.io/evict": "false"}
     others = node("c", zone="z1"), node("d"), pod("rackless", "c", labels={"app": case})
     ends = {end: {"zone": "z1", "labels": {"rack": end}} for end in "ab"}
     allowed = {"allow": {"statefulSets": True}}
@@ -276,7 +277,8 @@ def test_spread_options_count_the_nodes_that_it_cannot_use(strict):
         node("tainted", taints=[TAINT], **usable),
         [pod(f"twin-{end}", end, labels={"app": "web"}) for end in "ab"],
     ]
-    for options, expected in ({}, MOVES), (strict, "topology-spread"):
+    # Where the tainted node counts, the spread is broken, and the taint is what keeps it so.
+    for options, expected in ({}, MOVES), (strict, "taint"):
         spec = spread(**{"nodeTaintsPolicy": "Honor"} | options)
         spreading = web(nodeSelector={"disk": "ssd"}, **spec)
         assert outcome(spreading, others, a=usable, b=usable) == expected

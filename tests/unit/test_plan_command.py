@@ -121,9 +121,17 @@ def test_bad_flags_name_the_cause(plan, dump, tmp_path, flags, words):
     assert words in result.err
 
 
-def test_a_pod_that_is_barred_from_the_better_node_is_told_so(plan, dump):
-    tainted = node("b", taints=[{"key": "reserved", "effect": "NoSchedule"}])
-    printed = json.loads(plan("--snapshot", dump(node("a"), tainted, APPS), "-o", "json").out)
-    assert {(each["code"], each["reason"]) for each in printed["refused"]} == {
-        ("taint", "the better node b has a taint that it does not tolerate")
-    }
+def test_a_constraint_that_stays_broken_is_in_the_table_and_the_json(plan, dump):
+    nodes = [node(name, taints=[{"key": "reserved", "effect": "NoSchedule"}]) for name in "ab"]
+    path = dump(nodes, deployment("web", "a"))
+    reason = "it runs under the taint reserved:NoSchedule, but no node would mend that"
+    assert reason in " ".join(plan("--snapshot", path).out.split())
+    assert json.loads(plan("--snapshot", path, "-o", "json").out)["broken"] == [
+        {
+            "workload": "default/Deployment/web",
+            "hard": True,
+            "pods": 1,
+            "code": "unmendable",
+            "reason": reason,
+        }
+    ]

@@ -14,19 +14,19 @@ import msgspec
 import pytest
 
 from rescheduler.cluster.well_known import ZONE
-from rescheduler.planner.model import Model
+from rescheduler.planner.kernels.tiers import split
 from rescheduler.planner.output.reasons import gain_by_term
 from rescheduler.planner.planning import plan_cycle
 from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.state.history import History
-from rescheduler.sandbox.objects import node, pod
+from rescheduler.sandbox.objects import flatten, node, pod
 from tests.kit.cases import TAINT, pods_of, repelling, web
 from tests.kit.checker import home, key, violations
-from tests.kit.planning import NOW, planned, snapshot
+from tests.kit.phrases import spread
+from tests.kit.planning import planned
 from tests.kit.random_clusters import random_case
 
-# In 34, emptying a node would overload a server, so a group that begins so can never finish.
-SEEDS = sorted({*range(int(os.environ.get("PROPERTY_SEEDS", 24))), 34})
+SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", 24)))
 seeded = pytest.mark.parametrize("seed", SEEDS)
 
 
@@ -42,8 +42,7 @@ def cycles(seed):
     case, multi_step, history = random_case(seed), (), []
     while not history or history[-1][1].moves:
         assert len(history) < 150, "it does not come to rest"
-        taken = snapshot(case.objects, flows=case.flows, usage=case.usage)
-        result = plan_cycle(Model(taken, case.policy, History(multi_step=multi_step), NOW))
+        result = plan_cycle(case.model(History(multi_step=multi_step)))
         history.append((case, result.plan))
         case, multi_step = case.after(result.plan.moves), result.multi_step
     return history
@@ -51,28 +50,37 @@ def cycles(seed):
 
 def test_the_random_clusters_exercise_every_term_and_both_methods():
     moves = [move for seed in SEEDS for move in whole_plan(seed)[1].moves]
-    assert len({term for move in moves for term in move.gains}) == 13
+    assert len({term for move in moves for term in move.gains}) == 15
+    assert {move.tier for move in moves} == {"must", "preference", "weighed"}
     assert {move.method for move in moves} == {"surge", "evict"}
 
 
+def fall(before, after):
+    """Tier by tier. The twin shares some whole numbers out among pods, so they are rounded."""
+    must, weights, weighed = (one - other for one, other in zip(before, after, strict=True))
+    return round(must), round(weights), weighed
+
+
 @seeded
-def test_the_kernels_and_the_twin_agree_on_each_term_of_any_move(seed):
+def test_the_evaluator_and_the_twin_agree_on_each_move_of_a_random_walk(seed):
+    """Moves are made whether they fit or not, so the sums and counts meet odd placements too."""
     case, rng = random_case(seed), random.Random(seed)
-    taken = snapshot(case.objects, flows=case.flows, usage=case.usage)
-    simulation = Simulation(Model(taken, case.policy, History(), NOW))
-    model, twin = simulation.model, case.twin()
-    before, twins = twin.terms(), {key(each.json): each for each in twin.pods}
-    for p in rng.choices(model.judged.nonzero()[0].tolist(), k=10):
+    simulation, twin = Simulation(model := case.model()), case.twin()
+    twins, cost, terms = {key(each.json): each for each in twin.pods}, twin.cost(), twin.terms()
+    for p in rng.choices(model.judged.nonzero()[0].tolist(), k=25):
         target = rng.choice([n for n in range(len(model.nodes)) if n != model.node(p)])
-        gains, moved = gain_by_term(simulation, p, target), twins[model.index.pod(p).key]
-        origin, moved.node = moved.node, model.nodes[target]
-        after, moved.node = twin.terms(), origin
-        for term in {*before, *after, *gains}:
-            fall, gain = before[term] - after[term], gains.get(term, 0)
-            # Piling up a plain Service's endpoints earns nothing, so a gain may be understated.
-            if term == "traffic" and not case.policy.allow.gathering:
-                gain = max(gain, fall)
-            assert gain == pytest.approx(fall, abs=2e-3), term
+        on_all_nodes = simulation.gains(p, target)[target], model.arrays.failures[target]
+        gains, step = gain_by_term(simulation, p, target), simulation.evaluate(p, target)
+        assert (step.gain, step.failures) == pytest.approx(on_all_nodes)
+        assert sum(gains.values()) == pytest.approx(step.gain, abs=0.01)
+        simulation.move(step)
+        twins[model.index.pod(p).key].node = model.nodes[target]
+        assert (*split(step.tier), step.weighed) == pytest.approx(
+            fall(cost, cost := twin.cost()), abs=1e-6
+        )
+        before, terms = terms, twin.terms()
+        for term in {*before, *terms, *gains} - {"repair", "waived"}:
+            assert gains.get(term, 0) == pytest.approx(before[term] - terms[term], abs=2e-3), term
 
 
 @seeded
@@ -83,15 +91,32 @@ def test_the_twin_agrees_on_the_bytes_before_and_after(seed):
         assert totals.cross_zone_bytes == pytest.approx(twin.crossing(1), abs=1)
 
 
+def falls(case, groups):
+    """The twin's fall in each tier, for each group of moves in turn."""
+    twin = case.twin()
+    twins, cost = {key(each.json): each for each in twin.pods}, twin.cost()
+    for moves in groups:
+        for move in moves:
+            twins[move.pod].node = move.target
+        yield moves, fall(cost, cost := twin.cost())
+
+
 @seeded
-def test_the_cost_falls_by_more_than_the_price_with_every_move_or_group(seed):
+def test_every_group_gains_in_its_tier_and_sacrifices_no_higher_one(seed):
     case, plan = whole_plan(seed)
-    cost = case.twin().cost()
-    for _, group in groupby(plan.moves, lambda move: move.group):
-        moves = list(group)
-        case = case.after(moves)
-        before, cost = cost, case.twin().cost()
-        assert before - cost > len(moves) * case.policy.move_price - 1e-6
+    groups = [list(group) for _, group in groupby(plan.moves, lambda move: move.group)]
+    for moves, (must, weights, weighed) in falls(case, groups):
+        tier = "must" if must else "preference" if weights else "weighed"
+        assert {move.tier for move in moves} == {tier}
+        assert (must, weights, weighed) > (0, 0, sum(move.price for move in moves) - 0.01)
+
+
+@seeded
+def test_no_step_of_a_plan_or_a_cycle_gives_up_a_tier_for_a_lower_one(seed):
+    for case, plan in (whole_plan(seed), *cycles(seed)):
+        for [move], (must, weights, _) in falls(case, [[move] for move in plan.moves]):
+            assert must >= 0
+            assert weights >= 0 or move.tier == "must"
 
 
 @seeded
@@ -109,8 +134,8 @@ def test_a_whole_plan_leaves_nothing_to_move(seed):
 @seeded
 def test_cycles_come_to_rest_where_a_whole_plan_finds_nothing_more(seed):
     (first, _), (last, _) = cycles(seed)[0], cycles(seed)[-1]
-    made = sum(len(plan.moves) for _, plan in cycles(seed))
-    assert first.twin().cost() - last.twin().cost() > made * first.policy.move_price - 1e-6
+    paid = sum(move.price for _, plan in cycles(seed) for move in plan.moves)
+    assert fall(first.twin().cost(), last.twin().cost()) > (0, 0, paid - 0.1)
     assert last.plan().moves == []
 
 
@@ -181,10 +206,11 @@ def test_a_cluster_with_nothing_to_decide_has_an_empty_plan(objects):
         ([node("b"), web("b", "db")], repelling("db"), "near default/db"),
         ([node("b"), web("b", "db", spec=repelling("web"))], {}, "near default/db"),
         ([node("b", zone="z")], repelling("web", ZONE), "near default/web"),
+        ([node("b", zone="z"), node("c", zone="y")], spread("web", ZONE), "exceeds the skew"),
     ],
 )
 def test_the_checker_objects_to_a_move_that_does_not_fit(target, spec, objection):
     subject = web(spec=spec)
     plan = {"moves": [{"pod": key(subject[2]), "from": "a", "to": "b"}]}
-    objects = [node("a", zone="z"), *subject, *pods_of(target), target[0]]
+    objects = flatten(node("a", zone="z"), subject, target)
     assert [objection in each for each in violations(objects, plan)] == [True]

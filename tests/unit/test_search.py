@@ -1,5 +1,7 @@
 """Looking past single moves, and carrying the result across cycles."""
 
+from collections import Counter
+
 import msgspec
 import pytest
 import yaml
@@ -9,7 +11,7 @@ from rescheduler.planner.planning import plan_cycle
 from rescheduler.planner.state.history import History
 from rescheduler.sandbox.objects import deployment, flatten, node
 from tests.kit import generated, noise, optimum
-from tests.kit.cases import PIN, applied, ballast, patched
+from tests.kit.cases import PIN, applied, ballast, patched, tenant
 from tests.kit.checker import violations
 from tests.kit.greedy import greedy
 from tests.kit.planning import MB, NOW, planned, policy, routes, snapshot
@@ -45,9 +47,10 @@ def test_no_room_is_made_that_the_limit_leaves_unused():
 
 
 def test_a_group_must_pay_for_all_of_its_moves():
+    """Both are only replicas, at 1.75 each, and 1 MB/s gains 2.2."""
     objects, _ = crowded()
-    assert not planned(objects, flows=[("client", "server", 0.7 * MB)], config=PROFILE).moves
-    assert planned(objects, flows=[("client", "server", 1.2 * MB)], config=PROFILE).moves
+    assert not planned(objects, flows=[("client", "server", 1.5 * MB)], config=PROFILE).moves
+    assert planned(objects, flows=[("client", "server", 1.7 * MB)], config=PROFILE).moves
 
 
 def test_the_score_chooses_where_the_quiet_pod_goes():
@@ -189,3 +192,54 @@ def test_nor_does_one_that_is_under_way():
             break
     assert "namespace:small" in {move.tenant for move in first.plan.moves}
     assert first.multi_step
+
+
+def in_namespaces(seed, count):
+    """Generated microservices, dealt out over so many namespaces."""
+    nodes, apps, flows = generated.microservices(seed)
+    apps = [app._replace(namespace=f"team-{i % count}") for i, app in enumerate(apps)]
+    named = {app.name: f"{app.namespace}/{app.name}" for app in apps}
+    return generated.built(nodes, apps), [(named[a], named[b], rate) for a, b, rate in flows]
+
+
+@pytest.mark.parametrize("tenants", [2, 12])
+def test_with_many_tenants_the_cycles_do_what_the_preview_shows_and_are_fair_all_along(tenants):
+    objects, flows = in_namespaces(12, tenants)
+    config = PROFILE | {"search": {"effort": 1, "horizon": 96}}
+    predicted = planned(objects, flows=flows, config=config, max_moves=96)
+    singles = planned(objects, flows=flows, config=SINGLES, max_moves=96)
+    assert predicted.after.local_share > singles.after.local_share + 0.03
+    made, done, multi_step, now = [], [], (), NOW
+    while len(made) < 96:
+        taken = snapshot(applied(objects, made), flows=flows)
+        rules = policy(**config, budgets={"perHour": 96})
+        plan, multi_step, _ = plan_cycle(Model(taken, rules, History(done, multi_step), now))
+        assert plan.moves
+        made += plan.moves
+        done += [noise.landed(move, len(done) + i, now) for i, move in enumerate(plan.moves)]
+        now += 90
+    assert plan.after.local_share == pytest.approx(predicted.after.local_share, abs=0.02)
+    for count in (48, 96):
+        turns, due = (
+            Counter(m.tenant for m in x[:count]) for x in (predicted.moves, singles.moves)
+        )
+        assert all(turns[t] >= min(due[t], count / tenants) // 2 for t in due)
+
+
+def test_a_large_flow_that_cannot_be_improved_hides_no_other_gain():
+    objects, flows = crowded()
+    for i in range(300):
+        ends = f"left{i}", f"right{i}"
+        objects += flatten([node(end, cpu=1), app(end, end)] for end in ends)
+        flows.append((*ends, 1e6 * MB))
+    assert ("client", "b", "a") in routes(planned(objects, flows=flows, config=PROFILE))
+
+
+def test_a_tenant_whose_hourly_budget_is_spent_does_not_stall_the_long_plan():
+    objects, flows = in_namespaces(12, 2)
+    first = next_cycle(objects, flows)
+    assert any(step.workload.startswith("team-0/") for group in first.multi_step for step in group)
+    objects = [applied(objects, first.plan.moves), tenant("team-0", budget={"perHour": 0})]
+    second = next_cycle(objects, flows, first.multi_step)
+    assert second.plan.moves
+    assert all(step.workload.startswith("team-1/") for group in second.multi_step for step in group)

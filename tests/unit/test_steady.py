@@ -34,6 +34,8 @@ def test_a_plan_decides_by_the_held_rate_and_reports_the_measured_one():
         deployment("client", "a"),
         deployment("server", "b"),
     )
-    assert planned(objects, traffic=raw).moves
-    plan = planned(objects, traffic=steady.traffic(raw))
+    # The flow must pay for the move of an only replica.
+    config = {"traffic": {"worthAMove": "3MB/s"}}
+    assert planned(objects, traffic=raw, config=config).moves
+    plan = planned(objects, traffic=steady.traffic(raw), config=config)
     assert (plan.moves, plan.before.bytes) == ([], 5.5 * MB)

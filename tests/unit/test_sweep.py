@@ -8,6 +8,7 @@ import pytest
 from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.kernels import arrays as a
+from rescheduler.planner.kernels.queues import best_of
 from rescheduler.planner.model import Model
 from rescheduler.planner.search import candidates
 from rescheduler.planner.search.simulation import Simulation
@@ -55,26 +56,24 @@ def generated():
 
 
 def assert_agrees(model):
-    simulation = Simulation(model)
+    simulation, arrays = Simulation(model), model.arrays
     found = simulation.find_candidates(model.judged, scored=True)
     assert model.judged.any()
+    # The queue looks at every node for a pod whose merit is stale.
+    full = found.copy()
     for p in np.flatnonzero(model.judged).tolist():
-        gains, filter_failures = simulation.gains(p, scored=True), simulation.arrays.filter_failures
-        allowed = (filter_failures == 0) & (np.arange(filter_failures.size) != model.node(p))
-        best = gains.max(where=allowed, initial=a.NO_GAIN)
-        if (filter_failures & a.OVERLOADS).any():
+        full["merit"][p] = 1
+        best_of(arrays, np.array([p]), full, simulation.stamp + 1, 0.0)
+        simulation.gains(p, scored=True)
+        if (arrays.failures & simulation.settings["overloads"]).any():
             # Only nodes that would be worth a move are tested for that, so the rest may differ.
-            assert max(found["gain"][p], simulation.price) == pytest.approx(
-                max(best, simulation.price)
-            )
-        else:
-            assert found["gain"][p] == pytest.approx(best)
-            gains += simulation.arrays.costs[a.VIOLATION_COST]
-            barred = (filter_failures != 0) & (filter_failures & a.CLOSED == 0)
-            assert found["blocked"][p] == pytest.approx(gains.max(where=barred, initial=a.NO_GAIN))
-            if len(model.pod_class(p).pods) == 1:
-                score = simulation.arrays.scores[a.SCORE, model.node(p)]
-                assert found["score"][p] == pytest.approx(score, abs=1e-4)
+            assert max(found["merit"][p], 0) == pytest.approx(max(full["merit"][p], 0))
+            continue
+        for field in ("gain", "blocked", "relief", "broken"):
+            assert found[field][p] == pytest.approx(full[field][p]), field
+        if len(model.pod_class(p).pods) == 1:
+            score = arrays.scores[a.SCORE, model.node(p)]
+            assert found["score"][p] == pytest.approx(score, abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -24,14 +24,29 @@ def talking(rate, **how):
     return planned(ONE_ZONE, client(), server(), flows=[("client", "server", rate)], **how)
 
 
+def one_of_two(rate, **how):
+    """The moves when each of two clients sends so much, and one is not yet beside the server."""
+    objects = ONE_ZONE, client("ac"), server("bc", routing="PreferSameNode")
+    return routes(planned(objects, flows=[("client", "server", 2 * rate)], **how))
+
+
 @pytest.mark.parametrize(("rate", "expected"), [(1e3, []), (4 * MB, []), (5 * MB, JOINS)])
 def test_traffic_has_an_absolute_scale(rate, expected):
-    assert routes(talking(rate)) == expected
+    assert one_of_two(rate) == expected
 
 
 def test_the_scale_and_the_weight_can_be_set():
-    assert routes(talking(1e3, config={"traffic": {"worthAMove": "1kB/s"}})) == JOINS
+    assert one_of_two(1e3, config={"traffic": {"worthAMove": "1kB/s"}}) == JOINS
     assert talking(1e9, config={"traffic": {"weight": 0}}).moves == []
+
+
+def test_no_move_evens_out_clients_that_are_all_served_within_their_zones():
+    objects = TWO_ZONES, client("aaac"), server("bd", routing="PreferSameZone")
+    config = {"allow": {"gathering": True}, "traffic": {"costs": {"node": 0}}}
+    assert planned(objects, flows=HEAVY, config=config).moves == []
+    assert planned(
+        objects[:2], server("b", routing="PreferSameZone"), flows=HEAVY, config=config
+    ).moves
 
 
 def test_a_move_tells_what_it_saves_and_scores_nodes_by_their_peers():

@@ -12,7 +12,11 @@ from rescheduler.cluster.wire import Json
 # keep of an object, or of each object in a list.
 Rule = dict[str, "Rule"] | Callable[[Any], Any] | None
 
-_OTHERS_ANNOTATIONS = ("kubernetes.io/config.mirror", "deployment.kubernetes.io/revision")
+_OTHERS_ANNOTATIONS = (
+    "kubernetes.io/config.mirror",
+    "deployment.kubernetes.io/revision",
+    well_known.DELETION_COST,
+)
 
 
 def _fields(whole: str = "", **parts: Rule) -> dict[str, Rule]:

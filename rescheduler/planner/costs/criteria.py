@@ -1,31 +1,24 @@
-"""The ten criteria: what each pod adds to the sums of its node.
+"""The ten criteria. Each adds its term to the cost, and its column to TOPSIS.
 
 `docs/criteria.md` has the formulas. Each constant says what a unit of its criterion costs at
 weight 1, in moves.
 """
 
-from collections.abc import Callable, Collection
-from typing import NamedTuple
+from collections.abc import Collection
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from rescheduler.cluster import kinds
-from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.namespaces import Quota
-from rescheduler.config.policy import Policy
 from rescheduler.planner.costs.network_policy import Reachability
 from rescheduler.planner.costs.rbac import powerful_classes
+from rescheduler.planner.costs.terms import CostTerms, in_mean_nodes
 from rescheduler.planner.filters import node_resources as r
-from rescheduler.planner.filters.node_resources import NodeResources
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import Array
-from rescheduler.planner.state.index import ClusterIndex
-from rescheduler.planner.state.tenancy import PLATFORM, Tenancy
-from rescheduler.planner.state.volumes import MountSummary
+from rescheduler.planner.kernels.arrays import NOWHERE, Array
 
-# At the default weights and half load, a pod of 3% of a node is worth moving across a gap of 6%.
-LOAD = 3000.0
+LOAD = 1200.0
+# Load costs nothing up to this share of a node above the even level.
+LOAD_BAND = 0.02
 OVERCOMMIT = 12.0
 PRIORITY = 300.0
 FAIRNESS = 400.0
@@ -35,124 +28,17 @@ OUTSIDE_POOL = 100.0
 
 _QOS_FACTOR = {"Guaranteed": 0.25, "Burstable": 0.6, "BestEffort": 1.0}
 _PRIORITY_LEVELS = 8
+_OUTSIDE_POOL_IN_COLUMN = 10.0
 
 
-class CostTerms:
-    """Collects each shape's loads and its entries in channels."""
-
-    def __init__(
-        self,
-        index: ClusterIndex,
-        tenancy: Tenancy,
-        resources: NodeResources,
-        mounts: list[MountSummary],
-        policy: Policy,
-    ) -> None:
-        self.index, self.tenancy, self.resources, self.mounts = index, tenancy, resources, mounts
-        classes = len(index.classes)
-        self.needs = resources.demands[resources.needs]
-        self.carried = np.zeros((classes, 2, a.GAUGE_COUNT))
-        self.scale = np.zeros((a.GAUGE_COUNT + 1, len(index.nodes)))
-        self._entries: list[Array] = []
-        # The first are the tenants' own.
-        self.channels = len(tenancy.tenants)
-        # The shapes that belong to a tenant.
-        self.tenanted = np.flatnonzero(tenancy.of_class != PLATFORM)
-        self.fairness = np.zeros(len(tenancy.tenants))
-        self.pool_cost = np.zeros(len(tenancy.tenants))
-        # The traffic weight shifts the cost between the criteria and the network.
-        known = bool(index.snapshot.traffic.flows)
-        emphasis = min(1.0, 2 * (1 - policy.traffic.weight)) if known else 1.0
-        weights = np.array([tenant.weights for tenant in tenancy.tenants])
-        for k, criterion in enumerate(CRITERIA):
-            if index.snapshot.unreadable & criterion.reads:
-                weights[:, k] = 0
-        self.tenant_weights = weights * emphasis
-        # As TOPSIS takes them, and as the cost does.
-        self.score_weights = weights[tenancy.of_class].astype(np.float32)
-        self.weights = self.tenant_weights[tenancy.of_class]
-        self.balance = LOAD * policy.balance if policy.objective == "spread" else 0.0
-        self.spreading = policy.balance if policy.objective == "spread" else 0.0
-        for k, criterion in enumerate(CRITERIA):
-            if not index.snapshot.unreadable & criterion.reads:
-                criterion.enter(self, k)
-
-    @property
-    def size(self) -> Array:
-        """[S] in mean nodes."""
-        return np.asarray(self.carried[:, 0, :2].mean(axis=1))
-
-    def gauge(self, g: int, load: Array, capacity: Array) -> Array:
-        """Returns the load in mean nodes."""
-        offered = capacity > 0
-        if offered.any():
-            mean = capacity[offered].mean()
-            self.scale[g, offered] = mean / capacity[offered]
-            self.carried[:, 0, g] = load / mean
-        return np.asarray(self.carried[:, 0, g])
-
-    def open(self, count: int = 1) -> int:
-        """The first of so many new channels."""
-        self.channels += count
-        return self.channels - count
-
-    def enter(
-        self,
-        classes: Array,
-        k: int,
-        channel: ArrayLike,
-        *,
-        exposure: ArrayLike = 0.0,
-        hazard: ArrayLike = 0.0,
-        view: ArrayLike = 0.0,
-    ) -> None:
-        """Each value is one for all of the shapes, or one for each."""
-        new = np.zeros(classes.size, a.ENTRY)
-        new["pod_class"], new["criterion"], new["channel"] = classes, k, channel
-        new["exposure"], new["hazard"], new["view"] = exposure, hazard, view
-        new["per_size"] = k in (a.PRIORITY, a.QUOTA)
-        used = (new["exposure"] != 0) | (new["hazard"] != 0) | (new["view"] != 0)
-        self._entries.append(new.compress(used))
-
-    def entries(self) -> Array:
-        """In the order of their shapes."""
-        entries = np.concatenate(self._entries, dtype=a.ENTRY)
-        exposed = np.bincount(entries["channel"], entries["exposure"] != 0) > 0
-        has_part = (entries["exposure"] != 0) | (entries["hazard"] != 0)
-        entries["priced"] = exposed[entries["channel"]] & has_part
-        entries["priced"] &= entries["criterion"] != a.FAIRNESS
-        return entries.take(np.argsort(entries["pod_class"], kind="stable"))
-
-    def among_tenants(
-        self, k: int, hazard: Array, exposure: Array, viewers: Array | None = None
-    ) -> None:
-        """A hazard [S] of other tenants' pods: that of all tenants, less that of one's own."""
-        classes, count = self.tenanted, len(self.tenancy.tenants)
-        tenant, hazard = self.tenancy.of_class[classes], hazard[classes]
-        if hazard.any() and len(self.tenancy.busy) > 1:
-            view = np.ones(classes.size) if viewers is None else viewers[classes].astype(float)
-            mine = view * exposure[classes]
-            self.enter(classes, k, self.open(), exposure=mine, hazard=hazard, view=view)
-            risky = (np.bincount(tenant, hazard != 0) > 0)[tenant]
-            self.enter(
-                classes[risky],
-                k,
-                self.open(count) + tenant[risky],
-                exposure=-mine[risky],
-                hazard=hazard[risky],
-                view=-view[risky],
-            )
+def cpu_or_memory(terms: CostTerms, k: int) -> None:
+    """Evens out CPU, as term 0, or memory, as term 1. They are also the first two gauges."""
+    g = terms.even_out(k, *terms.loads[k], LOAD * terms.weights[:, k], LOAD_BAND)
+    terms.gauged_column(k, (g, g), free=True)
 
 
-def _cpu_or_memory(terms: CostTerms, k: int) -> None:
-    used = [pod_class.use[k] if pod_class.use else 0.0 for pod_class in terms.index.classes]
-    load = terms.gauge(k, np.maximum(terms.needs[:, k], used), terms.resources.capacity[k])
-    terms.carried[:, 1, k] = terms.balance * terms.weights[:, k] * load
-    scales = terms.scale[:2].mean(axis=0)
-    terms.scale[a.GAUGE_COUNT] = np.where(scales > 0, scales, 1.0)
-
-
-def _qos(terms: CostTerms, k: int) -> None:
+def qos(terms: CostTerms, k: int) -> None:
+    """Costs limits beyond what a node has, the more so the less a pod is guaranteed."""
     facts = [
         (limits.get("cpu", 0), limits.get("memory", 0), _QOS_FACTOR[size.qos])
         for size in terms.resources.sizes
@@ -160,66 +46,80 @@ def _qos(terms: CostTerms, k: int) -> None:
     ]
     *limits, factor = np.array(facts, float).reshape(-1, 3)[terms.resources.needs].T
     terms.score_weights[:, k] *= factor
-    for resource, g in ((r.CPU, a.CPU_LIMITS), (r.MEMORY, a.MEMORY_LIMITS)):
-        terms.gauge(g, limits[resource], terms.resources.capacity[resource])
-        terms.carried[:, 1, g] = terms.spreading * OVERCOMMIT / 2 * terms.weights[:, k] * factor
+    exposure = terms.balance * OVERCOMMIT / 2 * terms.weights[:, k] * factor
+    cpu, memory = (
+        terms.gauge(k, *in_mean_nodes(limits[each], terms.resources.capacity[each]), exposure, 1.0)
+        for each in (r.CPU, r.MEMORY)
+    )
+    terms.gauged_column(k, (cpu, memory), free=False)
 
 
-def _priority(terms: CostTerms, k: int) -> None:
+def priority(terms: CostTerms, k: int) -> None:
+    """Costs a pod its rank times the share of its node that is taken."""
     classes = terms.tenanted
-    priority = np.array([pod_class.spec.priority for pod_class in terms.index.classes], int)[
-        classes
-    ]
-    values, rank = np.unique(priority, return_inverse=True)
+    terms.columns["base"][k] = 1.0
+    priorities = np.array([each.spec.priority for each in terms.index.classes], int)[classes]
+    values, rank = np.unique(priorities, return_inverse=True)
     if (levels := min(values.size, _PRIORITY_LEVELS)) > 1:
         mine, size = rank * levels // values.size, terms.size[classes]
-        exposure = terms.spreading * PRIORITY * terms.weights[classes, k] * size
-        terms.enter(classes, k, terms.open(), exposure=exposure * mine / (levels - 1), hazard=size)
+        weight = terms.balance * PRIORITY * terms.weights[classes, k]
+        exposure = weight * size * mine / (levels - 1)
+        terms.enter(classes, k, terms.open(), exposure=exposure, hazard=size, per_size=True)
+        terms.stake[classes] += 2 * weight.max() * size
         for level in range(levels):
             hazard, view = size * (mine == level), np.sign(mine - level)
-            terms.enter(classes, k, terms.open(), hazard=hazard, view=view)
+            terms.enter(classes, k, terms.open(), hazard=hazard, view=view, per_size=True)
 
 
-def _fairness(terms: CostTerms, k: int) -> None:
-    cpu, memory = terms.carried[:, 0, :2].T
+def fairness(terms: CostTerms, k: int) -> None:
+    """Costs a tenant's dominant share of a node beyond its entitlement."""
+    (cpu, _), (memory, _) = terms.loads
     terms.enter(np.arange(cpu.size), k, terms.tenancy.of_class, hazard=cpu, exposure=memory)
+    terms.columns[k] = (a.EXCESS_SHARE, (0, 1), 0.0, 0.0)
+    terms.settings["share_terms"] = 1 << k
     if terms.index.snapshot.tenants:
-        terms.fairness[1:] = FAIRNESS * terms.tenant_weights[1:, k]
+        terms.tenants["share_cost"][1:] = FAIRNESS * terms.tenant_weights[1:, k]
 
 
-def _storage(terms: CostTerms, k: int) -> None:
+def storage(terms: CostTerms, k: int) -> None:
+    """Evens out ephemeral storage and volume attachments."""
     resources = terms.resources
     limits = resources.capacity[resources.attachable]
     limited = [row for row in resources.attachable if (resources.capacity[row] < r.UNLIMITED).any()]
-    attachable = np.where(limits < r.UNLIMITED, limits, 0).sum(axis=0)
-    for g, load, capacity in (
-        (a.DISK_LOAD, terms.needs[:, r.DISK], resources.capacity[r.DISK]),
-        (a.ATTACHMENTS, terms.needs[:, limited].sum(axis=1), attachable),
-    ):
-        share = terms.gauge(g, load, capacity)
-        terms.carried[:, 1, g] = terms.balance / 2 * terms.weights[:, k] * share
+    disk, attachments = (
+        terms.even_out(k, *in_mean_nodes(*each), LOAD / 2 * terms.weights[:, k], LOAD_BAND)
+        for each in (
+            (terms.needs[:, r.DISK], resources.capacity[r.DISK]),
+            (terms.needs[:, limited].sum(axis=1), (limits * (limits < r.UNLIMITED)).sum(axis=0)),
+        )
+    )
+    terms.gauged_column(k, (disk, attachments), free=True)
 
 
-def _quota(terms: CostTerms, k: int) -> None:
+def quota(terms: CostTerms, k: int) -> None:
+    """Costs the share of a node held by other tenants' pods that no ResourceQuota bounds."""
+    index = terms.index
     quotas: dict[str, list[Quota]] = {}
-    for quota in terms.index.snapshot.quotas.values():
-        if any(name.rpartition(".")[2] in ("cpu", "memory") for name, _ in quota.hard):
-            quotas.setdefault(quota.namespace, []).append(quota)
-    unbounded = np.ones(len(terms.index.classes), bool)
+    for each in index.snapshot.quotas.values():
+        if any(name.rpartition(".")[2] in ("cpu", "memory") for name, _ in each.hard):
+            quotas.setdefault(each.namespace, []).append(each)
+    unbounded = np.ones(len(index.classes), bool)
     for namespace, bounds in quotas.items():
-        classes = terms.index.labels.spans.get(namespace, range(0))
-        unbounded[classes.start : classes.stop] = all(quota.scopes for quota in bounds) and [
-            not any(quota.covers(terms.index.classes[c].spec) for quota in bounds) for c in classes
+        classes = index.labels.spans.get(namespace, range(0))
+        unbounded[classes.start : classes.stop] = all(each.scopes for each in bounds) and [
+            not any(each.covers(index.classes[c].spec) for each in bounds) for c in classes
         ]
     cost = UNBOUNDED_NODE if quotas else 0.0
-    terms.among_tenants(k, terms.size * unbounded, cost * terms.weights[:, k])
+    terms.among_tenants(k, terms.size * unbounded, cost * terms.weights[:, k], per_size=True)
 
 
-def _rbac(terms: CostTerms, k: int) -> None:
+def rbac(terms: CostTerms, k: int) -> None:
+    """Costs each neighbour of another tenant that has a powerful service account."""
     terms.among_tenants(k, powerful_classes(terms.index), RISKY_NEIGHBOUR * terms.weights[:, k])
 
 
-def _network_policy(terms: CostTerms, k: int) -> None:
+def network_policy(terms: CostTerms, k: int) -> None:
+    """Costs each neighbour of another tenant that can reach a pod."""
     reachability = Reachability(terms.index, terms.tenancy)
     # Only a pod under an ingress policy has an owner who has shown that this matters.
     exposure = RISKY_NEIGHBOUR * terms.weights[:, k] * reachability.guarded
@@ -232,36 +132,18 @@ def _network_policy(terms: CostTerms, k: int) -> None:
 
 
 def _listed(groups: Collection[Collection[int]], first: int) -> tuple[Array, Array]:
-    """The groups' members, each with its group's number."""
+    """Returns the groups' members, each with its group's number."""
     members = np.array([c for group in groups for c in group], int)
     return members, first + np.repeat(np.arange(len(groups)), [len(group) for group in groups])
 
 
-def _isolation(terms: CostTerms, k: int) -> None:
-    on_host = np.array([mounted.on_host for mounted in terms.mounts], float)
+def isolation(terms: CostTerms, k: int) -> None:
+    """Costs a node outside the tenant's pool, and other tenants' use of the node's own disks."""
+    on_host = np.array([mounts.on_host for mounts in terms.mounts], float)
     cost = RISKY_NEIGHBOUR if terms.index.snapshot.tenants else 0.0
     terms.among_tenants(k, on_host, cost * terms.weights[:, k])
-    terms.pool_cost = OUTSIDE_POOL * terms.tenant_weights[:, k]
-
-
-class Criterion(NamedTuple):
-    key: str
-    enter: Callable[[CostTerms, int], None]
-    # It drops out if we may not read one of these.
-    reads: frozenset[Kind] = frozenset()
-
-
-_ACCESS = {kinds.ROLE, kinds.CLUSTER_ROLE, kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING}
-CRITERIA = (
-    Criterion("cpu", _cpu_or_memory),
-    Criterion("memory", _cpu_or_memory),
-    Criterion("qos", _qos),
-    Criterion("priority", _priority),
-    Criterion("fairness", _fairness),
-    Criterion("storage", _storage),
-    Criterion("quota", _quota, frozenset({kinds.QUOTA})),
-    Criterion("rbac", _rbac, frozenset(_ACCESS)),
-    Criterion("networkPolicy", _network_policy, frozenset({kinds.NETWORK_POLICY})),
-    Criterion("isolation", _isolation),
-)
-TERMS = (*(criterion.key for criterion in CRITERIA), "traffic", "repair", "packing")
+    pools = (tenant.pool for tenant in terms.tenancy.tenants)
+    terms.tenants["pool"] = [NOWHERE if p is None else terms.filters.node_set(p) for p in pools]
+    terms.tenants["pool_cost"] = OUTSIDE_POOL * terms.tenant_weights[:, k]
+    terms.columns["factor"][k] = _OUTSIDE_POOL_IN_COLUMN
+    terms.settings["pool_terms"] = 1 << k

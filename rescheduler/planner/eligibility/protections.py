@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.moves import Method
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.wire import label
 from rescheduler.config.policy import Policy
@@ -25,6 +24,8 @@ from rescheduler.planner.state.volumes import MountSummary
 from rescheduler.planner.state.workloads import Workload
 
 _CRITICAL_PRIORITY = 2_000_000_000
+# The refusals of a pod that we judge which neither time nor another move will lift.
+LASTING = frozenset({"pinned", "statefulset", "local-storage", "local-service"})
 
 
 class Refusal(NamedTuple):
@@ -44,6 +45,7 @@ class _Verdict(NamedTuple):
     until: float
     permanent: Refusal | None
     no_surge: str
+    may_evict: bool
     # The permanent refusal, or else a temporary one that applies to the whole class.
     refusal: Refusal | None
     pods: tuple[Refusal | None, ...]
@@ -98,15 +100,13 @@ class Protections:
         verdicts = self._verdicts(cache)
         # For each class: why it is never judged, and why all its pods stay, for good or for now.
         self.permanent_refusals = [verdict.permanent for verdict in verdicts]
+        # Whether a pod could be evicted first, even if it can surge.
+        self.may_evict = [verdict.may_evict for verdict in verdicts]
         self.class_refusals = [verdict.refusal for verdict in verdicts]
         # For each pod, in the index's order.
         self.refusals = [refusal for verdict in verdicts for refusal in verdict.pods]
         # When time alone will next change one of these.
         self.until = min((verdict.until for verdict in verdicts), default=math.inf)
-
-    def method(self, c: int) -> Method:
-        """Returns how the pods of class `c` move: by surge if they can, or else by eviction."""
-        return "evict" if self.no_surge[c] else "surge"
 
     def _verdicts(self, cache: PlanningCache) -> list[_Verdict]:
         """Returns each class's verdict, reusing the cached ones that still hold.
@@ -135,7 +135,7 @@ class Protections:
         for name, classes in index.labels.spans.items():
             tenant = tenancy.tenants[tenancy.of_namespace.get(name, 0)]
             facts = (index.namespace(name), tenancy.contested.get(name), tenant.name, tenant.mode)
-            spaces += [facts] * len(classes)
+            spaces += [(facts, index.snapshot.unsteerable.get(name))] * len(classes)
         traffic_peers = graph.peer_of.tolist()
         return zip(
             spaces,
@@ -151,7 +151,7 @@ class Protections:
     def _judge(self, c: int, pod_class: PodClass, inputs: tuple[object, ...]) -> _Verdict:
         if permanent := self._first(_FOR_GOOD, c):
             pods = (permanent,) * len(pod_class.pods)
-            return _Verdict(inputs, -math.inf, math.inf, permanent, "", permanent, pods)
+            return _Verdict(inputs, -math.inf, math.inf, permanent, "", False, permanent, pods)
         self.no_surge[c] = self._why_no_surge(c)
         refusal, age, now = self._first(_FOR_NOW, c), self.policy.min_pod_age, self.now
         nodes = list(pod_class.homes)
@@ -168,7 +168,12 @@ class Protections:
             turns += [(pod.ready_since or 0) + wait for pod in pod_class.workload.pods]
         since = max((turn for turn in turns if turn <= now), default=-math.inf)
         until = min((turn for turn in turns if turn > now), default=math.inf)
-        return _Verdict(inputs, since, until, None, self.no_surge[c], refusal, refusals)
+        may_evict = all(pdb.allowed for pdb in self.pdbs[c]) and self.has_spare(pod_class.workload)
+        return _Verdict(inputs, since, until, None, self.no_surge[c], may_evict, refusal, refusals)
+
+    def has_spare(self, workload: Workload) -> bool:
+        """Returns whether another replica would serve while one is evicted."""
+        return self.serving(workload) + self.running_moves[workload.key] > 1
 
     def _of_pod(self, pod: Pod, node: str) -> Refusal | None:
         if pod.uid in self.moving:
@@ -325,6 +330,10 @@ def _observed(protections: Protections, c: int, _: PodClass) -> str:
     return f"Tenant {tenant.name} has mode: observe" if observed else ""
 
 
+def _unsteerable(protections: Protections, _: int, pod_class: PodClass) -> str:
+    return protections.index.snapshot.unsteerable.get(pod_class.namespace, "")
+
+
 def _stale_traffic(protections: Protections, c: int, _: PodClass) -> str:
     state = protections.index.snapshot.traffic.state
     if state == "unknown":
@@ -362,7 +371,7 @@ def _disruption_budget(protections: Protections, c: int, _: PodClass) -> str:
 
 def _only_replica(protections: Protections, c: int, pod_class: PodClass) -> str:
     no_surge, workload = protections.no_surge[c], pod_class.workload
-    if no_surge and protections.serving(workload) + protections.running_moves[workload.key] < 2:
+    if no_surge and not protections.has_spare(workload):
         return f"it is the only serving replica, and it cannot surge: {no_surge}"
     return ""
 
@@ -392,6 +401,7 @@ _FOR_NOW: _Table = (
     ("local-service", _local_service),
     ("tenant-conflict", _tenant_conflict),
     ("observe", _observed),
+    ("unsteerable", _unsteerable),
     ("stale-traffic", _stale_traffic),
     ("rollout", _unsettled),
     ("short-of-replicas", _short),

@@ -12,6 +12,10 @@ from rescheduler.planner.state.volumes import MountSummary
 
 CPU, MEMORY, DISK, SLOTS = range(4)
 UNLIMITED = 1 << 40
+# An extended resource of which a node has this many at most is a device, such as a GPU.
+_MOST_DEVICES = 16
+# Extended resources that stand for addresses and interfaces, of which no pod wants a node's all.
+_NETWORK_RESOURCES = ("vpc.amazonaws.com/", "networking.gke.io")
 _ATTACHMENTS = "attachments of "
 _Amounts = tuple[tuple[str, int | None], ...]
 
@@ -63,6 +67,12 @@ class NodeResources:
         unstated = [UNLIMITED if r in self.attachable else 0 for r in range(len(column))]
         self.capacity = np.ascontiguousarray(_table(offers, column, unstated)[kinds].T)
         self.free = self.capacity - self._stray_attachments(index, mounts, column)
+        extended = np.array(
+            ["/" in name and not name.startswith(_NETWORK_RESOURCES) for name in self.names]
+        )
+        extended[self.attachable] = False
+        # The capacity of each device, which is to be kept whole, and 0 for other resources.
+        self.devices = self.capacity * (extended[:, None] & (self.capacity <= _MOST_DEVICES))
 
     def _offer(self, index: ClusterIndex, node: Node) -> _Amounts:
         drivers = index.snapshot.drivers.get(node.name) if self.attachable else None

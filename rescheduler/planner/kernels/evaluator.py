@@ -1,115 +1,138 @@
-"""What each of some nodes would cost a pod, and the best of them."""
+"""The evaluator: what moving a pod would gain in each tier, and which filters forbid it.
 
-import numpy as np
+It changes no sum or count, so threads can share them. The results stay in the arrays: failures,
+evicts_first, tiers and costs[GAIN]. For a pod with no node, gains are against not being placed.
+"""
 
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, ONE, ZERO, Array, Arrays, whole
-from rescheduler.planner.kernels.criteria import local_costs
-from rescheduler.planner.kernels.fit import fill_static_failures, filter_constraints, filter_nodes
-from rescheduler.planner.kernels.traffic import credits, fill_savings, overloads
+from rescheduler.planner.kernels.node_costs import (
+    class_failures,
+    node_costs,
+    node_gain,
+    outlined_node_cost,
+)
+from rescheduler.planner.kernels.rules import apply_rule
+from rescheduler.planner.kernels.tiers import MUST, split, waived, worth
+from rescheduler.planner.kernels.traffic import credit, fill_savings, overloads, traffic_gain
 from rescheduler.runtime.jit import inline, inner
 
-BENEFIT = np.array([k in (a.CPU, a.MEMORY, a.PRIORITY, a.STORAGE) for k in range(a.CRITERIA_COUNT)])
-_ALL = whole(a.ALL_CRITERIA)
+# In place of a rule's number: what the pod breaks is a constraint on its node's labels or taints.
+NODE_CONSTRAINT = -2
+_ALL = whole(a.ALL_TERMS)
+
+
+@inline
+def _leaves_whole(m: Arrays, p: int) -> bool:
+    """Returns whether a pod is the last to hold a device of its node."""
+    pod, last = m.pods[p], False
+    for r in range(m.free.shape[0] if pod["node"] != NOWHERE else 0):
+        need = m.demands[m.classes[pod["pod_class"]]["needs"], r]
+        last |= need > 0 and m.free[r, pod["node"]] + need == m.devices[r, pod["node"]]
+    return last
+
+
+@inline
+def _constrain(m: Arrays, p: int, nodes: Array) -> int:
+    """Adds constraints to the weighed gains of `nodes`, and sets their tiers and failures.
+
+    Returns the rule of the highest tier that the pod breaks now, NODE_CONSTRAINT or NOWHERE.
+    """
+    c, origin, settings = m.pods[p]["pod_class"], m.pods[p]["node"], m.settings[0]
+    pod_class = m.classes[c]
+    costs = m.node_tiers[pod_class["filter_row"]]
+    here = costs[0, origin] * MUST + costs[1, origin] if origin != NOWHERE else 0
+    for n in nodes:
+        gain = here - costs[0, n] * MUST - costs[1, n]
+        m.tiers[a.TIER_GAIN, n], m.tiers[a.RELIEF, n] = gain, max(gain, 0)
+        m.failures[n], m.evicts_first[n], m.costs[a.RULE_GAIN, n] = m.class_failures[n], False, 0.0
+    broken = NODE_CONSTRAINT if here > 0 else NOWHERE
+    for i in range(pod_class["first_rule"], pod_class["end_rule"]):
+        if apply_rule(m, p, m.rules[i], nodes) and m.rules[i]["tier"] > here:
+            broken, here = i, m.rules[i]["tier"]
+
+    left = m.left[c]
+    for n in nodes:
+        m.costs[a.GAIN, n] += m.costs[a.RULE_GAIN, n]
+        failures, tier = whole(m.failures[n]), m.tiers[a.TIER_GAIN, n]
+        if failures & settings["breaks_whole"] and _leaves_whole(m, p):
+            failures ^= settings["breaks_whole"]
+        if left[0] == n or left[1] == n or left[2] == n:
+            failures |= settings["returns"]
+        if tier != 0 and origin != NOWHERE:
+            must, weights = split(tier)
+            failures |= settings["loses_must"] * (must < 0)
+            failures |= settings["loses_preference"] * (weights < 0)
+            failures &= ~waived(settings, tier)
+        m.failures[n] = failures
+    return broken
+
+
+@inline
+def evaluate_one(m: Arrays, p: int, target: int) -> None:
+    """Evaluates moving pod `p`, which has a node, to one other. It does not test `overloads`."""
+    c, origin = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"])
+    class_failures(m, c, target, target + 1)
+    gain = node_gain(m, c, origin, target, _ALL) + traffic_gain(m, c, origin, target)
+    m.costs[a.GAIN, target] = gain
+    _constrain(m, p, m.every[target : target + 1])
 
 
 @inner
 def prepare(m: Arrays, c: int) -> None:
-    """Fills what all pods of a shape have in common, on all nodes."""
-    local_costs(m, c, ZERO, m.every.size, _ALL, ZERO)
-    fill_static_failures(m, c)
+    """Works out on all nodes what the pods of class `c` have in common, for `evaluate`."""
+    node_costs(m, c, ZERO, m.every.size, _ALL, ZERO)
+    class_failures(m, c, ZERO, m.every.size)
     fill_savings(m, c)
 
 
+@inner
+def evaluate(m: Arrays, p: int, nodes: Array) -> int:
+    """Evaluates moving pod `p`, of a prepared class, to each of `nodes`, which hold its own.
+
+    It also sets costs[CREDIT], and does not test `overloads`. Returns as `_constrain` does.
+    """
+    c, origin, here = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"]), 0.0
+    if origin != NOWHERE:
+        here = outlined_node_cost(m, c, origin, _ALL, ONE) - credit(m, origin, origin)
+    for n in nodes:
+        m.costs[a.CREDIT, n] = credit(m, origin, whole(n))
+        m.costs[a.GAIN, n] = here - m.costs[a.LOCAL, n] + m.costs[a.CREDIT, n]
+    broken = _constrain(m, p, nodes)
+    if origin != NOWHERE:
+        m.costs[a.GAIN, origin], m.failures[origin] = 0.0, 0
+    return broken
+
+
 @inline
-def node_cost(m: Arrays, n: int, leaving: int) -> float:
-    """What keeping node n costs, if it would be empty without a pod that has `leaving` there."""
-    return float(m.settings[0]["node_cost"]) if m.occupants[n] == leaving else 0.0
+def gain_of(m: Arrays, n: int) -> float:
+    """Returns the worth of the evaluated move to node `n`."""
+    tier, weighed = m.tiers[a.TIER_GAIN, n], m.costs[a.GAIN, n]
+    return worth(tier, weighed) if tier else float(weighed)
+
+
+@inline
+def fails_overload(m: Arrays, p: int, n: int) -> bool:
+    """Makes the costly test for an overloaded server on an evaluated move, and notes a failure."""
+    origin = whole(m.pods[p]["node"])
+    fails = (m.tiers[a.TIER_GAIN, n] <= 0 or origin == NOWHERE) and overloads(m, p, origin, n)
+    m.failures[n] |= m.settings[0]["overloads"] * fails
+    return fails
 
 
 @inner
-def lift(m: Arrays, p: int, nodes: Array) -> int:
-    """Takes p of a prepared shape off its node, and fills veto and costs on `nodes`.
+def best_target(m: Arrays, p: int, nodes: Array) -> int:
+    """Returns the best of `nodes` for an evaluated pod, tier by tier, or NOWHERE.
 
-    Returns its shadow, for `drop`. The sums go on holding it.
+    A move that pays its price comes before one that does not. Of equals it takes the lowest number.
     """
-    pod = m.pods[p]
-    c, origin, reserved_node = (
-        whole(pod["pod_class"]),
-        whole(pod["node"]),
-        whole(pod["reserved_node"]),
-    )
-    local, violation = m.costs[a.LOCAL], m.costs[a.VIOLATION_COST]
-    credit, total = m.costs[a.CREDIT], m.costs[a.TOTAL]
-    here = 0.0
-    if origin != NOWHERE:
-        common = local[origin]
-        local_costs(m, c, origin, origin + 1, _ALL, ONE)
-        here = local[origin] + node_cost(m, origin, whole(m.classes[c]["occupies"]))
-        local[origin] = common
-    pod["node"], pod["reserved_node"] = NOWHERE, origin
-    filter_nodes(m, p, nodes)
-    filter_constraints(m, p, nodes)
-    credits(m, origin, nodes)
-    for n in nodes:
-        total[n] = local[n] + violation[n] - credit[n] + node_cost(m, whole(n), ZERO)
-    if origin != NOWHERE:
-        total[origin] = here + violation[origin] - credit[origin]
-    return reserved_node
-
-
-@inline
-def drop(m: Arrays, p: int, reserved_node: int) -> None:
-    pod = m.pods[p]
-    pod["node"], pod["reserved_node"] = pod["reserved_node"], reserved_node
-
-
-@inline
-def cheapest(m: Arrays, nodes: Array, failing: bool) -> int:
-    """The cheapest node that is allowed, or else that is open but vetoed. The first of equals.
-
-    What a vetoed node would cost in broken rules is left out: that is the veto itself.
-    """
-    total, violation, filter_failures = (
-        m.costs[a.TOTAL],
-        m.costs[a.VIOLATION_COST],
-        m.filter_failures,
-    )
-    best, lowest = whole(NOWHERE), -NO_GAIN
-    for n in nodes:
-        cost = total[n] - violation[n] if failing else total[n]
-        wanted = ((filter_failures[n] != 0) == failing) & (filter_failures[n] & a.CLOSED == 0)
-        if wanted & (cost <= lowest) and (cost < lowest or n < best):
-            best, lowest = whole(n), cost
-    return best
-
-
-@inline
-def best_gain(m: Arrays, p: int, nodes: Array) -> float:
-    """For a lifted pod that has a node. It leaves that node, and any that overload, vetoed."""
-    total, origin = m.costs[a.TOTAL], m.pods[p]["reserved_node"]
-    m.filter_failures[origin] = a.CLOSED
-    for _ in range(nodes.size):
-        n = cheapest(m, nodes, a.NO)
-        if n == NOWHERE:
-            break
-        gain: float = total[origin] - total[n]
-        if gain <= m.settings[0]["price"] or not overloads(m, p, n):
-            return gain
-        m.filter_failures[n] = a.OVERLOADS
-    return NO_GAIN
-
-
-@inner
-def blend(m: Arrays, nodes: Array, scored: Array) -> None:
-    """The traffic score and the score of the `scored` nodes, against the best credit on `nodes`."""
-    among, credit = m.among, m.costs[a.CREDIT]
-    most = 0.0
-    for n in nodes:
-        most = max(most, credit[n] if among[n] else 0.0)
-    weight = m.settings[0]["traffic_weight"] if most > 0 else 0.0
-    per_credit = 100.0 / most if most > 0 else 0.0
-    close, near, score = m.scores[a.CLOSENESS], m.scores[a.TRAFFIC_SCORE], m.scores[a.SCORE]
-    for n in scored:
-        near[n] = np.floor(credit[n] * per_credit + 0.5) if among[n] else 0.0
-        score[n] = (1 - weight) * close[n] + weight * 0.01 * near[n]
+    origin, price = m.pods[p]["node"], m.classes[m.pods[p]["pod_class"]]["price"]
+    while True:
+        best, top = whole(NOWHERE), (False, 0, NO_GAIN)
+        for n in nodes:
+            if m.failures[n] == 0 and n != origin:
+                rank = (gain_of(m, n) > price, m.tiers[a.TIER_GAIN, n], m.costs[a.GAIN, n])
+                if rank > top or (rank == top and n < best):
+                    best, top = whole(n), rank
+        if not top[0] or not fails_overload(m, p, best):
+            return best

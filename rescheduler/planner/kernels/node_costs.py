@@ -1,160 +1,109 @@
-"""The ten criteria on each node, from per-node sums: as a cost, and as a TOPSIS column.
+"""What a pod adds to the cost of a node, and whether it has room there, from the node's sums.
 
-Where `held` is 1 the sums already hold the pod in question, and where it is 0 they do not.
+Each kernel takes the nodes from `start` to `end`, so that one node and all nodes share its code.
 """
 
-import numpy as np
-
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NOWHERE, Arrays, whole
+from rescheduler.planner.kernels.arrays import NOWHERE, Arrays, unsigned, whole
 from rescheduler.planner.kernels.state import summed
 from rescheduler.runtime.jit import inline, inner
 
-# Columns are rounded to this, or normalising would stretch the rounding left in a sum to 0..1.
-_GRAIN = 2.0**20
-# Columns that are the mean of two gauges: the criterion, the gauges, and 1 if it is what is left.
-_GAUGED = np.array(
-    [
-        (a.CPU, a.CPU_LOAD, a.CPU_LOAD, 1),
-        (a.MEMORY, a.MEMORY_LOAD, a.MEMORY_LOAD, 1),
-        (a.STORAGE, a.DISK_LOAD, a.ATTACHMENTS, 1),
-        (a.QOS, a.CPU_LIMITS, a.MEMORY_LIMITS, 0),
-    ]
-)
-_VIEWED = (a.PRIORITY, a.QUOTA, a.RBAC, a.NETWORK_POLICY, a.ISOLATION)
+# A sum of loads may exceed a node by its rounding.
+FULL = 1 + 1e-9
 
 
-@inner
-def local_costs(m: Arrays, c: int, start: int, end: int, only: int, held: int) -> None:
-    """costs[LOCAL, start:end] = what one pod of shape s adds, in one criterion or in all."""
-    pod_class = m.classes[c]
-    out = m.costs[a.LOCAL, start:end]
-    out[:] = 0.0
-    every = only == a.ALL_CRITERIA
-    for g in range(a.GAUGE_COUNT):
-        load, exposure = m.carried[c, 0, g], m.carried[c, 1, g]
-        if (load == 0 and exposure == 0) or not (every or only == a.GAUGE_CRITERION[g]):
-            continue
-        loads, exposed = m.gauges[0, g, start:end], m.gauges[1, g, start:end]
-        scale = m.scale[g, start:end]
-        squared = g < a.CPU_LIMITS
-        for n in range(out.size):
-            rest, others = loads[n] - held * load, exposed[n] - held * exposure
-            before, after = rest * scale[n], (rest + load) * scale[n]
-            before = before * before if squared else max(before - 1.0, 0.0)
-            after = after * after if squared else max(after - 1.0, 0.0)
-            out[n] += (others + exposure) * after - others * before
+@inline
+def node_costs(m: Arrays, c: int, start: int, end: int, terms: int, there: int) -> None:
+    """Sets costs[LOCAL, start:end] to what a pod of class `c` adds, in a mask of terms.
 
-    tenant = m.tenants[pod_class["tenant"]]
-    size_scale = m.scale[a.GAUGE_COUNT, start:end]
-    if tenant["fairness"] > 0 and (every or only == a.FAIRNESS):
-        slot = summed(m, whole(pod_class["tenant"]))
-        cpus, memories = m.sums_of[slot, 0, start:end], m.sums_of[slot, 1, start:end]
-        per_cpu, per_memory = m.scale[0, start:end], m.scale[1, start:end]
-        more_cpu, more_memory = m.carried[c, 0, 0], m.carried[c, 0, 1]
-        entitlement, weight = tenant["entitlement"], tenant["fairness"]
-        for n in range(out.size):
-            cpu, memory = cpus[n] - held * more_cpu, memories[n] - held * more_memory
-            before = max(cpu * per_cpu[n], memory * per_memory[n])
-            after = max((cpu + more_cpu) * per_cpu[n], (memory + more_memory) * per_memory[n])
+    `there` is 1 if the sums hold that pod already, and else 0.
+    """
+    pod_class, settings = m.classes[c], m.settings[0]
+    out, first, stop = m.costs[a.LOCAL], unsigned(start), unsigned(end)
+    occupancy = settings["node_cost"] if terms & settings["occupancy_terms"] else 0.0
+    occupancy *= pod_class["occupies"]
+    for n in range(first, stop):
+        out[n] = occupancy if m.occupants[n] == there else 0.0
+
+    for g in range(m.gauge_kinds.size):
+        kind, load, exposure = m.gauge_kinds[g], m.carried[c, 0, g], m.carried[c, 1, g]
+        if kind["priced"] and terms >> kind["term"] & 1 and (load != 0 or exposure != 0):
+            loads, exposed = m.gauges[0, g], m.gauges[1, g]
+            scale, threshold = m.scale[g], m.thresholds[g]
+            for n in range(first, stop):
+                rest, others = loads[n] - there * load, exposed[n] - there * exposure
+                before = max(rest * scale[n] - threshold[n], 0.0)
+                after = max((rest + load) * scale[n] - threshold[n], 0.0)
+                out[n] += (others + exposure) * after - others * before
+
+    tenant, size_scale = m.tenants[pod_class["tenant"]], m.scale[m.gauge_kinds.size]
+    if tenant["share_cost"] > 0 and terms & settings["share_terms"]:
+        held = m.sums_of[summed(m, whole(pod_class["tenant"]))]
+        one, two = m.carried[c, 0, 0], m.carried[c, 0, 1]
+        entitlement, weight = tenant["entitlement"], tenant["share_cost"]
+        for n in range(first, stop):
+            x, y = held[0, n] - there * one, held[1, n] - there * two
+            before = max(x * m.scale[0, n], y * m.scale[1, n])
+            after = max((x + one) * m.scale[0, n], (y + two) * m.scale[1, n])
             before, after = max(before - entitlement, 0.0), max(after - entitlement, 0.0)
             out[n] += weight * (after * after - before * before) / size_scale[n]
-    if tenant["pool"] != NOWHERE and (every or only == a.ISOLATION):
-        inside, cost = m.eligible[tenant["pool"], start:end], tenant["pool_cost"]
-        for n in range(out.size):
+    if tenant["pool"] != NOWHERE and terms & settings["pool_terms"]:
+        inside, cost = m.node_sets[tenant["pool"]], tenant["pool_cost"]
+        for n in range(first, stop):
             out[n] += 0.0 if inside[n] else cost
 
     for e in range(pod_class["first_entry"], pod_class["end_entry"]):
         entry = m.entries[e]
-        if entry["priced"] and (every or only == entry["criterion"]):
-            slot = summed(m, whole(entry["channel"]))
-            hazards, exposed = m.sums_of[slot, 0, start:end], m.sums_of[slot, 1, start:end]
+        if entry["priced"] and terms >> entry["term"] & 1:
+            sums = m.sums_of[summed(m, whole(entry["channel"]))]
             hazard, exposure, per_size = entry["hazard"], entry["exposure"], entry["per_size"]
-            own = (1 - 2 * held) * exposure * hazard
-            for n in range(out.size):
-                added = exposure * hazards[n] + hazard * exposed[n] + own
+            own = (1 - 2 * there) * exposure * hazard
+            for n in range(first, stop):
+                added = exposure * sums[0, n] + hazard * sums[1, n] + own
                 out[n] += added * size_scale[n] if per_size else added
 
 
 @inline
-def _rounded(value: float) -> np.float32:
-    return np.float32(np.floor(value * _GRAIN + 0.5) * (1 / _GRAIN))
-
-
-@inner
-def load_columns(m: Arrays, c: int, start: int, end: int, held: int) -> None:
-    """columns[k, start:end] with a pod of shape s there, for the criteria that its size enters."""
-    more = m.carried[c, 0]
-    for i in range(_GAUGED.shape[0]):
-        k, g, h, left = _GAUGED[i, 0], _GAUGED[i, 1], _GAUGED[i, 2], _GAUGED[i, 3]
-        out, factor = m.columns[k, start:end], 0.5 - left
-        one, per_one = m.gauges[0, g, start:end], m.scale[g, start:end]
-        two, per_two = m.gauges[0, h, start:end], m.scale[h, start:end]
-        first, second = (1 - held) * more[g], (1 - held) * more[h]
-        for n in range(out.size):
-            both = (one[n] + first) * per_one[n] + (two[n] + second) * per_two[n]
-            out[n] = _rounded(left + factor * both)
-    t = whole(m.classes[c]["tenant"])
-    out, entitlement, slot = (
-        m.columns[a.FAIRNESS, start:end],
-        m.tenants[t]["entitlement"],
-        summed(m, t),
-    )
-    one, per_one = m.sums_of[slot, 0, start:end], m.scale[0, start:end]
-    two, per_two = m.sums_of[slot, 1, start:end], m.scale[1, start:end]
-    first, second = (1 - held) * more[0], (1 - held) * more[1]
-    for n in range(out.size):
-        share = max((one[n] + first) * per_one[n], (two[n] + second) * per_two[n])
-        out[n] = _rounded(max(share - entitlement, 0.0))
+def node_cost(m: Arrays, c: int, n: int, terms: int, there: int) -> float:
+    """Returns what `node_costs` gives for one node, and leaves costs[LOCAL] as it was."""
+    kept = m.costs[a.LOCAL, n]
+    node_costs(m, c, n, n + 1, terms, there)
+    cost: float = m.costs[a.LOCAL, n]
+    m.costs[a.LOCAL, n] = kept
+    return cost
 
 
 @inline
-def _next_view(m: Arrays, e: int, end: int, k: int) -> int:
-    while e < end and (m.entries[e]["criterion"] != k or m.entries[e]["view"] == 0):
-        e += 1
-    return e
-
-
-@inline
-def _same_view(m: Arrays, c: int, other: int, k: int) -> bool:
-    mine, theirs = m.classes[c], m.classes[other]
-    e, f = whole(mine["first_entry"]), whole(theirs["first_entry"])
-    my_end, their_end = whole(mine["end_entry"]), whole(theirs["end_entry"])
-    while True:
-        e, f = _next_view(m, e, my_end, k), _next_view(m, f, their_end, k)
-        if e == my_end or f == their_end:
-            pools = m.tenants[mine["tenant"]]["pool"], m.tenants[theirs["tenant"]]["pool"]
-            return e == my_end and f == their_end and (k != a.ISOLATION or pools[0] == pools[1])
-        one, two = m.entries[e], m.entries[f]
-        if one["channel"] != two["channel"] or one["view"] != two["view"]:
-            return False
-        e, f = e + 1, f + 1
+def node_gain(m: Arrays, c: int, origin: int, target: int, terms: int) -> float:
+    """Returns the fall in these terms if a pod of class `c` went from one node to another."""
+    gain = 0.0
+    for there in range(2):
+        gain += (2 * there - 1) * node_cost(m, c, origin if there else target, terms, there)
+    return gain
 
 
 @inner
-def view_columns(m: Arrays, c: int, last: int) -> None:
-    """The other columns: of the neighbours, so a pod's own place does not enter them.
+def outlined_node_cost(m: Arrays, c: int, n: int, terms: int, there: int) -> float:
+    """Returns `node_cost` through a call, which is slower to run and quicker to compile."""
+    return node_cost(m, c, n, terms, there)
 
-    They are kept where they would be the same as for the `last` shape, if there is one.
-    """
-    pod_class = m.classes[c]
-    pool, value = m.tenants[pod_class["tenant"]]["pool"], m.sums[0]
-    size_scale = m.scale[a.GAUGE_COUNT]
-    for k in _VIEWED:
-        if last != NOWHERE and _same_view(m, c, last, k):
-            continue
-        if k == a.ISOLATION and pool != NOWHERE:
-            inside = m.eligible[pool]
-            for n in range(value.size):
-                value[n] = 0.0 if inside[n] else 10.0
-        for e in range(pod_class["first_entry"], pod_class["end_entry"]):
-            entry = m.entries[e]
-            if entry["criterion"] == k and entry["view"] != 0:
-                hazards = m.sums_of[summed(m, whole(entry["channel"])), 0]
-                view, per_size = entry["view"], entry["per_size"]
-                for n in range(value.size):
-                    value[n] += view * hazards[n] * (size_scale[n] if per_size else 1.0)
-        column, base = m.columns[k], 1.0 if k == a.PRIORITY else 0.0
-        for n in range(value.size):
-            column[n] = _rounded(base + value[n])
-            value[n] = 0.0
+
+@inline
+def class_failures(m: Arrays, c: int, start: int, end: int) -> None:
+    """Sets class_failures[start:end] from labels, taints, volumes, room and measured use."""
+    pod_class, settings, out = m.classes[c], m.settings[0], m.class_failures
+    infeasible, first, stop = m.infeasible[pod_class["filter_row"]], unsigned(start), unsigned(end)
+    no_room, whole_node = settings["no_room"], settings["breaks_whole"]
+    for n in range(first, stop):
+        out[n] = infeasible[n]
+    for r in range(m.free.shape[0]):
+        need, free, devices = m.demands[pod_class["needs"], r], m.free[r], m.devices[r]
+        if need > 0:
+            for n in range(first, stop):
+                out[n] |= no_room if free[n] < need else whole_node * (free[n] == devices[n])
+    for g in range(m.gauge_kinds.size):
+        load, overused = m.carried[c, 0, g], settings["overused"]
+        if m.gauge_kinds[g]["bounded"] and load > 0:
+            loads, scale = m.gauges[0, g], m.scale[g]
+            for n in range(first, stop):
+                out[n] |= overused * ((loads[n] + load) * scale[n] > FULL)

@@ -1,24 +1,29 @@
-"""Putting a pod on a node, with every sum that follows from it."""
+"""Putting a pod on a node, with every sum and count that follows from it."""
 
-from rescheduler.planner.kernels.arrays import GAUGE_COUNT, NOWHERE, Arrays
+from rescheduler.planner.kernels.arrays import NOWHERE, Arrays, unsigned, whole
+from rescheduler.planner.kernels.counters import count
 from rescheduler.runtime.jit import inline, inner, kernel
 
 
 @inline
-def _count(m: Arrays, p: int, sign: int) -> None:
+def _add(m: Arrays, p: int, sign: int) -> None:
     pod = m.pods[p]
-    pod_class = m.classes[pod["pod_class"]]
-    for n in (pod["node"], pod["reserved_node"]):
-        if n != NOWHERE:
-            demand = pod["holds"] if n == pod["home"] else pod_class["needs"]
+    c = unsigned(pod["pod_class"])
+    pod_class = m.classes[c]
+    for side in range(2):
+        node = pod["reserved_node"] if side else pod["node"]
+        if node != NOWHERE:
+            demand = unsigned(pod["holds"] if node == pod["home"] else pod_class["needs"])
             for r in range(m.free.shape[0]):
-                m.free[r, n] -= sign * m.demands[demand, r]
-    n = pod["node"]
-    if n == NOWHERE:
+                m.free[r, unsigned(node)] -= sign * m.demands[demand, r]
+            for i in range(pod_class["first_counter"], pod_class["end_counter"]):
+                count(m, m.counters[unsigned(m.class_counters[unsigned(i)])], pod, side == 1, sign)
+    if pod["node"] == NOWHERE:
         return
-    for g in range(GAUGE_COUNT):
-        m.gauges[0, g, n] += sign * m.carried[pod["pod_class"], 0, g]
-        m.gauges[1, g, n] += sign * m.carried[pod["pod_class"], 1, g]
+    n = unsigned(pod["node"])
+    for g in range(m.gauge_kinds.size):
+        m.gauges[0, g, n] += sign * m.carried[c, 0, g]
+        m.gauges[1, g, n] += sign * m.carried[c, 1, g]
     for e in range(pod_class["first_entry"], pod_class["end_entry"]):
         entry = m.entries[e]
         slot = m.slot_of[entry["channel"]]
@@ -29,15 +34,24 @@ def _count(m: Arrays, p: int, sign: int) -> None:
         m.occupants[n] += sign
 
 
+@inline
+def put(m: Arrays, p: int, node: int, reserved_node: int) -> None:
+    """Puts pod `p` on a node. It is `place`, for kernels."""
+    # A loop, so that `_add` is compiled in once.
+    for sign in range(-1, 2, 2):
+        _add(m, p, sign)
+        m.pods[p]["node"], m.pods[p]["reserved_node"] = node, reserved_node
+
+
 @inner
 def _load(m: Arrays, channel: int) -> None:
     """Sums a channel in the next slot that has not been read since the last time round."""
-    hand, count = m.slots[-1], m.slots.size - 1
+    hand, slots = m.slots[-1], m.slots.size - 1
     while m.slots[hand["channel"]]["used"]:
         m.slots[hand["channel"]]["used"] = False
-        hand["channel"] = (hand["channel"] + 1) % count
+        hand["channel"] = (hand["channel"] + 1) % slots
     slot = hand["channel"]
-    hand["channel"] = (slot + 1) % count
+    hand["channel"] = (slot + 1) % slots
     if m.slots[slot]["channel"] != NOWHERE:
         m.slot_of[m.slots[slot]["channel"]] = NOWHERE
     m.slots[slot]["channel"], m.slot_of[channel] = channel, slot
@@ -56,24 +70,22 @@ def _load(m: Arrays, channel: int) -> None:
 
 @inline
 def summed(m: Arrays, channel: int) -> int:
-    """The channel's row of `sums_of`, good until the next call. No pod may be lifted."""
+    """Returns a channel's row of `sums_of`, which is good until the next call."""
     if m.slot_of[channel] == NOWHERE:
         _load(m, channel)
-    slot: int = m.slot_of[channel]
+    slot = whole(m.slot_of[channel])
     m.slots[slot]["used"] = True
     return slot
 
 
 @kernel
 def place(m: Arrays, p: int, node: int, reserved_node: int) -> None:
-    _count(m, p, -1)
-    m.pods[p]["node"] = node
-    m.pods[p]["reserved_node"] = reserved_node
-    _count(m, p, 1)
+    """Puts pod `p` on a node, and reserves its room on another. Either may be NOWHERE."""
+    put(m, p, node, reserved_node)
 
 
 @kernel
 def count_all(m: Arrays) -> None:
-    """Fills the sums, which start empty."""
+    """Fills the sums and the counters, which start empty."""
     for p in range(m.pods.size):
-        _count(m, p, 1)
+        _add(m, p, 1)

@@ -1,20 +1,106 @@
-"""What co-location gives, by how a Service routes."""
+"""What co-location saves, how much traffic stays local, and whether a server is overloaded."""
+
+from typing import Any
 
 import numpy as np
 
-from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, ZONE_LEVEL, Array, Arrays
+from rescheduler.planner.kernels.arrays import (
+    NODE_LEVEL,
+    NOWHERE,
+    PLAIN,
+    ZONE_LEVEL,
+    Array,
+    Arrays,
+    unsigned,
+    whole,
+)
+from rescheduler.planner.kernels.counters import cell_of, span
+from rescheduler.planner.kernels.routing import credited, serving_level
 from rescheduler.runtime.jit import inline, inner, kernel
 
 # Columns of `local_shares` beyond the three levels: the share that stays on the node with the
-# servers evenly loaded, and those for the node and the zone if the Service preferred them.
-EVEN_SHARE, IF_PREFERRED, SHARES = 3, 4, 6
+# servers evenly loaded; those for the node and the zone if the Service preferred them; and the
+# weighed cost, for each byte a second, that the best placement of both ends could still save.
+EVEN_SHARE, IF_PREFERRED, POTENTIAL, SHARES = 3, 4, 6, 7
 
 
 @inline
-def gather(m: Arrays, traffic_peer: int, out: Array) -> int:
-    """Writes the node of each placed replica to `out`, and returns how many there are."""
-    members, found = m.traffic_peers[traffic_peer]["set"], 0
+def _saving(m: Arrays, me: Any, link: Any, level: int, d: int, mine: int, theirs: int) -> float:
+    """Returns what one more pod of a peer saves on one link, in a domain with so many of each."""
+    routing, ceiling = whole(link["routing"]), m.ceiling[level, unsigned(d)]
+    own, other = whole(me["replicas"]), whole(m.traffic_peers[unsigned(link["peer"])]["replicas"])
+    if link["serves"]:
+        share = credited(routing, level, theirs / other, mine + 1, own, ceiling)
+        share -= credited(routing, level, theirs / other, mine, own, ceiling)
+    else:
+        share = credited(routing, level, (mine + 1) / own, theirs, other, ceiling)
+        share -= credited(routing, level, mine / own, theirs, other, ceiling)
+    return float(share * link["rate"] * m.settings[0]["byte_cost"][level])
+
+
+@inline
+def traffic_gain(m: Arrays, c: int, origin: int, target: int) -> float:
+    """Returns the network cost that a pod of class `c` saves by going from one node to another."""
+    peer, gain = m.classes[c]["traffic_peer"], 0.0
+    if peer == NOWHERE:
+        return gain
+    me = m.traffic_peers[peer]
+    for level in range(3):
+        if m.domain[level, origin] == m.domain[level, target]:
+            break
+        for there in range(2):
+            d = whole(m.domain[level, origin if there else target])
+            mine = cell_of(m, m.counters[me["counters"][level]], d)["live"] - there
+            for i in range(me["first_link"], me["end_link"]):
+                link = m.links[unsigned(i)]
+                counter = m.traffic_peers[unsigned(link["peer"])]["counters"][level]
+                theirs = whole(cell_of(m, m.counters[unsigned(counter)], d)["live"])
+                if theirs:
+                    gain += (1 - 2 * there) * _saving(m, me, link, level, d, mine, theirs)
+    return gain
+
+
+@inner
+def fill_savings(m: Arrays, c: int) -> None:
+    """Sets savings[0, level, d] to the network cost that a pod of class `c` saves in domain d.
+
+    savings[1] is the same for a pod that is there already.
+    """
+    for level in range(3):
+        for there in range(2):
+            m.savings[there, level, : m.domain_count[level]] = 0.0
+    if m.classes[c]["traffic_peer"] == NOWHERE:
+        return
+    me = m.traffic_peers[m.classes[c]["traffic_peer"]]
+    for level in range(3):
+        if me["counters"][level] == NOWHERE:
+            continue
+        for i in range(me["first_link"], me["end_link"]):
+            link = m.links[i]
+            for cell in m.cells[span(m.counters[m.traffic_peers[link["peer"]]["counters"][level]])]:
+                d, theirs = whole(cell["domain"]), whole(cell["live"])
+                if theirs:
+                    mine = cell_of(m, m.counters[me["counters"][level]], d)["live"]
+                    for there in range(2 if mine else 1):
+                        saving = _saving(m, me, link, level, d, mine - there, theirs)
+                        m.savings[there, level, d] += saving
+
+
+@inline
+def credit(m: Arrays, origin: int, n: int) -> float:
+    """Returns what a pod from `origin` saves on node `n`, from its class's savings."""
+    saved = m.savings[unsigned(n == origin), 0, unsigned(n)]
+    for level in range(1, 3):
+        d = m.domain[level, unsigned(n)]
+        there = origin != NOWHERE and d == m.domain[level, unsigned(origin)]
+        saved += m.savings[unsigned(there), level, unsigned(d)]
+    return float(saved)
+
+
+@inline
+def _gather(m: Arrays, peer: int, out: Array) -> int:
+    """Writes the node of each of a peer's placed replicas to `out`, and returns their count."""
+    members, found = m.traffic_peers[peer]["set"], 0
     for i in range(m.set_start[members], m.set_start[members + 1]):
         pod_class = m.classes[m.set_classes[i]]
         for q in range(pod_class["first_pod"], pod_class["end_pod"]):
@@ -30,70 +116,11 @@ def _add(counts: Array, domain: Array, nodes: Array, step: int) -> None:
         counts[domain[n]] += step
 
 
-@inner
-def fill_savings(m: Arrays, c: int) -> None:
-    """savings[0, level, d] = the network cost that a pod of shape s saves by coming to domain d.
-
-    savings[1] is the same for a pod that is there already. No pod may be lifted.
-    """
-    traffic_peer, settings = m.classes[c]["traffic_peer"], m.settings[0]
-    for level in range(3):
-        for there in range(2):
-            m.savings[there, level, : m.domain_count[level]] = 0.0
-    if traffic_peer == NOWHERE:
-        return
-    me = m.traffic_peers[traffic_peer]
-    siblings = m.replicas[0, : gather(m, traffic_peer, m.replicas[0])]
-    step, theirs = 1.0 / me["replicas"], m.counts[3]
-    for level in range(3):
-        _add(m.counts[level], m.domain[level], siblings, 1)
-    for i in range(me["first_link"], me["end_link"]):
-        link = m.links[i]
-        peers = m.replicas[1, : gather(m, link["peer"], m.replicas[1])]
-        for level in range(3):
-            domain, worth = m.domain[level], settings["byte_cost"][level] * link["rate"]
-            if m.domain_count[level] == 1:
-                continue
-            _add(theirs, domain, peers, 1)
-            for n in peers:
-                d = domain[n]
-                mine, y = m.counts[level, d], theirs[d] / m.traffic_peers[link["peer"]]["replicas"]
-                theirs[d] = 0
-                if link["routing"] <= level:
-                    for there in range(2):
-                        x = (mine - there) * step
-                        m.savings[there, level, d] += worth * (min(x + step, y) - min(x, y))
-                    continue
-                # Piling up a plain Service's endpoints beside a client would keep more bytes
-                # local, but only by undoing their spread. That earns nothing.
-                piles = mine * settings["open_nodes"] >= me["replicas"] * m.domain_size[level, d]
-                if not (link["serves"] and piles) or settings["gathering"]:
-                    m.savings[0, level, d] += worth * step * y
-                m.savings[1, level, d] += worth * step * y
-    for level in range(3):
-        _add(m.counts[level], m.domain[level], siblings, -1)
-
-
-@inline
-def credits(m: Arrays, origin: int, nodes: Array) -> None:
-    """costs[CREDIT, nodes] = what a pod from `origin` saves there, from its shape's savings."""
-    out, saved, zone, region = m.costs[a.CREDIT], m.savings, m.domain[1], m.domain[2]
-    own_zone = zone[origin] if origin != NOWHERE else NOWHERE
-    own_region = region[origin] if origin != NOWHERE else NOWHERE
-    for n in nodes:
-        z, r = np.uint32(zone[n]), np.uint32(region[n])
-        out[n] = (
-            saved[np.uint32(n == origin), 0, n]
-            + saved[np.uint32(z == own_zone), 1, z]
-            + saved[np.uint32(r == own_region), 2, r]
-        )
-
-
 @inline
 def _peak_load(m: Arrays, server: int) -> float:
-    """The traffic of the server's busiest replica, as a multiple of an even share."""
+    """Returns the traffic of a server's busiest replica, as a multiple of an even share."""
     me, zone = m.traffic_peers[server], m.domain[ZONE_LEVEL]
-    servers = m.replicas[0, : gather(m, server, m.replicas[0])]
+    servers = m.replicas[0, : _gather(m, server, m.replicas[0])]
     for level in range(2):
         _add(m.counts[level], m.domain[level], servers, 1)
     total, anywhere = 0.0, 0.0
@@ -101,18 +128,18 @@ def _peak_load(m: Arrays, server: int) -> float:
         link = m.links[i]
         if link["serves"]:
             total += link["rate"]
-            clients = m.replicas[1, : gather(m, link["peer"], m.replicas[1])]
+            clients = m.replicas[1, : _gather(m, link["peer"], m.replicas[1])]
             # Those that have no node yet are taken to load all servers alike.
             count = max(m.traffic_peers[link["peer"]]["replicas"], clients.size, 1)
             each = link["rate"] / count
             anywhere += each * (count - clients.size)
             for n in clients:
-                if link["routing"] == NODE_LEVEL and m.counts[0, n] > 0:
-                    m.sums[0, n] += each / m.counts[0, n]
-                elif link["routing"] <= ZONE_LEVEL and m.counts[1, zone[n]] > 0:
-                    m.sums[1, zone[n]] += each / m.counts[1, zone[n]]
-                else:
+                level = serving_level(link["routing"], m.counts[0, n], m.counts[1, zone[n]])
+                if level == PLAIN:
                     anywhere += each
+                else:
+                    d = m.domain[level, n]
+                    m.sums[level, d] += each / m.counts[level, d]
     peak = 0.0
     for n in servers:
         peak = max(peak, m.sums[0, n] + m.sums[1, zone[n]])
@@ -123,71 +150,78 @@ def _peak_load(m: Arrays, server: int) -> float:
 
 
 @inner
-def overloads(m: Arrays, p: int, target: int) -> bool:
-    """Whether putting the lifted pod p on `target` pushes a server replica past the limit."""
+def overloads(m: Arrays, p: int, origin: int, target: int) -> bool:
+    """Returns whether pod `p` going from `origin` to `target` overloads a server's replica.
+
+    That is past the limit, and past what the busiest one had before. The pod may be at either end.
+    """
     pod, limit = m.pods[p], m.settings[0]["max_server_load"]
-    traffic_peer = m.classes[pod["pod_class"]]["traffic_peer"]
-    if traffic_peer == NOWHERE or limit == 0:
+    peer, node = m.classes[pod["pod_class"]]["traffic_peer"], pod["node"]
+    if peer == NOWHERE or limit == 0:
         return False
     found, served = False, False
-    for i in range(
-        m.traffic_peers[traffic_peer]["first_link"], m.traffic_peers[traffic_peer]["end_link"]
-    ):
+    for i in range(m.traffic_peers[peer]["first_link"], m.traffic_peers[peer]["end_link"]):
         link = m.links[i]
-        server = traffic_peer if link["serves"] else link["peer"]
-        if found or link["routing"] == a.PLAIN or (link["serves"] and served):
+        server = peer if link["serves"] else link["peer"]
+        if found or link["routing"] == PLAIN or (link["serves"] and served):
             continue
         served |= link["serves"]
         if m.traffic_peers[server]["replicas"] > limit:
-            # Past the limit after the move, and then also past what it was before.
             after, found = 0.0, True
             for turn in range(2):
-                pod["node"] = pod["reserved_node"] if turn else target
+                pod["node"] = origin if turn else target
                 peak = _peak_load(m, server)
                 after = after if turn else peak - 1e-9
                 if after <= (peak if turn else limit):
                     found = False
                     break
-    pod["node"] = NOWHERE
+    pod["node"] = node
     return found
 
 
 @inline
-def _reached(routing: int, on_node: int, in_zone: int, servers: int) -> int:
-    """How many endpoints share a client's traffic."""
-    if routing == NODE_LEVEL and on_node > 0:
-        return on_node
-    return in_zone if routing <= ZONE_LEVEL and in_zone > 0 else servers
+def _even_shares(m: Arrays, routing: int, clients: Array, replicas: int, out: Array) -> None:
+    """Sets out[EVEN_SHARE] and out[POTENTIAL] for an edge whose servers are in `counts`."""
+    for level in range(3):
+        domain, kept, best = m.domain[level], 0.0, 0.0
+        _add(m.counts[3], domain, clients, 1)
+        for n in clients:
+            d = domain[n]
+            share, servers = m.counts[3, d] / clients.size, whole(m.counts[level, d])
+            m.counts[3, d] = 0
+            kept += credited(routing, level, share, servers, replicas, m.ceiling[level, d])
+            best = max(best, credited(routing, level, 1.0, replicas, replicas, m.ceiling[level, d]))
+            if level == NODE_LEVEL:
+                out[EVEN_SHARE] += credited(routing, level, share, servers, replicas, 1.0)
+        out[POTENTIAL] += max(best - kept, 0.0) * m.settings[0]["byte_cost"][level]
 
 
 @kernel
 def local_shares(m: Arrays, edges: Array, out: Array) -> None:
-    """edges [E, 3] of (client, server, routing) -> out [E, SHARES].
+    """Sets out [E, SHARES] for edges [E, 3] of (client, server, routing).
 
-    The shares of an edge's bytes that kube-proxy keeps within the node, the zone and the region.
+    The first three are the shares of an edge's bytes that kube-proxy keeps within the node, the
+    zone and the region.
     """
     for e in range(edges.shape[0]):
-        routing = edges[e, 2]
-        clients = m.replicas[0, : gather(m, edges[e, 0], m.replicas[0])]
-        servers = m.replicas[1, : gather(m, edges[e, 1], m.replicas[1])]
+        routing = whole(edges[e, 2])
+        clients = m.replicas[0, : _gather(m, edges[e, 0], m.replicas[0])]
+        servers = m.replicas[1, : _gather(m, edges[e, 1], m.replicas[1])]
         out[e, :] = 0.0
         if clients.size == 0 or servers.size == 0:
             continue
         for level in range(3):
             _add(m.counts[level], m.domain[level], servers, 1)
-        _add(m.counts[3], m.domain[NODE_LEVEL], clients, 1)
         for n in clients:
             on_node, in_zone = m.counts[0, n], m.counts[1, m.domain[ZONE_LEVEL, n]]
-            reached = _reached(routing, on_node, in_zone, servers.size)
+            within = serving_level(routing, on_node, in_zone)
+            reached = servers.size if within == PLAIN else m.counts[within, m.domain[within, n]]
             for level in range(3):
                 near = m.counts[level, m.domain[level, n]]
-                out[e, level] += min(near / reached, 1.0) / clients.size
-            if routing == NODE_LEVEL:
-                out[e, EVEN_SHARE] += min(1 / clients.size, on_node / servers.size / m.counts[3, n])
-            else:
-                out[e, EVEN_SHARE] += on_node / servers.size / clients.size
-            out[e, IF_PREFERRED + NODE_LEVEL] += (on_node > 0) / clients.size
-            out[e, IF_PREFERRED + ZONE_LEVEL] += (in_zone > 0) / clients.size
+                out[e, level] += np.minimum(near / reached, 1.0) / clients.size
+            for level in range(2):
+                stays = serving_level(level, on_node, in_zone) == level
+                out[e, IF_PREFERRED + level] += stays / clients.size
+        _even_shares(m, routing, clients, servers.size, out[e])
         for level in range(3):
             _add(m.counts[level], m.domain[level], servers, -1)
-        _add(m.counts[3], m.domain[NODE_LEVEL], clients, -1)

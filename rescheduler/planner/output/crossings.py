@@ -11,7 +11,8 @@ from rescheduler.cluster import well_known
 from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.telemetry import End
-from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, ZONE_LEVEL
+from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, PLAIN, ZONE_LEVEL
+from rescheduler.planner.kernels.routing import serving_level
 from rescheduler.planner.output.result import PlannedMove
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.traffic_graph import TrafficGraph
@@ -98,7 +99,7 @@ def _zone_shares(
     clients: _Replicas, servers: _Replicas, routing: int
 ) -> Iterator[tuple[Pair, float]]:
     for zone, count in clients.in_zone.items():
-        if routing <= ZONE_LEVEL and zone in servers.in_zone:
+        if serving_level(routing, 0, servers.in_zone[zone]) == ZONE_LEVEL:
             yield (zone, zone), count / clients.total
         else:
             for other, there in servers.in_zone.items():
@@ -111,9 +112,10 @@ def _on_node(
     share = 0.0
     # Sorted, so that the same plan gives the same page to the last digit.
     for node in sorted(clients.on_node.keys() & servers.on_node.keys()):
-        near = servers.on_node[node]
-        reached = {NODE_LEVEL: near, ZONE_LEVEL: servers.in_zone[zones[node]]}
-        share += clients.on_node[node] / clients.total * near / reached.get(routing, servers.total)
+        near, in_zone = servers.on_node[node], servers.in_zone[zones[node]]
+        reached = {NODE_LEVEL: near, ZONE_LEVEL: in_zone, PLAIN: servers.total}
+        level = serving_level(routing, near, in_zone)
+        share += clients.on_node[node] / clients.total * near / reached[level]
     return share
 
 

@@ -5,11 +5,10 @@ from typing import Literal
 from msgspec import field
 
 from rescheduler.cluster.moves import Method, MoveTraffic
-from rescheduler.planner.costs.criteria import CRITERIA
-from rescheduler.planner.kernels.gains import BENEFIT
+from rescheduler.planner.costs.table import CRITERIA
 from rescheduler.planner.output.result import Alternative, PlannedMove, Value
 
-HIGHER_IS_BETTER = {each.key for each, benefit in zip(CRITERIA, BENEFIT, strict=True) if benefit}
+HIGHER_IS_BETTER = {criterion.key for criterion in CRITERIA if criterion.benefit}
 
 
 class RecordedMove(Value, frozen=True):

@@ -1,18 +1,34 @@
-"""The pods that a plan leaves where they are, and why."""
+"""The pods that a plan leaves where they are and why, and the constraints that stay broken."""
 
 from collections import Counter
 
 import numpy as np
 
+from rescheduler.cluster import well_known
+from rescheduler.cluster.wire import label
 from rescheduler.planner.eligibility.protections import Refusal
+from rescheduler.planner.filters.rules import Constraint
+from rescheduler.planner.filters.table import first_failed
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
-from rescheduler.planner.output import reasons
-from rescheduler.planner.output.result import Refused
+from rescheduler.planner.kernels.evaluator import NODE_CONSTRAINT
+from rescheduler.planner.kernels.tiers import MUST
+from rescheduler.planner.model import Model
+from rescheduler.planner.output.result import BrokenConstraint, Refused
 from rescheduler.planner.search.simulation import Simulation
+
+# For a pod that breaks a constraint, where no filter is what keeps it so.
+_UNMENDABLE = "unmendable"
+
+
+def failure_reason(model: Model, node: int, failures: int) -> Refusal:
+    """Returns the refusal for the first filter that a node fails, to follow the node's name."""
+    failed = first_failed(failures)
+    closed = model.index.nodes.records[node].closed
+    return Refusal(failed.code, f"{failed.text}: it {closed}" if closed else failed.text)
 
 
 class Refusals:
-    """Why pods stay: every protected pod, and every other whose move would pay.
+    """Why pods stay: each that is protected, whose move would pay, or that breaks a constraint.
 
     `refused` has the reasons of the pods whose move was tried. The others that could move get the
     reason `waiting`.
@@ -27,49 +43,100 @@ class Refusals:
     ) -> None:
         self._model = model = simulation.model
         self._candidates, self._refused, self._waiting = candidates, refused, waiting
-        self._price = simulation.price
         self._gains = np.maximum(candidates["gain"], candidates["blocked"])
-        self._stays = ~model.movable | (self._gains > simulation.price)
+        self._pays = candidates["gain"] > model.prices
+        self._blocked = ~self._pays & (candidates["blocked"] > model.prices)
+        self._breaks = candidates["broken"] != NOWHERE
+        self._stays = ~model.movable | self._pays | self._blocked | self._breaks
         self._stays[[step.pod for step in simulation.steps]] = False
         pods = simulation.arrays.pods
         self._stays &= (pods["home"] != NOWHERE) & ~pods["terminating"]
+        self._node_constraints: dict[tuple[int, int], tuple[Constraint, bool]] = {}
 
     def of(self, p: int) -> Refusal | None:
         """Returns why pod `p` stays, or None if it moves or there is nothing to refuse."""
-        if not self._stays[p]:
-            return None
+        return self._why(p) if self._stays[p] else None
+
+    def _why(self, p: int) -> Refusal:
         if refusal := self._model.refusals[p] or self._refused.get(p):
             return refusal
-        candidate = self._candidates[p]
-        if self._model.movable[p] and candidate["gain"] <= self._price:
-            return reasons.blocked(
-                self._model, candidate["blocked_node"], candidate["filter_failures"]
+        if self._pays[p] or not (self._blocked[p] or self._breaks[p]):
+            return self._waiting
+        model, candidate = self._model, self._candidates[p]
+        node = int(candidate["blocked_node"])
+        if not self._blocked[p]:
+            dear = candidate["relief"] or candidate["gain"] > 0
+            why = (
+                "mending it is not worth the price of its move"
+                if dear
+                else "no node would mend that"
             )
-        return self._waiting
+            return Refusal(_UNMENDABLE, f"it {self._constraint(p)[0].breaks}, but {why}")
+        code, text = failure_reason(model, node, int(candidate["failures"]))
+        if not (self._breaks[p] and candidate["relief"]):
+            return Refusal(code, f"the better node {model.nodes[node]} {text}")
+        constraint, where = self._constraint(p)[0], f"node {model.nodes[node]}"
+        if constraint.topology_key not in ("", well_known.HOSTNAME):
+            domain = label(model.index.nodes.records[node].labels, constraint.topology_key)
+            state = "is full" if code in ("no-room", "overused") else "has no node that it can use"
+            where = f"{constraint.topology_key.rpartition('/')[2]} {domain} {state}: {where}"
+        return Refusal(code, f"it {constraint.breaks}, but {where} {text}")
+
+    def _constraint(self, p: int) -> tuple[Constraint, bool]:
+        """Returns the weightiest constraint that pod `p` breaks, and whether it is hard."""
+        model, broken = self._model, self._candidates["broken"][p]
+        if broken != NODE_CONSTRAINT:
+            rule = model.arrays.rules[broken]
+            return model.constraints[rule["constraint"]], bool(rule["tier"] >= MUST)
+        n, key = model.node(p), (int(model.filters.row_of[model.class_index(p)]), model.node(p))
+        if key not in self._node_constraints:
+            every = model.arrays.every
+            found = (each for each in model.node_constraints(p) if n in every[each.nodes])
+            worst = max(found, key=lambda each: each.weight or MUST)
+            self._node_constraints[key] = worst.constraint, not worst.weight
+        return self._node_constraints[key]
 
     def listed(self) -> list[Refused]:
         """Lists every refused pod with its reason."""
-        pod, gains = self._model.index.pod, self._gains.tolist()
+        pod, gains = self._model.index.pod, self._gains.round(3).tolist()
         return [
-            Refused(pod(p).key, *refusal, round(gains[p], 3) if gains[p] > self._price else None)
+            Refused(
+                pod(p).key, *self._why(p), gains[p] if self._pays[p] or self._blocked[p] else None
+            )
             for p in np.flatnonzero(self._stays).tolist()
-            if (refusal := self.of(p))
+        ]
+
+    def broken(self) -> list[BrokenConstraint]:
+        """Lists the broken constraints that no waiting move would mend, the hard ones first."""
+        model, found = self._model, {}
+        pods = np.flatnonzero(self._breaks & ~(self._pays & model.movable))
+        rule = self._candidates["broken"][pods].astype(np.int64)
+        kinds = model.arrays.pods["pod_class"][pods].astype(np.int64) << 32 | rule & 0xFFFFFFFF
+        _, first, counts = np.unique(kinds, return_index=True, return_counts=True)
+        totals: Counter[tuple[bool, str, Constraint]] = Counter()
+        for p, count in zip(pods[first].tolist(), counts.tolist(), strict=True):
+            constraint, hard = self._constraint(p)
+            totals[key := (not hard, model.pod_class(p).workload.key, constraint)] += count
+            code, reason = self._why(p)
+            said = constraint.breaks in reason
+            found[key] = code, reason if said else f"it {constraint.breaks}, but {reason}"
+        return [
+            BrokenConstraint(key[1], not key[0], totals[key], *found[key]) for key in sorted(found)
         ]
 
     def counts(self) -> Counter[str]:
         """Counts the refused pods by code.
 
-        It is what `listed` adds up to, without a look at each pod that only waits.
+        It is what `listed` adds up to, without a look at each pod that is free to move.
         """
-        model, plain = self._model, self._stays & self._model.movable
+        plain = self._stays & self._model.movable
         plain[list(self._refused)] = False
         special = np.flatnonzero(self._stays & ~plain).tolist()
-        counts = Counter(
-            (model.refusals[p] or self._refused.get(p) or self._waiting).code for p in special
-        )
-        blocked = plain & (self._candidates["gain"] <= self._price)
-        counts[self._waiting.code] += int(plain.sum() - blocked.sum())
-        failures, pods = np.unique(self._candidates["filter_failures"][blocked], return_counts=True)
-        for filter_failures, count in zip(failures.tolist(), pods.tolist(), strict=True):
-            counts[reasons.failure_reason(filter_failures).code] += count
+        counts = Counter(self._why(p).code for p in special)
+        blocked = plain & self._blocked
+        counts[self._waiting.code] += int((plain & self._pays).sum())
+        counts[_UNMENDABLE] += int((plain & ~self._pays & ~blocked).sum())
+        masks, pods = np.unique(self._candidates["failures"][blocked], return_counts=True)
+        for failures, count in zip(masks.tolist(), pods.tolist(), strict=True):
+            counts[first_failed(failures).code] += count
         return +counts

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from rescheduler.cluster.moves import Method, OwnerName
+from rescheduler.cluster.moves import Method, OwnerName, Tier
 
 
 class Value(Struct, frozen=True, rename="camel"):
@@ -35,6 +35,9 @@ class PlannedMove(Value, frozen=True):
     # The fall in the cluster cost, and the terms of the cost that it comes from.
     gain: float
     gains: dict[str, float]
+    # What a move of this pod must gain, and the highest tier in which it or its group does.
+    price: float
+    tier: Tier
     reason: str
     # Moves with the same number pay off together, and `grouped` says that there are others.
     group: int
@@ -56,6 +59,21 @@ class Refused(Value, frozen=True):
     gain: float | None = None
 
 
+class BrokenConstraint(Value, frozen=True):
+    """A constraint that some pods of a workload still break after a plan's moves."""
+
+    # As in "shop/Deployment/web".
+    workload: str
+    hard: bool
+    pods: int
+    # What one of those pods breaks, and why that stays so.
+    code: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.workload} stays misplaced: {self.reason}"
+
+
 class NodeLoad(Value, frozen=True):
     """One node's load.
 
@@ -73,7 +91,7 @@ class Totals(Value, frozen=True):
     """The cluster's load and traffic, before or after a plan's moves."""
 
     nodes: list[NodeLoad]
-    # Mean over peak CPU load, among nodes that take pods.
+    # Mean over peak CPU load, pool by pool, among the nodes that pods can use.
     evenness: float
     empty_nodes: int
     bytes: float
@@ -102,6 +120,7 @@ class Plan(Value, frozen=True):
 
     moves: list[PlannedMove]
     refused: list[Refused]
+    broken: list[BrokenConstraint]
     # Pods that would be worth moving, whether or not they may.
     misplaced: int
     scored: int

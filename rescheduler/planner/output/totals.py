@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from rescheduler.cluster.telemetry import byte_rate
-from rescheduler.planner.costs.criteria import CRITERIA
+from rescheduler.planner.costs.table import CRITERIA
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.traffic import EVEN_SHARE, IF_PREFERRED
@@ -28,7 +28,6 @@ def totals(model: Model, shares: Array) -> Totals:
     cpu, memory = np.round(arrays.gauges[0, :2] * arrays.scale[:2], 6) + 0.0
     placed = arrays.pods["node"]
     pods = np.bincount(placed[placed != NOWHERE], minlength=len(nodes))
-    peak = cpu.max(where=nodes.open, initial=0.0)
     total = float(rates.sum())
     kept = (rates[:, None] * shares).sum(axis=0)
     cross_node, cross_zone = (max(round(total - kept[level], 3), 0.0) for level in range(2))
@@ -36,7 +35,7 @@ def totals(model: Model, shares: Array) -> Totals:
         nodes=list(
             map(NodeLoad, nodes.names, nodes.zones, cpu.tolist(), memory.tolist(), pods.tolist())
         ),
-        evenness=float(cpu[nodes.open].mean() / peak) if peak else 1.0,
+        evenness=_evenness(model, cpu),
         empty_nodes=int((arrays.occupants == 0).sum()),
         bytes=total,
         cross_node_bytes=float(cross_node),
@@ -44,6 +43,17 @@ def totals(model: Model, shares: Array) -> Totals:
         local_share=float(kept[EVEN_SHARE] / total) if total else 0.0,
         monthly_cost=monthly_cost(model, float(cross_zone)),
     )
+
+
+def _evenness(model: Model, load: Array) -> float:
+    """Returns the mean of a load [N] over its peak, with each node held to its own pool's peak."""
+    pool = model.pool_of
+    if not (pool != NOWHERE).any():
+        pool = np.where(model.index.nodes.open, 0, NOWHERE)
+    load, pool = load[pool != NOWHERE], pool[pool != NOWHERE]
+    peaks = np.zeros(pool.max(initial=0) + 1)
+    np.maximum.at(peaks, pool, load)
+    return float(load.sum() / peaks[pool].sum()) if peaks.any() else 1.0
 
 
 def routing_advice(model: Model, shares: Array) -> list[str]:

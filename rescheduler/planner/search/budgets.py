@@ -8,12 +8,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from cronsim import CronSim
 
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.moves import Method, timestamp
 from rescheduler.config.policy import BudgetConfig
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.eligibility.quotas import quota_use
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.model import Model
+from rescheduler.planner.state.tenancy import EffectiveTenant
 
 # Proposals wait for a person, so they have a limit of their own and leave the others free.
 _PROPOSALS_PER_TENANT = 10
@@ -63,7 +64,8 @@ class Budgets:
                 if row is not None and index.pod(row).uid == spec.pod_uid:
                     pod = index.snapshot.pods[index.pod(row).key]
                     if pod.alive and not pod.detached:
-                        self._claim(row, serving=not model.protections.running_moves[move.workload])
+                        serving = not model.protections.running_moves[move.workload]
+                        self._claim(row, spec.method, serving=serving)
 
     def turns_taken(self, tenant: str) -> int:
         """Counts a tenant's moves of the last hour, and its proposals."""
@@ -73,13 +75,13 @@ class Budgets:
         """Returns [N] bool: the nodes on which `budgets.perNode` is used up."""
         return np.asarray(self._node_room <= 0)
 
-    def take(self, p: int, origin: int, target: int) -> None:
+    def take(self, p: int, origin: int, target: int, method: Method) -> None:
         """Charges a move of pod `p` to every budget that it counts against."""
         pod_class, tenant = self._model.pod_class(p), self._model.tenant(p).name
         self._count(
             pod_class.namespace, pod_class.workload.key, tenant, [origin, target], self._waits(p)
         )
-        self._claim(p)
+        self._claim(p, method)
 
     def _waits(self, p: int) -> bool:
         """Returns whether a move of pod `p` would be a proposal that waits for approval."""
@@ -100,11 +102,11 @@ class Budgets:
             self._taken.update(["all", "hour", ("namespace", namespace)])
             self._taken.update([("tenant", tenant), ("hour", tenant)])
 
-    def _claim(self, p: int, *, serving: bool = True) -> None:
+    def _claim(self, p: int, method: Method, *, serving: bool = True) -> None:
         """Takes what PodDisruptionBudgets and ResourceQuotas do not yet show as taken."""
         protections, c = self._model.protections, self._model.class_index(p)
         pod_class = self._model.pod_class(p)
-        if protections.no_surge[c]:
+        if method == "evict":
             self._taken.update(protections.pdbs[c])
             self._taken["evicted", pod_class.workload] += serving
         else:
@@ -128,12 +130,25 @@ class Budgets:
             return Refusal("budget", f"budgets.perHour ({budgets.per_hour}) is used up")
         return None
 
-    def refusal(self, p: int, target: int = NOWHERE) -> Refusal | None:
-        """Returns why the budgets do not let pod `p` move now, or None.
+    def refusal(self, p: int, target: int, method: Method) -> Refusal | None:
+        """Returns why the budgets do not let pod `p` move to a node now, or None."""
+        return self.of_pod(p) or self._of_node(target) or next(self._claimed(p, method), None)
 
-        Without a `target`, the target node's own budget is not checked.
-        """
-        return self.halted() or next(self._refusals(p, target), None)
+    def of_pod(self, p: int) -> Refusal | None:
+        """Returns why the budgets do not let pod `p` move anywhere now, or None."""
+        return self.halted() or next(self._refusals(p), None)
+
+    def stalled(self, tenant: EffectiveTenant) -> bool:
+        """Returns whether a tenant's moves must wait for much longer than other tenants' do."""
+        own, taken = tenant.spec.budget, self._taken
+        spent = own.per_hour is not None and taken["hour", tenant.name] >= own.per_hour
+        unanswered = taken["proposed", tenant.name] >= _PROPOSALS_PER_TENANT
+        return spent or own.concurrent == 0 or (unanswered and self._model.policy.mode == "auto")
+
+    def _of_node(self, n: int) -> Refusal | None:
+        if self._node_room[n] > 0:
+            return None
+        return Refusal("budget", f"budgets.perNode is used up on {self._model.nodes[n]}")
 
     def of_tenant(self, p: int) -> Refusal | None:
         """Returns why no pod of `p`'s tenant may move, or None."""
@@ -157,7 +172,7 @@ class Budgets:
             return Refusal("budget", f"budgets.perNamespace ({limit}) is used up")
         return None
 
-    def _refusals(self, p: int, target: int) -> Iterator[Refusal]:
+    def _refusals(self, p: int) -> Iterator[Refusal]:
         model, budgets, workload = self._model, self._config, self._model.pod_class(p).workload
         if (until := model.history.backoff_until(workload.key, budgets)) > model.now:
             yield Refusal("backoff", f"its last move missed, so it waits until {timestamp(until)}")
@@ -166,16 +181,14 @@ class Budgets:
         limit = budgets.per_workload.of(len(workload.pods))
         if self._taken["workload", workload.key] >= limit:
             yield Refusal("budget", f"budgets.perWorkload ({limit}) is used up")
-        yield from filter(None, (self.of_namespace(p), self.of_tenant(p)))
-        for n in (model.node(p), target):
-            if n != NOWHERE and self._node_room[n] <= 0:
-                yield Refusal("budget", f"budgets.perNode is used up on {model.nodes[n]}")
-        yield from self._claimed(p)
+        yield from filter(
+            None, (self.of_namespace(p), self.of_tenant(p), self._of_node(model.node(p)))
+        )
 
-    def _claimed(self, p: int) -> Iterator[Refusal]:
+    def _claimed(self, p: int, method: Method) -> Iterator[Refusal]:
         protections, c = self._model.protections, self._model.class_index(p)
         pod_class, taken = self._model.pod_class(p), self._taken
-        if protections.no_surge[c]:
+        if method == "evict":
             for pdb in protections.pdbs[c]:
                 if taken[pdb] >= pdb.allowed:
                     reason = f"other moves take all that PodDisruptionBudget {pdb.name} allows"

@@ -6,7 +6,8 @@ from contextlib import suppress
 import numpy as np
 
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, scratch
-from rescheduler.planner.kernels.sweep import CANDIDATE, CHAMPION, sweep
+from rescheduler.planner.kernels.candidates import CANDIDATE
+from rescheduler.planner.kernels.sweep import CHAMPION, CHAMPIONS_PER_GROUP, sweep
 from rescheduler.planner.model import Model
 from rescheduler.runtime.cores import on_all_cores
 
@@ -21,8 +22,8 @@ def find_candidates(model: Model, wanted: Array, scored: bool) -> Array:
     """
     arrays, nodes = model.arrays, len(model.nodes)
     candidates = np.zeros(arrays.pods.size, CANDIDATE)
-    candidates["gain"] = candidates["blocked"] = NO_GAIN
-    candidates["blocked_node"] = NOWHERE
+    candidates["gain"] = candidates["merit"] = candidates["blocked"] = NO_GAIN
+    candidates["blocked_node"] = candidates["broken"] = NOWHERE
     classes = np.flatnonzero(np.bincount(arrays.pods["pod_class"][wanted]))
     # Classes that read the same channels come together.
     priority = np.array([model.index.classes[c].spec.priority for c in classes.tolist()])
@@ -30,13 +31,14 @@ def find_candidates(model: Model, wanted: Array, scored: bool) -> Array:
     batches = deque(np.array_split(classes, 1 + classes.size * nodes // _PAIRS_IN_A_BATCH))
 
     def work(own: Arrays) -> None:
-        chosen, champions = np.zeros(nodes, np.uint32), np.zeros(2 * nodes, CHAMPION)
+        chosen = np.zeros(nodes, np.uint32)
+        champions = np.zeros(CHAMPIONS_PER_GROUP * nodes, CHAMPION)
         with suppress(IndexError):
             while True:
                 sweep(own, batches.popleft(), wanted, scored, candidates, chosen, champions)
 
     def in_thread() -> None:
-        fresh = scratch(nodes, arrays.slot_of.size, arrays.replicas.shape[1])
+        fresh = scratch(nodes, arrays.slot_of.size, arrays.benefit.size, arrays.replicas.shape[1])
         work(arrays._replace(pods=arrays.pods.copy(), **fresh))
 
     if len(batches) > 1:

@@ -1,166 +1,166 @@
-"""Cuts the model down to what annealing needs: some nodes, and the pods that it can judge."""
+"""Chooses where the annealer looks: the gains that single moves cannot get, the largest first."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NOWHERE, Array
-from rescheduler.planner.locality import crossing_costs
+from rescheduler.planner.kernels import neighbourhoods as n
+from rescheduler.planner.kernels.arrays import NOWHERE, Array, run_starts
+from rescheduler.planner.kernels.neighbourhoods import Search
+from rescheduler.planner.load import load_costs
+from rescheduler.planner.locality import potentials
 from rescheduler.planner.model import Model
-from rescheduler.planner.search.annealing.kernel import GROUP, POD, Problem, chain
 
-# In a larger cluster, each search takes the nodes of the costliest flows and some with room.
-_MOST_NODES = 256
-_SPARE_NODES = 48
-_PULLS = 1 << 13
-
-
-def _focus(model: Model, edge_costs: Array) -> Array:
-    arrays = model.arrays
-    if len(model.nodes) <= _MOST_NODES:
-        return np.arange(len(model.nodes))
-    worth = np.zeros(arrays.traffic_peers.size + 1)
-    for end in model.graph.edges[:, :2].T:
-        np.maximum.at(worth, end, edge_costs)
-    placed = arrays.pods[arrays.pods["node"] != NOWHERE]
-    by_node = np.zeros(len(model.nodes))
-    np.maximum.at(
-        by_node, placed["node"], worth[arrays.classes["traffic_peer"][placed["pod_class"]]]
-    )
-    roomy = np.argsort(-arrays.free[0] * model.index.nodes.open, kind="stable")[:_SPARE_NODES]
-    by_node[roomy] = np.inf
-    return np.sort(np.argsort(-by_node, kind="stable")[:_MOST_NODES])
+# A focus has twice as many seeds as there are moves to make, but at least and at most these.
+_FEWEST_SEEDS, _MOST_SEEDS = 256, 8192
+_LATER_SHARE = 0.2
+# With more single moves than this for each that may be made, and in all, the best of them are as
+# good as any group.
+_PLENTY_PER_MOVE, _PLENTY = 50, 5000
+_DRAWS = 1 << 14
+# No seed counts for more than this many times the median, so that one large gain that turns out
+# to be out of reach cannot take the tries and set the heat of all the others.
+_MOST_OVER_MEDIAN = 400.0
+# The most pods that a node may gain during a search.
+_MOST_ARRIVALS = 128
 
 
-def _groups(model: Model) -> tuple[Array, Array, Array]:
-    """Each shape's group [S], whether annealing knows all of its rules [S], and the groups.
+class Focus(NamedTuple):
+    """One sub-problem. Any pod may make way in it, and any node may take one."""
 
-    A talker is a group, and so is each workload that does not talk.
+    # SEED, each as often as it deserves a try.
+    seeds: Array
+    # The weighed gain that is to be had there at most, and the pods that would move for it.
+    potential: float
+    movers: int
+    # Of the usual effort: less promising ones get less, so that a cluster at rest costs little.
+    share: float
+
+
+def plentiful(model: Model, candidates: Array, moves: int | None) -> bool:
+    """Returns whether single moves are so many that only a repair is worth a group of moves."""
+    singles = int((model.movable & (candidates["merit"] > 0)).sum())
+    return moves is not None and singles > max(_PLENTY_PER_MOVE * moves, _PLENTY)
+
+
+def foci(model: Model, candidates: Array, moves: int | None) -> Iterator[Focus]:
+    """Yields the sub-problems in which so many moves could gain, the most promising first."""
+    peers = model.arrays.classes["traffic_peer"][model.arrays.pods["pod_class"]]
+    movers = np.bincount(peers[model.movable] + 1, minlength=model.arrays.traffic_peers.size + 1)[
+        1:
+    ]
+    ends, (pods, pod_gains, wanted) = model.graph.edges[:, :2], _held_back(model, candidates, peers)
+    if plentiful(model, candidates, moves):
+        edge_gains, pod_gains = np.zeros(len(ends)), pod_gains * (candidates["relief"][pods] > 0)
+    else:
+        edge_gains = potentials(model) * (movers[ends].sum(axis=1) > 0)
+    gains = np.concatenate([edge_gains, pod_gains])
+    order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]
+    size = min(max(2 * (moves or _MOST_SEEDS), _FEWEST_SEEDS), _MOST_SEEDS)
+    for at in range(0, order.size, size):
+        chosen = order[at : at + size]
+        if gains[chosen].sum() <= model.policy.move_price:
+            return
+        # Small gains that could not pay between them would make any real one look outsized.
+        typical = max(np.median(gains[chosen]), model.policy.move_price)
+        worth = np.minimum(gains, _MOST_OVER_MEDIAN * typical)
+        edges, held = chosen[chosen < len(ends)], chosen[chosen >= len(ends)]
+        pairs = np.concatenate([ends[edges], ends[edges, ::-1]])
+        seeds = np.full(len(pairs) + held.size, NOWHERE, n.SEED)
+        seeds["group"][: len(pairs)], seeds["peer"][: len(pairs)] = pairs.T
+        seeds["pod"][len(pairs) :] = pods[held - len(ends)]
+        seeds["node"][len(pairs) :] = wanted[held - len(ends)]
+        # Large gains get more tries, and so do those with more pods to bring together.
+        weight = np.sqrt([*(np.tile(worth[edges], 2) * movers[pairs[:, 0]]), *worth[held]])
+        draws = np.ceil(weight / weight.sum() * max(_DRAWS, 4 * weight.size)).astype(int)
+        repairs = candidates["relief"][pods[held - len(ends)]] > 0
+        potential = worth[edges].sum() + worth[held][~repairs].sum()
+        moving = int(movers[np.unique(pairs)].sum()) + held.size
+        yield Focus(np.repeat(seeds, draws), float(potential), moving, _LATER_SHARE if at else 1.0)
+
+
+def _held_back(model: Model, candidates: Array, peers: Array) -> tuple[Array, Array, Array]:
+    """Returns the pods that lack room where they would gain, and those stuck on a hot node.
+
+    With them come their gains and the nodes that they want, or NOWHERE.
     """
-    arrays = model.arrays
-    traffic_peer, index = arrays.classes["traffic_peer"], model.index
-    group_of = np.where(
-        traffic_peer == NOWHERE, arrays.traffic_peers.size + index.workload_of, traffic_peer
-    )
-    group_of = np.unique(group_of, return_inverse=True)[1]
-    groups = np.zeros(group_of.max(initial=-1) + 1, GROUP)
-    pods = arrays.pods
-    counted = (pods["node"] != NOWHERE) | (pods["reserved_node"] == NOWHERE)
-    groups["replicas"] = np.bincount(group_of[pods["pod_class"][counted]], minlength=groups.size)
-    groups["step"] = 1 / np.maximum(groups["replicas"], 1)
+    arrays, settings = model.arrays, model.arrays.settings[0]
+    room = settings["no_room"] | settings["overused"]
+    blocked = candidates["blocked"] - np.maximum(candidates["gain"], 0)
+    cramped = (candidates["failures"] & ~room == 0) & (blocked > model.prices)
+    # A pod that talks is looked at for its flows.
+    cramped &= (peers == NOWHERE) | (candidates["relief"] > 0)
+    nodes = arrays.pods["node"]
+    sharers = np.bincount(nodes[model.movable], minlength=len(model.nodes))
+    on_hot = np.append(load_costs(model) * (load_costs(model) > 2 * model.policy.move_price), 0)
+    shares = on_hot[nodes] / np.append(sharers, 1).clip(1)[nodes] * (candidates["merit"] <= 0)
+    gains = np.where(cramped, blocked, shares) * model.movable
+    pods = np.flatnonzero(gains > 0)
+    return pods, gains[pods], np.where(cramped, candidates["blocked_node"], NOWHERE)[pods]
 
-    rules, classes = arrays.rules, arrays.classes
+
+def _detours(model: Model) -> Array:
+    """Returns [C]: the key within whose domains a pod bars its own surge and cannot go first."""
+    arrays = model.arrays
+    classes, rules = arrays.classes, arrays.rules
     owner = np.repeat(np.arange(classes.size), classes["end_rule"] - classes["first_rule"])
-    by_node = arrays.domain_count[rules["key"]] == len(model.nodes)
-    set_size = np.diff(arrays.set_start)[rules["set"]]
-    first = arrays.set_classes[
-        np.minimum(arrays.set_start[rules["set"]], arrays.set_classes.size - 1)
-    ]
-    among_own = (set_size > 0) & (group_of[first] == group_of[owner])
-    stacks = (rules["kind"] == a.REPLICAS_APART) & by_node
-    repels = (
-        np.isin(rules["kind"], (a.REQUIRED_ANTI_AFFINITY, a.PREFERRED_ANTI_AFFINITY))
-        & by_node
-        & among_own
+    alone = arrays.counters["live"][rules["counter"]] == rules["limit"]
+    bars = (rules["kind"] == a.REPEL) | ((rules["kind"] == a.SPREAD_FILTER) & alone)
+    bars &= (rules["failure"] != 0) & rules["member"] & ~arrays.fine[rules["key"]]
+    bars &= ~classes["may_evict_first"][owner]
+    keys = np.full(classes.size, NOWHERE)
+    keys[owner[bars]] = rules["key"][bars]
+    return keys
+
+
+def begin_search(model: Model, seeds: Array, takes_turn: Array, owed: Array, seed: int) -> Search:
+    """Makes the annealer's state for the present placement.
+
+    `takes_turn` [P] marks the pods whose moves are turns, and `owed` [T] has each tenant's due.
+    """
+    arrays, movable, count = model.arrays, model.movable, len(model.nodes)
+    of_class, nodes = arrays.pods["pod_class"], arrays.pods["node"]
+    peer, peers = arrays.classes["traffic_peer"], arrays.traffic_peers.size
+    pods = np.zeros(nodes.size, n.SEARCH_POD)
+    pods["group"] = np.where(peer == NOWHERE, peers + model.index.workload_of, peer)[of_class]
+    pods["start"], pods["detour"] = nodes, _detours(model)[of_class]
+    pods["movable"], pods["takes_turn"] = movable, takes_turn
+
+    members = np.flatnonzero(nodes != NOWHERE)
+    members = members[np.lexsort((~movable[members], pods["group"][members]))]
+    groups = np.zeros(peers + len(model.index.workloads), n.GROUP)
+    starts = run_starts(pods["group"][members], groups.size)
+    groups["first"], groups["end"] = starts[:-1], starts[1:]
+    groups["end_movable"] = starts[:-1] + np.bincount(pods["group"][movable], minlength=groups.size)
+
+    rows = np.flatnonzero(movable)
+    rows = rows[np.argsort(nodes[rows], kind="stable")]
+    pod_count = np.bincount(nodes[rows], minlength=count).astype(np.int32)
+    pods["slot"][rows] = a.expand(pod_count)[1]
+    width = pod_count.max(initial=0) + min(rows.size, _MOST_ARRIVALS)
+    node_pods = np.zeros((count, width), np.int32)
+    node_pods[nodes[rows], pods["slot"][rows]] = rows
+
+    state, turns, zones = (
+        np.zeros(1, n.STATE),
+        np.zeros(owed.size, n.TURNS),
+        arrays.domain[a.ZONE_LEVEL],
     )
-    for chosen, even, cost in (
-        (stacks, rules["limit"], rules["cost"]),
-        (repels, 1, a.HARD_VIOLATION_COST),
-    ):
-        g = group_of[owner[chosen]]
-        groups["apart"][g] = groups["replicas"][g] > 1
-        groups["even"][g] = np.broadcast_to(even, rules.size)[chosen]
-        groups["stack_cost"][g] = np.broadcast_to(cost, rules.size)[chosen]
-    known = np.ones(classes.size, bool)
-    known[owner[(rules["kind"] != a.REPLICAS_APART) & ~repels]] = False
-    return group_of, known, groups
-
-
-def _allowed(model: Model, rows: Array, nodes: Array) -> Array:
-    arrays = model.arrays
-    pods = arrays.pods[rows]
-    filter_row = arrays.classes["filter_row"][pods["pod_class"]]
-    preference = arrays.preference[:, nodes][filter_row]
-    allowed = (arrays.infeasible[:, nodes] == 0)[filter_row]
-    allowed &= preference >= arrays.preference[filter_row, pods["node"]][:, None]
-    for left in arrays.left[pods["pod_class"]].T:
-        allowed &= nodes != left[:, None]
-    return np.asarray(allowed | (nodes == pods["node"][:, None]))
-
-
-def _pulls(model: Model, groups: Array) -> Array:
-    """Heavy flows get more tries, and so do those with more pods to bring together."""
-    edges, movers = model.graph.edges, groups["end_pod"] - groups["first_pod"]
-    pairs = np.concatenate([edges[:, :2], edges[:, 1::-1]])
-    weight = np.sqrt(np.tile(model.graph.steady_rates, 2) * movers[pairs[:, 0]])
-    weight *= pairs[:, 0] != pairs[:, 1]
-    if not weight.any():
-        return pairs[:0]
-    return np.repeat(pairs, np.ceil(weight / weight.sum() * _PULLS).astype(int), axis=0)
-
-
-def cut_down(model: Model, seed: int) -> tuple[Problem, Array, Array]:
-    """The problem, and the model's rows of its pods and of its nodes."""
-    arrays = model.arrays
-    nodes = _focus(model, crossing_costs(model))
-    local = np.full(len(model.nodes) + 1, NOWHERE, np.int32)
-    local[nodes] = np.arange(nodes.size)
-    group_of, known, groups = _groups(model)
-    pod_class, at = arrays.pods["pod_class"], local[arrays.pods["node"]]
-    rows = np.flatnonzero(model.movable & known[pod_class] & (at != NOWHERE))
-    rows = rows[np.argsort(group_of[pod_class[rows]], kind="stable")]
-
-    pods = np.zeros(rows.size, POD)
-    pods["group"] = group_of[pod_class[rows]]
-    pods["home"] = pods["node"] = at[rows]
-    pods["load"], pods["exposure"] = arrays.carried[pod_class[rows], :, :2].transpose(1, 0, 2)
-    groups["first_pod"] = np.searchsorted(pods["group"], np.arange(groups.size))
-    groups["end_pod"] = np.searchsorted(pods["group"], np.arange(groups.size), "right")
-    for name in ("first_link", "end_link"):
-        groups[name][: arrays.traffic_peers.size] = arrays.traffic_peers[name]
-
-    # Domains are numbered nodes first, then zones, then regions.
-    offsets = np.cumsum([0, nodes.size, *arrays.domain_count[1:3]])
-    domain = np.stack([local[:-1], arrays.domain[1] + offsets[1], arrays.domain[2] + offsets[2]], 1)
-    count = np.zeros((groups.size, offsets[3]), np.int32)
-    placed = arrays.pods[arrays.pods["node"] != NOWHERE]
-    for d in domain[placed["node"]].T:
-        np.add.at(count, (group_of[placed["pod_class"]][d != NOWHERE], d[d != NOWHERE]), 1)
-    settings = arrays.settings[0]
-    sizes = [
-        np.ones(nodes.size),
-        *(arrays.domain_size[k, : arrays.domain_count[k]] for k in (1, 2)),
-    ]
-    ceiling = np.concatenate(sizes) / max(settings["open_nodes"], 1)
-
-    pod_count = np.bincount(pods["home"], minlength=nodes.size).astype(np.int32)
-    most = int((pod_count + arrays.free[3, nodes].clip(0, rows.size)).max(initial=0)) + 4
-    # Twice that, since `rank_moves` passes through placements that do not fit.
-    node_pods = np.zeros((nodes.size, 2 * most), np.int32)
-    by_node = np.argsort(pods["home"], kind="stable")
-    pods["slot"][by_node] = np.arange(rows.size) - np.repeat(
-        np.cumsum(pod_count) - pod_count, pod_count
-    )
-    node_pods[pods["home"], pods["slot"]] = np.arange(rows.size)
-    need = arrays.demands[arrays.classes["needs"][pod_class[rows]]]
-    asked = need.any(axis=0)
-    gauges = np.stack([*arrays.gauges[:, :2], arrays.scale[:2]])[:, :, nodes].transpose(2, 0, 1)
-    problem = Problem(
+    state["random"] = seed * 2654435761 % 2**63 + 1
+    turns["owed"], turns["share"] = owed, 1.0
+    return Search(
+        state=state,
         pods=pods,
         groups=groups,
-        links=arrays.links,
-        pulls=np.ascontiguousarray(_pulls(model, groups)),
-        allowed=np.ascontiguousarray(_allowed(model, rows, nodes)),
-        need=np.ascontiguousarray(need[:, asked]),
-        free=np.ascontiguousarray(arrays.free[asked][:, nodes].T),
-        gauges=np.ascontiguousarray(gauges),
-        domain=np.ascontiguousarray(domain[nodes], np.int32),
-        present=count,
-        ceiling=np.ones_like(ceiling) if settings["gathering"] else ceiling,
-        byte_cost=settings["byte_cost"].copy(),
+        members=members.astype(np.int32),
+        seeds=seeds,
+        turns=turns,
         node_pods=node_pods,
         pod_count=pod_count,
+        zone_start=run_starts(zones, arrays.domain_count[a.ZONE_LEVEL]),
+        zone_nodes=np.argsort(zones, kind="stable").astype(np.int32),
         away=np.zeros(rows.size, np.int32),
-        chain=chain(),
-        state=np.array([seed * 2654435761 + 1, 0, 0], np.int64),
+        chain=np.zeros((n.LONGEST_CHAIN, 2), np.int32),
     )
-    return problem, rows, nodes

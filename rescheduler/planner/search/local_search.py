@@ -1,106 +1,186 @@
-"""The best sequence of moves that we can find within the work budget."""
+"""The search: the best sequence of moves that we can find within the work budget.
+
+It repairs what single moves can, and then goes in rounds. Each round makes single moves for as long
+as they pay, anneals from the same start, and keeps the better of the two.
+"""
+
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.planner.kernels.arrays import Array
-from rescheduler.planner.locality import crossing_costs
-from rescheduler.planner.search.annealing.kernel import anneal, rank_moves
-from rescheduler.planner.search.annealing.problem import cut_down
-from rescheduler.planner.search.annealing.route import Route
+from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.kernels.candidates import TIER_MERIT
+from rescheduler.planner.kernels.tiers import MUST
+from rescheduler.planner.load import excess_load, load_costs
+from rescheduler.planner.search.annealer import better_placement
+from rescheduler.planner.search.focus import Focus, foci
 from rescheduler.planner.search.greedy import Greedy
-from rescheduler.planner.search.packing import pack
-from rescheduler.planner.search.simulation import Simulation
+from rescheduler.planner.search.ordering import Ordering
+from rescheduler.planner.search.packing import empty_nodes
+from rescheduler.planner.search.simulation import SimulatedMove, Simulation, profit
+from rescheduler.planner.search.turns import Turns
 
-# At effort 1. Work is counted in tries and not in seconds, so that a plan can be repeated.
-_TRIES_PER_POD = 2_000
-_MOST_TRIES = 3_000_000
 # A small problem is solved several times from the start, and the best is kept.
-_SMALL = 200
-_RESTARTS = 6
-# The heat starts at a multiple of what a good move gains, and ends at a fraction of the price.
-_HOT, _COLD = 3.0, 0.1
-_MOST_ROUNDS = 4
-_LEAST_OF_TURNS = 0.75
+_SMALL, _RESTARTS = 200, 5
+_MOST_ROUNDS = 6
+_MOST_FOCI = 4
+_MOST_TRIMS = 6
 
 
-def search(simulation: Simulation, limit: int | None, candidates: Array) -> bool:
-    """Leaves the best sequence on the board. Returns whether it is more than single moves."""
-    if simulation.model.policy.objective == "pack":
-        return _pack(simulation, limit)
-    deep = _round(simulation, limit, candidates)
-    # With no limit, go on from the end for as long as that helps.
-    for _ in range(_MOST_ROUNDS - 1 if limit is None and simulation.steps else 0):
-        if not _round(simulation, None, None):
-            break
-        deep = True
-    return deep
+class _Result(NamedTuple):
+    """Some steps, with what uneven load costs after them and its worst excess on any node."""
+
+    steps: list[SimulatedMove]
+    load_cost: float
+    peak: float
 
 
-def attempts(simulation: Simulation) -> int:
-    """How often annealing is worth a run: never, if all traffic together would not pay a move."""
-    model = simulation.model
-    if model.policy.search.effort == 0 or crossing_costs(model).sum() <= simulation.price:
-        return 0
-    return _RESTARTS if model.movable.sum() <= _SMALL else 1
+class LocalSearch:
+    """One search, for a sequence of at most `limit` moves."""
 
+    def __init__(self, simulation: Simulation, turns: Turns, limit: int | None) -> None:
+        self._simulation, self._model = simulation, simulation.model
+        self._turns, self._limit = turns, limit
+        self._candidates, self._swept_after = np.zeros(0), NOWHERE
 
-def _round(simulation: Simulation, limit: int | None, candidates: Array | None) -> bool:
-    start, greedy = len(simulation.steps), Greedy(simulation)
-    greedy.run(limit, candidates)
-    fair_turns = greedy.turns(simulation.steps)
-    profit, deep = simulation.profit(start), False
-    best = simulation.undo(start)
-    for attempt in range(attempts(simulation)):
-        _deepen(simulation, limit, attempt)
-        if len(simulation.steps) > start:
-            greedy.run(limit)
-            # Single moves need no carrying, so a long plan must beat them clearly.
-            better = simulation.profit(start) > profit + (
-                0 if deep or not best else simulation.price / 2
+    def run(self, candidates: Array | None = None) -> bool:
+        """Leaves the sequence in the simulation. Returns whether it is more than single moves.
+
+        `candidates` saves a sweep.
+        """
+        simulation = self._simulation
+        if candidates is not None:
+            self._candidates, self._swept_after = candidates, len(simulation.steps)
+        self._repair()
+        beyond_singles = False
+        while not self._spent() and empty_nodes(simulation, self._limit):
+            beyond_singles = True
+        for done in range(_MOST_ROUNDS):
+            before = len(simulation.steps)
+            annealed = not self._spent() and self._round()
+            beyond_singles |= annealed
+            emptied = not self._spent() and empty_nodes(simulation, self._limit)
+            beyond_singles |= emptied
+            # With a limit, another round would move pods again for little. With none, single moves
+            # may have opened up something for the annealer.
+            again = len(simulation.steps) > before and (annealed or not done)
+            if not (emptied or (again and self._limit is None)):
+                break
+        return beyond_singles
+
+    def promises_more(self, candidates: Array) -> bool:
+        """Returns whether `run` could find more than single moves."""
+        packs, effort = self._simulation.settings["node_cost"], self._model.policy.search.effort
+        return bool(packs or (effort and any(foci(self._model, candidates, self._limit))))
+
+    def _spent(self) -> bool:
+        return self._limit is not None and len(self._simulation.steps) >= self._limit
+
+    def _sweep(self) -> Array:
+        """Returns the candidates after the steps that are kept so far."""
+        if self._swept_after != len(self._simulation.steps):
+            self._candidates = self._simulation.find_candidates(self._model.movable)
+            self._swept_after = len(self._simulation.steps)
+        return self._candidates
+
+    def _repair(self) -> None:
+        """Makes the single moves of the upper tiers, which nothing lower may displace."""
+        for tier in (2, 1):
+            if self._spent():
+                return
+            candidates = self._sweep()
+            # A hard constraint that needs room comes before any preference.
+            unmended = self._model.movable & (candidates["relief"] >= MUST)
+            if tier == 2 or self._limit is None or not unmended.any():
+                greedy = Greedy(self._simulation, self._turns)
+                greedy.run(self._limit, candidates, least_merit=tier * TIER_MERIT)
+
+    def _result(self, start: int) -> _Result:
+        """Takes back the steps from `start` on, and returns them."""
+        load = float(load_costs(self._model).sum()), float(excess_load(self._model).max(initial=0))
+        return _Result(self._simulation.undo(start), *load)
+
+    def _round(self) -> bool:
+        """Makes the round's steps. Returns whether they are the annealer's."""
+        simulation, limit, start = self._simulation, self._limit, len(self._simulation.steps)
+        candidates, before = self._sweep(), self._result(start)
+        Greedy(simulation, self._turns).run(limit, candidates)
+        scarce, singles = self._spent(), self._result(start)
+        owed = self._turns.owed(singles.steps) * scarce
+        left = None if limit is None else limit - start
+        best, rival = None, singles
+        # Where single moves use up the limit, only the most promising focus could beat them.
+        count = 0 if self._model.policy.search.effort == 0 else 1 if scarce else _MOST_FOCI
+        for focus in islice(foci(self._model, candidates, left), count):
+            for attempt in range(_RESTARTS if self._model.movable.sum() <= _SMALL else 1):
+                found = self._anneal(focus, attempt, owed)
+                if self._beats(found, best or rival, before, clearly=best is None):
+                    best = found
+            if best:
+                break
+        if best and owed.any():
+            # It must not win merely by being less fair.
+            Greedy(simulation, self._turns, owed=owed + self._turns.count(simulation.steps)).run(
+                limit, candidates
             )
-            if better and not (len(simulation.steps) == limit and _starves(simulation, fair_turns)):
-                best, profit, deep = simulation.steps[start:], simulation.profit(start), True
-        simulation.undo(start)
-    simulation.redo(best)
-    return deep
+            best = best if self._beats(best, self._result(start), before, clearly=True) else None
+        simulation.redo((best or singles).steps)
+        if best:
+            self._turns.interleave(start)
+        return best is not None
 
+    def _beats(self, one: _Result, other: _Result, before: _Result, *, clearly: bool) -> bool:
+        """Returns whether some steps are better than others, tier by tier.
 
-def _starves(simulation: Simulation, fair_turns: Array) -> bool:
-    """Whether a tenant that still has worthwhile moves got clearly fewer than its turns."""
-    greedy = Greedy(simulation)
-    short = greedy.turns(simulation.steps) < _LEAST_OF_TURNS * fair_turns
-    if not short.any():
-        return False
-    return bool(
-        short[
-            list(greedy.tenants_in_need(simulation.find_candidates(simulation.model.movable)))
-        ].any()
-    )
+        Evening out counts for as much as it lowers the hottest node. Single moves need no carrying
+        from cycle to cycle, so steps that would replace them must beat them `clearly`.
+        """
+        fall = max(before.peak - min(one.peak, other.peak), 0.0)
 
+        def value(result: _Result) -> tuple[int, float]:
+            tier, weighed = profit(result.steps)
+            missed = min(1 - (before.peak - result.peak) / fall, 1.0) if fall > 1e-9 else 0.0
+            return tier, weighed - missed * max(before.load_cost - result.load_cost, 0.0)
 
-def _pack(simulation: Simulation, limit: int | None) -> bool:
-    packed, before = False, -1
-    while len(simulation.steps) > before:
-        before = len(simulation.steps)
-        pack(simulation, limit)
-        packed |= len(simulation.steps) > before
-        Greedy(simulation).run(limit)
-    return packed
+        tier, weighed = value(other)
+        margin = self._model.policy.move_price / 2 if clearly and other.steps else 1e-9
+        return bool(one.steps) and value(one) > (tier, weighed + margin)
 
+    def _anneal(self, focus: Focus, attempt: int, owed: Array) -> _Result:
+        """Returns the steps to a placement that the annealer finds, and the single moves after."""
+        simulation, model, limit = self._simulation, self._model, self._limit
+        start, candidates = len(simulation.steps), self._sweep()
+        talks = model.arrays.classes["traffic_peer"][model.arrays.pods["pod_class"]] != NOWHERE
+        takes_turn = (talks | (candidates["merit"] > 0)) & ~candidates["evens_load"]
+        # Some attempts leave a move or two over, for a pod that must step aside.
+        moves = (
+            2 * int(model.movable.sum()) if limit is None else max(limit - start - attempt % 3, 1)
+        )
+        seed = model.policy.search.seed * _RESTARTS + attempt
+        Ordering(simulation, better_placement(model, focus, moves, takes_turn, owed, seed)).follow(
+            limit
+        )
+        steps = [step._replace(turn=bool(takes_turn[step.pod])) for step in simulation.undo(start)]
+        if steps:
+            self._finish(simulation.grouped(steps), owed + self._turns.count(simulation.steps))
+        return self._result(start)
 
-def _deepen(simulation: Simulation, limit: int | None, attempt: int) -> None:
-    model, settings = simulation.model, simulation.model.policy.search
-    problem, rows, nodes = cut_down(model, settings.seed * _RESTARTS + attempt)
-    if not problem.pulls.size:
-        return
-    groups = problem.groups[problem.pods["group"]]
-    traffic_peers = int((groups["end_link"] > groups["first_link"]).sum())
-    tries = int(settings.effort * min(_TRIES_PER_POD * traffic_peers, _MOST_TRIES))
-    # Some attempts leave a move or two over, for a pod that must step aside.
-    most = rows.size if limit is None else max(limit - attempt % 3, 1)
-    good = max(crossing_costs(model).sum() / min(traffic_peers, 3 * most), simulation.price)
-    goal, order = problem.pods["home"].copy(), np.zeros(rows.size, np.int32)
-    anneal(problem, tries, _HOT * good, _COLD * simulation.price, simulation.price, most, goal)
-    moved = order[: rank_moves(problem, goal, order)]
-    targets = dict(zip(rows[moved].tolist(), nodes[goal[moved]].tolist(), strict=True))
-    Route(simulation, targets).follow(limit)
+    def _finish(self, groups: list[list[SimulatedMove]], owed: Array) -> None:
+        """Makes the groups and then single moves, less the last groups that fair turns displace."""
+        simulation, start = self._simulation, len(self._simulation.steps)
+        for _ in range(_MOST_TRIMS):
+            groups = [group for group in groups if simulation.replay(group)]
+            spare = self._turns.count(simulation.steps) - owed
+            Greedy(simulation, self._turns, owed=owed).run(self._limit)
+            short = (owed - self._turns.count(simulation.steps)).clip(0)
+            if short.any() and self._spent():
+                short *= self._turns.in_need(simulation.find_candidates(self._model.movable))
+            if not (short.any() and self._spent()):
+                return
+            simulation.undo(start)
+            wanted = short.sum()
+            for g in reversed(range(len(groups))):
+                turns = self._turns.count(groups[g])
+                if wanted > 0 and (turns <= spare.clip(0)).all():
+                    spare, wanted = spare - turns, wanted - len(groups.pop(g))

@@ -10,11 +10,15 @@ from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.state import place
+from rescheduler.planner.kernels.tiers import MUST
 from rescheduler.planner.model import Model
 from rescheduler.planner.search.budgets import Budgets
-from rescheduler.planner.search.sequence import attempts, search
-from rescheduler.planner.search.simulation import SimulatedMove, Simulation
+from rescheduler.planner.search.local_search import LocalSearch
+from rescheduler.planner.search.simulation import SimulatedMove, Simulation, profit
+from rescheduler.planner.search.turns import Turns
 from rescheduler.planner.state.history import MultiStepPlan, PlannedStep
+from rescheduler.planner.state.tenancy import PLATFORM
+from rescheduler.planner.state.workloads import Workload
 
 # A step waits these out. Any other refusal strikes its group from the plan.
 _PASSING = {"moving", "young"}
@@ -62,67 +66,66 @@ def _settled(simulation: Simulation) -> Iterator[None]:
             place(simulation.arrays, p, node, reserved_node)
 
 
-def draft(simulation: Simulation, candidates: Array) -> list[Group]:
-    """Searches for a new multi-step plan.
+def draft(simulation: Simulation, budgets: Budgets, turns: Turns, candidates: Array) -> list[Group]:
+    """Searches for a new multi-step plan, as `plan --max-moves` does for `search.horizon` moves.
 
     It returns no groups if single moves do as well, since those need no carrying across cycles.
     """
-    policy = simulation.model.policy
-    if policy.objective != "pack" and not attempts(simulation):
-        return []
     model, movable = simulation.model, simulation.model.movable
-    usable = np.array([not _stalled(model, c) for c in range(len(model.index.classes))], bool)
-    model.movable = movable & usable[simulation.arrays.pods["pod_class"]]
+    usable = ~np.array([_stalled(model, budgets, w) for w in model.index.workloads], bool)
+    model.movable = movable & usable[model.index.workload_of[simulation.arrays.pods["pod_class"]]]
     try:
         with _settled(simulation):
-            beats_greedy = search(simulation, policy.search.horizon, candidates)
-            return list(map(Group, simulation.grouped(simulation.steps))) if beats_greedy else []
+            search = LocalSearch(simulation, turns, model.policy.search.horizon)
+            beyond_singles = search.promises_more(candidates) and search.run(candidates)
+            return list(map(Group, simulation.grouped(simulation.steps))) if beyond_singles else []
     finally:
         model.movable = movable
 
 
-def _stalled(model: Model, c: int) -> bool:
-    """Returns whether a step of this pod class could hold up the rest of a plan for hours."""
-    workload = model.index.classes[c].workload
-    budget = model.tenancy.tenants[model.tenancy.of_class[c]].spec.budget
+def _stalled(model: Model, budgets: Budgets, workload: Workload) -> bool:
+    """Returns whether a step of this workload could hold up the rest of a plan for hours."""
+    tenant = model.tenancy.tenants[model.tenancy.of_namespace.get(workload.namespace, PLATFORM)]
     backoff = model.history.backoff_until(workload.key, model.policy.budgets)
-    return backoff > model.now or 0 in (budget.concurrent, budget.per_hour)
+    return backoff > model.now or budgets.stalled(tenant)
 
 
-def resume(simulation: Simulation, multi_step: MultiStepPlan) -> list[Group]:
+def resume(simulation: Simulation, budgets: Budgets, multi_step: MultiStepPlan) -> list[Group]:
     """Returns the groups of an earlier cycle's plan that still fit and still pay."""
     groups = []
     with _settled(simulation):
         for steps in multi_step:
             start = len(simulation.steps)
-            if all(_run(simulation, step) for step in steps) and simulation.profit(start) > 0:
+            made = all(_run(simulation, budgets, step) for step in steps)
+            if made and simulation.pays(simulation.steps[start:]):
                 groups.append(Group(simulation.steps[start:], steps[0].begun))
             else:
                 simulation.undo(start)
     return groups
 
 
-def _run(simulation: Simulation, step: PlannedStep) -> bool:
+def _run(simulation: Simulation, budgets: Budgets, step: PlannedStep) -> bool:
+    """Makes a step with any pod that may take it. Soft filters are left to its group's gain."""
     model = simulation.model
     workload, at = model.index.workload(step.workload), model.index.nodes.row_of
     if workload is None or step.origin not in at or step.target not in at:
         return False
-    own = model.index.classes_of(workload)
-    if any(_stalled(model, c) for c in own):
+    if _stalled(model, budgets, workload):
         return False
     classes = simulation.arrays.classes
-    candidates = [
+    pods = [
         p
-        for c in own
+        for c in model.index.classes_of(workload)
         if step.pod in ("", model.index.classes[c].identity)
         and not model.protections.class_refusals[c]
         for p in range(classes["first_pod"][c], classes["end_pod"][c])
         if model.node(p) == at[step.origin]
         and ((refusal := model.refusals[p]) is None or refusal.code in _PASSING)
     ]
-    return bool(candidates) and simulation.attempt(
-        max(candidates, key=lambda p: bool(model.movable[p])), at[step.target]
-    )
+    if not pods:
+        return False
+    p = max(pods, key=lambda p: (bool(model.movable[p]), -model.prices[p]))
+    return simulation.attempt(p, at[step.target], MUST)
 
 
 def start(
@@ -130,27 +133,27 @@ def start(
     budgets: Budgets,
     groups: list[Group],
     refused: dict[int, Refusal],
-    only: int,
 ) -> list[Group]:
-    """Makes the steps of the first `only` groups that can start now, and returns what remains."""
+    """Makes the steps that can start now, and returns what remains."""
     model = simulation.model
     rest: list[Group] = []
     # Room on these nodes, and the order of these workloads' steps, is spoken for.
     spoken_for: set[object] = set()
     waiting = 0
-    for g, group in enumerate(groups):
+    for group in groups:
         left: list[SimulatedMove] = []
         for step in group.steps:
             p, workload = step.pod, model.pod_class(step.pod).workload
-            due = g < only and not left and waiting < _OVERTAKEN
+            due = not left and waiting < _OVERTAKEN
             due = due and spoken_for.isdisjoint((step.target, workload))
             due = due and model.movable[p] and model.node(p) == step.origin
-            if due and (refusal := budgets.refusal(p, step.target)):
-                refused[p], due = refusal, False
             due = due and simulation.arrays.pods["reserved_node"][p] == NOWHERE
-            if due and (gain := simulation.gain(p, step.target)) is not None:
-                budgets.take(p, step.origin, step.target)
-                simulation.move(p, step.target, gain, lingers=True)
+            now = simulation.evaluate(p, step.target) if due else step
+            if due and (refusal := budgets.refusal(p, step.target, now.method)):
+                refused[p], due = refusal, False
+            if due and not simulation.forbids(now, profit(group.steps)[0]):
+                budgets.take(p, step.origin, step.target, now.method)
+                simulation.move(now._replace(lingers=True))
             else:
                 left.append(step)
                 spoken_for.update((step.target, workload))

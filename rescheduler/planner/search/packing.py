@@ -1,4 +1,4 @@
-"""`objective: pack`: empties whole nodes, for an autoscaler to remove."""
+"""The neighbourhood that empties a whole node, for an autoscaler to remove."""
 
 import numpy as np
 
@@ -6,11 +6,16 @@ from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.search.simulation import Simulation
 
 
-def pack(simulation: Simulation, limit: int | None) -> None:
-    """A node is started on only if every pod that keeps it can leave, within the limit."""
+def empty_nodes(simulation: Simulation, limit: int | None) -> bool:
+    """Empties each node whose pods can all leave within the limit, if that pays.
+
+    Returns whether it emptied any.
+    """
     arrays, model = simulation.arrays, simulation.model
+    if not simulation.settings["node_cost"]:
+        return False
     occupies = arrays.classes["occupies"][arrays.pods["pod_class"]]
-    # A node that has just taken pods comes last, so that few pods move twice.
+    # A node that has just taken pods is passed over, so that few pods move twice.
     filled: set[int] = set()
     # The fewest evictions first, and of those the least load.
     for node in np.lexsort((_fullness(simulation), arrays.occupants)).tolist():
@@ -22,23 +27,22 @@ def pack(simulation: Simulation, limit: int | None) -> None:
             break
         size = arrays.carried[arrays.pods["pod_class"][pods], 0, :2].max(axis=1)
         largest_first = pods[np.argsort(-size, kind="stable")].tolist()
-        if all(_rehouse(simulation, p) for p in largest_first) and simulation.profit(start) > 0:
+        emptied = all(_rehouse(simulation, p) for p in largest_first)
+        if emptied and simulation.pays(simulation.steps[start:]):
             filled.update(step.target for step in simulation.steps[start:])
         else:
             simulation.undo(start)
+    return bool(filled)
 
 
 def _fullness(simulation: Simulation) -> Array:
-    return np.asarray((simulation.arrays.gauges[0, :2] * simulation.arrays.scale[:2]).max(axis=0))
+    arrays = simulation.arrays
+    return np.asarray((arrays.gauges[0, :2] * arrays.scale[:2]).max(axis=0))
 
 
 def _rehouse(simulation: Simulation, p: int) -> bool:
-    """To the fullest good node. The score would choose the emptiest, which is the next to go."""
-    arrays = simulation.arrays
-    # Requests are checked by fit. Measured use must not pass what the node has, either.
-    load = arrays.gauges[0, :2] + arrays.carried[simulation.model.class_index(p), 0, :2, None]
-    bearable = (load * arrays.scale[:2] <= 1 + 1e-9).all(axis=0)
-    near, _ = simulation.near_best(p, bearable & (arrays.occupants > 0))
+    """Moves a pod to the fullest good node. The score would choose the next one to be emptied."""
+    near, _ = simulation.near_best(p, simulation.arrays.occupants > 0)
     return simulation.move_to_first(
         p, near[np.argsort(-_fullness(simulation)[near], kind="stable")]
     )

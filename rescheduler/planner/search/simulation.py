@@ -1,95 +1,142 @@
-"""Trying moves on the model, and taking them back."""
+"""Tries moves on the model, and takes them back."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from rescheduler.cluster.moves import Method, Tier
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array
-from rescheduler.planner.kernels.moves import appraise
+from rescheduler.planner.kernels.moves import appraise, evaluate_move
 from rescheduler.planner.kernels.state import place
+from rescheduler.planner.kernels.tiers import MUST, split, waived, worth
 from rescheduler.planner.model import Model
 from rescheduler.planner.search.candidates import find_candidates
 
 # Among nodes whose gain is this near the best, the score chooses.
 _NEAR = 0.1
+# A gain in each tier, for the waiver of soft filters that it brings.
+GAIN_IN: dict[Tier, int] = {"must": MUST, "preference": 1, "weighed": 0}
 
 
 class SimulatedMove(NamedTuple):
+    """One move, as the evaluator found it at its turn."""
+
     pod: int
     origin: int
     target: int
-    gain: float
+    # Its gain in the upper tiers, and the weighed one.
+    tier: int = 0
+    weighed: float = 0.0
+    price: float = 0.0
+    # The filters that forbid it. Soft ones may still give way to its group's gain.
+    failures: int = 0
+    method: Method = "surge"
+    # Whether it counts as a turn of its pod's tenant.
+    turn: bool = False
     # Whether it runs beside the steps after it, so that its old place is not yet free.
     lingers: bool = False
 
+    @property
+    def gain(self) -> float:
+        """Its gain in all tiers, as one number to hold against its price."""
+        return worth(self.tier, self.weighed)
+
+
+def profit(steps: Sequence[SimulatedMove]) -> tuple[int, float]:
+    """Returns the steps' gain in the upper tiers, and their weighed gain less their prices."""
+    return sum(step.tier for step in steps), sum(step.weighed - step.price for step in steps)
+
+
+def tier_of(steps: Sequence[SimulatedMove]) -> Tier:
+    """Returns the highest tier in which the steps together gain."""
+    tier = profit(steps)[0]
+    return "weighed" if tier <= 0 else "must" if split(tier)[0] else "preference"
+
 
 class Simulation:
+    """A model with a list of moves applied to it, which can be undone."""
+
     def __init__(self, model: Model) -> None:
-        self.model = model
-        self.arrays = model.arrays
-        self.price = model.policy.move_price
+        self.model, self.arrays = model, model.arrays
+        self.settings = model.arrays.settings[0]
         self.steps: list[SimulatedMove] = []
         # Changes with every move, so that a gain found earlier is known to be stale.
         self.stamp = 0
 
     def find_candidates(self, wanted: Array, *, scored: bool = False) -> Array:
-        """[P] FINDING, for the pods that are wanted."""
+        """Returns [P] CANDIDATE, filled in for the pods that are wanted."""
         candidates = find_candidates(self.model, wanted, scored)
         candidates["stamp"] = self.stamp
         return candidates
 
     def gains(self, p: int, target: int = NOWHERE, *, scored: bool = False) -> Array:
-        """[N]. The vetoes, and the scores if asked for, stay in the arrays until the next call."""
+        """Returns [N]: the worth of moving pod `p` to each node.
+
+        The failures, and the scores if asked for, stay in the arrays until the next evaluation.
+        """
         appraise(self.arrays, p, target, scored)
-        total = self.arrays.costs[a.TOTAL]
-        origin = self.model.node(p)
-        return np.asarray((0.0 if origin == NOWHERE else total[origin]) - total)
+        return np.array(self.arrays.costs[a.WORTH])
 
-    def gain(self, p: int, target: int) -> float | None:
-        """None if it may not go there."""
-        gain = float(self.gains(p, target)[target])
-        return None if self.arrays.filter_failures[target] or target == self.model.node(p) else gain
+    def evaluate(self, p: int, target: int) -> SimulatedMove:
+        """Returns the move of pod `p` from its node to another, without making it."""
+        model = self.model
+        tier, weighed, failures, evicts_first = evaluate_move(self.arrays, p, target)
+        evicts = evicts_first or model.protections.no_surge[model.class_index(p)]
+        method: Method = "evict" if evicts else "surge"
+        price = float(model.prices[p])
+        return SimulatedMove(p, model.node(p), target, tier, weighed, price, failures, method)
 
-    def near_best(self, p: int, among: Array | None = None) -> tuple[Array, Array]:
-        """The nodes whose gain is near the best, by falling score, and all gains [N].
+    def forbids(self, step: SimulatedMove, tier: int = 0) -> int:
+        """Returns the filters that forbid a step whose group gains so much in the upper tiers."""
+        return step.failures & ~waived(self.settings, tier)
+
+    def near_best(self, p: int, among: Array | None = None, tier: int = 0) -> tuple[Array, Array]:
+        """Returns the nodes whose gain is near the best, the one to choose first, and all gains.
 
         They are never more than the price short of the best, or the pod would have to move again.
+        A node that it can surge to comes first, and then the score decides.
         """
-        gains = self.gains(p, scored=True)
-        allowed = self.arrays.filter_failures == 0
-        if among is not None:
-            allowed &= among
-        if (origin := self.model.node(p)) != NOWHERE:
+        gains, arrays = self.gains(p, scored=True), self.arrays
+        allowed = arrays.failures & ~np.uint32(waived(self.settings, tier)) == 0
+        allowed &= True if among is None else among
+        price, origin = self.model.prices[p], self.model.node(p)
+        if origin != NOWHERE:
             allowed[origin] = False
-        best = gains.max(where=allowed, initial=NO_GAIN)
-        margin = (
-            min(_NEAR * best, self.price) if best > self.price and origin != NOWHERE else self.price
+            allowed &= (gains > price) | ~(allowed & (gains > price)).any()
+        tiers, weighed = arrays.tiers[a.TIER_GAIN], arrays.costs[a.GAIN]
+        top = tiers.max(where=allowed, initial=-MUST * MUST // 4)
+        allowed &= tiers == top
+        best = weighed.max(where=allowed, initial=NO_GAIN)
+        narrow = best > price and origin != NOWHERE and top == 0
+        near = np.flatnonzero(
+            allowed & (weighed >= best - min(price, _NEAR * best if narrow else price))
         )
-        near = np.flatnonzero(allowed & (gains >= best - margin))
-        return near[np.lexsort((-gains[near], -self.arrays.scores[a.SCORE, near]))], gains
+        order = np.lexsort(
+            (-weighed[near], -arrays.scores[a.SCORE, near], arrays.evicts_first[near])
+        )
+        return near[order], gains
 
-    def move_to_first(self, p: int, nodes: Array) -> bool:
-        """To the first that it may go to. Where a gain is low, `near_best` has not made sure."""
-        return any(self.attempt(p, node) for node in nodes.tolist())
-
-    def move(self, p: int, target: int, gain: float, *, lingers: bool = False) -> None:
-        origin = self.model.node(p)
-        place(self.arrays, p, target, origin if lingers else NOWHERE)
-        self.steps.append(SimulatedMove(p, origin, target, gain, lingers))
+    def move(self, step: SimulatedMove) -> None:
+        """Makes a move."""
+        place(self.arrays, step.pod, step.target, step.origin if step.lingers else NOWHERE)
+        self.steps.append(step)
         self.stamp += 1
 
-    def attempt(self, p: int, target: int) -> bool:
-        gain = self.gain(p, target)
-        if gain is not None:
-            self.move(p, target, gain)
-        return gain is not None
+    def attempt(self, p: int, target: int, tier: int = 0) -> bool:
+        """Makes a move unless it is forbidden, for a group that gains `tier`. Returns whether."""
+        if target == self.model.node(p) or self.forbids(step := self.evaluate(p, target), tier):
+            return False
+        self.move(step)
+        return True
 
-    def profit(self, since: int = 0) -> float:
-        """The gain of the steps from this one on, less their price."""
-        return sum(step.gain - self.price for step in self.steps[since:])
+    def move_to_first(self, p: int, nodes: Array, tier: int = 0) -> bool:
+        """Moves a pod to the first of these nodes that allows it. Returns whether there was one."""
+        return any(self.attempt(p, node, tier) for node in nodes.tolist())
 
     def undo(self, keep: int = 0) -> list[SimulatedMove]:
+        """Takes back all but the first `keep` steps, and returns them."""
         undone = self.steps[keep:]
         for step in reversed(undone):
             place(self.arrays, step.pod, step.origin, NOWHERE)
@@ -97,16 +144,34 @@ class Simulation:
         self.stamp += 1
         return undone
 
-    def redo(self, steps: list[SimulatedMove]) -> None:
+    def redo(self, steps: Sequence[SimulatedMove]) -> None:
+        """Makes steps again, from the placement in which they were first made."""
         for step in steps:
-            self.move(step.pod, step.target, step.gain, lingers=step.lingers)
+            self.move(step)
 
-    def grouped(self, steps: list[SimulatedMove]) -> list[list[SimulatedMove]]:
-        """Cuts wherever the steps so far have paid off. A tail that has not is left out."""
-        groups, start, profit = [], 0, 0.0
-        for end, step in enumerate(steps, 1):
-            profit += step.gain - self.price
-            if profit > 0:
-                groups.append(steps[start:end])
-                start, profit = end, 0.0
-        return groups
+    def replay(self, group: Sequence[SimulatedMove]) -> bool:
+        """Makes a group again if it fits and pays in the present placement. Returns whether."""
+        start = len(self.steps)
+        for step in group:
+            if self.model.node(step.pod) != step.origin:
+                break
+            self.move(self.evaluate(step.pod, step.target)._replace(turn=step.turn))
+        if len(self.steps) == start + len(group) and self.pays(self.steps[start:]):
+            return True
+        self.undo(start)
+        return False
+
+    def pays(self, steps: Sequence[SimulatedMove]) -> bool:
+        """Returns whether the steps together gain more than their prices, and break no filter."""
+        tier, weighed = sum(step.tier for step in steps), sum(step.weighed for step in steps)
+        gains = worth(tier, weighed) > sum(step.price for step in steps)
+        return gains and not any(self.forbids(step, tier) for step in steps)
+
+    def grouped(self, steps: Sequence[SimulatedMove]) -> list[list[SimulatedMove]]:
+        """Cuts steps wherever those since the last cut pay. A tail that does not is left out."""
+        groups: list[list[SimulatedMove]] = [[]]
+        for step in steps:
+            groups[-1].append(step)
+            if self.pays(groups[-1]):
+                groups.append([])
+        return groups[:-1]

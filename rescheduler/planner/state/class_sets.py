@@ -1,5 +1,6 @@
 """Numbered sets of pod classes, which inter-pod rules and traffic peers refer to."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -22,6 +23,10 @@ class ClassSets:
     def of(self, classes: Iterable[int]) -> int:
         """Returns the number of the set of these classes, adding the set if it is new."""
         members = tuple(sorted(set(classes)))
+        if members:
+            w = bisect_right(self._first_class, members[0]) - 1
+            if members == tuple(self.members(w)):
+                return w
         if (found := self._ids.setdefault(members, len(self._others))) == len(self._others):
             self._others.append(members)
         return self._workloads + found

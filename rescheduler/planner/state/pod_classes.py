@@ -18,6 +18,9 @@ from rescheduler.cluster.wire import Labels, Record
 from rescheduler.planner.state.assumed import PodPlacement
 from rescheduler.planner.state.workloads import Workload, controller_of
 
+# A pod that became Ready later than this has been Ready before, and failed a probe in between.
+_LONGEST_STARTUP = 1800.0
+
 
 class NodeRequirements(Record, frozen=True, cache_hash=True):
     """What a replacement asks of a node's labels and taints."""
@@ -54,6 +57,9 @@ class PodClass:
     occupies: bool
     # The pod's name, where that is its own and outlives it or cannot be replaced.
     identity: str
+    deletion_cost: int
+    # The seconds that the quickest of its workload's pods took to become Ready, or 0.
+    startup: float = 0.0
     pods: list[Pod] = field(default_factory=list)
     # Their nodes. A cycle reads these, and leaves the pods themselves out of the CPU's cache.
     homes: list[str] = field(default_factory=list)
@@ -79,7 +85,8 @@ def classes_of(
         pod, node, reserved_node = placement
         use, identity = measured.get(pod.uid) if measured else None, pod.name if named else ""
         # Most are like the one before, and comparing shared values is quicker than hashing them.
-        if (key := (pod.owner, pod.labels, pod.spec, pod.allocated, use, identity)) != last:
+        key = (pod.owner, pod.labels, pod.spec, pod.allocated, pod.deletion_cost, use, identity)
+        if key != last:
             if key not in known:
                 known[key] = _pod_class(snapshot, workload, pod, use, identity, defaults)
             pod_class, last = known[key], key
@@ -87,7 +94,17 @@ def classes_of(
             pod_class.in_transit += ((len(pod_class.pods), placement),)
         pod_class.pods.append(pod)
         pod_class.homes.append(pod.node)
+    startup = _startup(workload)
+    for pod_class in known.values():
+        pod_class.startup = startup
     return tuple(known.values())
+
+
+def _startup(workload: Workload) -> float:
+    """Returns the shortest time from a pod's creation to its being Ready, or 0 if none is known."""
+    times = [pod.ready_since - pod.created for pod in workload.pods if pod.ready_since]
+    quickest = min(times, default=0.0)
+    return quickest if quickest < _LONGEST_STARTUP else 0.0
 
 
 def _pod_class(
@@ -125,6 +142,7 @@ def _pod_class(
         platform=daemon or pod.namespace == "kube-system",
         occupies=not daemon,
         identity=identity,
+        deletion_cost=pod.deletion_cost,
     )
 
 

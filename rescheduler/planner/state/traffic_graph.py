@@ -32,15 +32,6 @@ def _level(services: Sequence[Service]) -> int:
     return level
 
 
-def _spread_out(counts: Array) -> tuple[Array, Array]:
-    """Expands counts into each item's owner and its place within that owner.
-
-    For [2, 0, 3], the owners are [0, 0, 2, 2, 2] and the places [0, 1, 0, 1, 2].
-    """
-    owners = np.repeat(np.arange(counts.size), counts)
-    return owners, np.arange(owners.size) - (np.cumsum(counts) - counts)[owners]
-
-
 def _numbered(flows: Sequence[Flow]) -> tuple[list[End], Array, Array]:
     """Returns the distinct ends, and each flow's source and destination among them."""
     ends: dict[End, int] = {}
@@ -77,7 +68,7 @@ class TrafficGraph:
         heads, share, first, size = self._behind(named, replicas)
         measured = np.fromiter((flow.bytes_per_second for flow in traffic.flows), float)
         steady = np.array(traffic.steady, float) if traffic.steady else measured
-        flow, place = _spread_out(size[source] * size[destination] * (measured > 0))
+        flow, place = a.expand(size[source] * size[destination] * (measured > 0))
         one = first[source[flow]] + place // size[destination[flow]]
         other = first[destination[flow]] + place % size[destination[flow]]
         client, server, part = heads[one], heads[other], share[one] * share[other]

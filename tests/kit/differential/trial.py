@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from rescheduler.kube.informers import read_once
-from rescheduler.planner.kernels.arrays import SCHEDULER_FILTERS
+from rescheduler.planner.filters.table import SCHEDULER_FILTERS, first_failed
 from rescheduler.planner.model import Model
-from rescheduler.planner.output.reasons import failure_reason
 from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.state.history import History
 from rescheduler.sandbox import until
@@ -81,18 +80,15 @@ def _objections(snapshot, pod):
     newcomers = () if pod["spec"].get("nodeName") else {key}
     model = Model(snapshot, _POLICY, History(), NOW, newcomers)
     row = model.index.row(key)
-    s = model.class_index(row)
-    if fixed := model.protections.permanent_refusals[s]:
-        return dict.fromkeys(model.nodes, fixed.code), "evict"
+    c = model.class_index(row)
+    if refusal := model.protections.permanent_refusals[c]:
+        return dict.fromkeys(model.nodes, refusal.code), "evict"
+    # The scheduler is asked while the old pod is still there.
+    model.arrays.classes["may_evict_first"] = False
     Simulation(model).gains(row)
-    failures = zip(
-        model.nodes, (model.arrays.filter_failures & SCHEDULER_FILTERS).tolist(), strict=True
-    )
-    objections = {
-        node: failure_reason(filter_failures).code if filter_failures else ""
-        for node, filter_failures in failures
-    }
-    return objections, model.protections.method(s)
+    failed = zip(model.nodes, (model.arrays.failures & SCHEDULER_FILTERS).tolist(), strict=True)
+    objections = {node: first_failed(bits).code if bits else "" for node, bits in failed}
+    return objections, "evict" if model.protections.no_surge[c] else "surge"
 
 
 async def _compare(cluster, scheduler, pod, pod_class, ours):

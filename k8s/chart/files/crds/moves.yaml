@@ -39,7 +39,8 @@ spec:
                     self.owner == oldSelf.owner && self.workload == oldSelf.workload &&
                     self.from == oldSelf.from && self.to == oldSelf.to &&
                     self.method == oldSelf.method && self.steering == oldSelf.steering &&
-                    self.tenant == oldSelf.tenant && self.grouped == oldSelf.grouped
+                    self.tenant == oldSelf.tenant && self.grouped == oldSelf.grouped &&
+                    self.tier == oldSelf.tier
               properties:
                 pod: {type: string, minLength: 1, maxLength: 253}
                 podUID: {type: string, maxLength: 64}
@@ -71,6 +72,11 @@ spec:
                   description: It pays off only together with other moves.
                   type: boolean
                   default: false
+                tier:
+                  description: The highest tier of the cost in which it, or its group, gains.
+                  type: string
+                  enum: [must, preference, weighed]
+                  default: weighed
             status:
               type: object
               properties:

@@ -1,0 +1,112 @@
+"""The TOPSIS columns of a pod class on each node, and the score that blends them with traffic."""
+
+import numpy as np
+
+from rescheduler.planner.kernels import arrays as a
+from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, whole
+from rescheduler.planner.kernels.state import summed
+from rescheduler.runtime.jit import inline, inner
+
+# Columns are rounded to this, or normalising would stretch the rounding left in a sum to 0..1.
+_GRAIN = 2.0**20
+
+
+@inline
+def _rounded(value: float) -> np.float32:
+    return np.float32(np.floor(value * _GRAIN + 0.5) * (1 / _GRAIN))
+
+
+@inner
+def load_columns(m: Arrays, c: int, start: int, end: int, there: int) -> None:
+    """Sets columns[:, start:end] with a pod of class `c` there, for those that its size enters.
+
+    `there` is 1 if the sums hold that pod already, and else 0.
+    """
+    more, t = m.carried[c, 0], whole(m.classes[c]["tenant"])
+    for k in range(m.column_kinds.size):
+        column, out = m.column_kinds[k], m.columns[k, start:end]
+        g, h = column["gauges"][0], column["gauges"][1]
+        per_one, per_two = m.scale[g, start:end], m.scale[h, start:end]
+        first, second = (1 - there) * more[g], (1 - there) * more[h]
+        if column["kind"] == a.GAUGED:
+            one, two = m.gauges[0, g, start:end], m.gauges[0, h, start:end]
+            base, factor = column["base"], column["factor"]
+            for n in range(out.size):
+                both = (one[n] + first) * per_one[n] + (two[n] + second) * per_two[n]
+                out[n] = _rounded(base + factor * both)
+        elif column["kind"] == a.EXCESS_SHARE:
+            slot, entitlement = summed(m, t), m.tenants[t]["entitlement"]
+            one, two = m.sums_of[slot, 0, start:end], m.sums_of[slot, 1, start:end]
+            for n in range(out.size):
+                share = max((one[n] + first) * per_one[n], (two[n] + second) * per_two[n])
+                out[n] = _rounded(max(share - entitlement, 0.0))
+
+
+@inline
+def _next_view(m: Arrays, e: int, end: int, k: int) -> int:
+    while e < end and (m.entries[e]["term"] != k or m.entries[e]["view"] == 0):
+        e += 1
+    return e
+
+
+@inline
+def _same_view(m: Arrays, c: int, other: int, k: int) -> bool:
+    mine, theirs = m.classes[c], m.classes[other]
+    pools = m.tenants[mine["tenant"]]["pool"], m.tenants[theirs["tenant"]]["pool"]
+    if m.column_kinds[k]["factor"] != 0 and pools[0] != pools[1]:
+        return False
+    e, f = whole(mine["first_entry"]), whole(theirs["first_entry"])
+    my_end, their_end = whole(mine["end_entry"]), whole(theirs["end_entry"])
+    while True:
+        e, f = _next_view(m, e, my_end, k), _next_view(m, f, their_end, k)
+        if e == my_end or f == their_end:
+            return e == my_end and f == their_end
+        one, two = m.entries[e], m.entries[f]
+        if one["channel"] != two["channel"] or one["view"] != two["view"]:
+            return False
+        e, f = e + 1, f + 1
+
+
+@inner
+def view_columns(m: Arrays, c: int, last: int) -> None:
+    """Sets the columns that describe a node's other pods, which a pod's own place does not enter.
+
+    They are kept where they would be the same as for the `last` class, if there is one.
+    """
+    pod_class = m.classes[c]
+    pool, value = m.tenants[pod_class["tenant"]]["pool"], m.sums[0]
+    size_scale = m.scale[m.gauge_kinds.size]
+    for k in range(m.column_kinds.size):
+        column = m.column_kinds[k]
+        if column["kind"] != a.VIEWED or (last != NOWHERE and _same_view(m, c, last, k)):
+            continue
+        if column["factor"] != 0 and pool != NOWHERE:
+            inside, outside = m.node_sets[pool], column["factor"]
+            for n in range(value.size):
+                value[n] = 0.0 if inside[n] else outside
+        for e in range(pod_class["first_entry"], pod_class["end_entry"]):
+            entry = m.entries[e]
+            if entry["term"] == k and entry["view"] != 0:
+                hazards = m.sums_of[summed(m, whole(entry["channel"])), 0]
+                view, per_size = entry["view"], entry["per_size"]
+                for n in range(value.size):
+                    value[n] += view * hazards[n] * (size_scale[n] if per_size else 1.0)
+        out, base = m.columns[k], column["base"]
+        for n in range(value.size):
+            out[n] = _rounded(base + value[n])
+            value[n] = 0.0
+
+
+@inner
+def blend(m: Arrays, nodes: Array, scored: Array) -> None:
+    """Sets the traffic score and the score of `scored`, against the best credit on `nodes`."""
+    among, credit = m.among, m.costs[a.CREDIT]
+    most = 0.0
+    for n in nodes:
+        most = max(most, credit[n] if among[n] else 0.0)
+    weight = m.settings[0]["traffic_weight"] if most > 0 else 0.0
+    per_credit = 100.0 / most if most > 0 else 0.0
+    close, near, score = m.scores[a.CLOSENESS], m.scores[a.TRAFFIC_SCORE], m.scores[a.SCORE]
+    for n in scored:
+        near[n] = np.floor(credit[n] * per_credit + 0.5) if among[n] else 0.0
+        score[n] = (1 - weight) * close[n] + weight * 0.01 * near[n]
