@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from typing import Any
 
@@ -41,6 +42,8 @@ class MoveReconciler:
         self.stopping = False
         self._view = self._informers.store.view()
         self._phase_began = time.monotonic()
+        # When the original pod last kept its replacement from being scheduled.
+        self._barred_until = -math.inf
         self._ready_since: float | None = None
         self._overdue_on_resume = resumed and self._overdue
 
@@ -147,10 +150,14 @@ class MoveReconciler:
             if not await self._ended_early():
                 await self._abort("Failed", "its replacement was deleted")
         elif not pod.node:
-            if self._waited > PENDING_TIMEOUT or self._overdue:
+            barred = self.move.spec.method == "evict" and self._barred_by_original(pod)
+            self._barred_until = time.monotonic() if barred else self._barred_until
+            pending = min(self._waited, time.monotonic() - self._barred_until)
+            if pending > PENDING_TIMEOUT or self._overdue:
                 # Unless the rollback removes it, the orphan collector frees or replaces it.
                 await self._abort("Missed", "its replacement could not be scheduled")
-            elif pod.gated:
+            # Let go too soon, it would lose its nomination. But no pod waits long at our gate.
+            elif pod.gated and (not barred or self._waited > PENDING_TIMEOUT):
                 await edits.nominate(self._api, pod, [(target, 100)])
         elif pod.node != target:
             ours = self._resumed and pod.move != self.move.metadata.name
@@ -164,6 +171,17 @@ class MoveReconciler:
                 await self._succeed()
         elif self._overdue and not pod.serving:
             await self._abort("Failed", "its replacement was not Ready in time", landed_on=target)
+
+    def _barred_by_original(self, pod: Pod) -> bool:
+        """Returns whether the evicted pod, until it is gone, bars its replacement."""
+        spec, nodes = self.move.spec, self._view.nodes
+        old = self._view.pods.get(f"{self.move.namespace}/{spec.pod}")
+        origin, target = nodes.get(spec.origin), nodes.get(spec.target)
+        if not (old and origin and target) or old.uid != spec.pod_uid or old.finished:
+            return False
+        shared = dict(origin.labels & target.labels)
+        required = (term for term in pod.spec.anti_affinity if not term.weight)
+        return any(t.topology_key in shared and t.selector.matches(old.labels) for t in required)
 
     def _available(self, pod: Pod) -> bool:
         """Whether the pod has been Ready for `minReadySeconds` and, in a surge, for `moves.soak`.

@@ -21,6 +21,7 @@ from rescheduler.report.refusals import grouped
 # Every node and move is on the page. These two lists could be far longer, with little in the tail.
 MOST_PAIRS = 5000
 MOST_REFUSED = 2000
+_MOST_BROKEN = 20
 
 
 def contents(plan: Plan, snapshot: Snapshot) -> Json:
@@ -33,7 +34,7 @@ def contents(plan: Plan, snapshot: Snapshot) -> Json:
         "before": _sums(plan.before),
         "after": _sums(plan.after),
         "monthlySaving": plan.monthly_saving,
-        "warnings": plan.warnings,
+        "warnings": [*plan.warnings, *(str(each) for each in plan.broken[:_MOST_BROKEN])],
         "advice": plan.advice,
         "nodes": [_node(old, new, snapshot, zones) for old, new in loads],
         "zones": list(_zones(loads, snapshot, zones)),

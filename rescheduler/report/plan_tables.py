@@ -12,6 +12,7 @@ from rescheduler.report.refusals import grouped
 from rescheduler.report.terminal import console, printable, table
 
 # On a terminal. A pipe or a file gets them all.
+_MOST_BROKEN = 10
 _MOST_MOVES = 100
 # With less room than this beside the other columns, a sentence goes on a line of its own.
 _NARROWEST_SENTENCE = 44
@@ -31,6 +32,13 @@ def print_plan(plan: Plan, *, whole: bool) -> None:
             out.print(
                 f"... and {rest:,} more. A pipe, -o json or --report FILE.html gets them all."
             )
+        out.print()
+    if plan.broken:
+        out.print("Constraints that stay broken:")
+        for each in plan.broken[:_MOST_BROKEN]:
+            out.print(printable(f"  {each}"))
+        if (rest := len(plan.broken) - _MOST_BROKEN) > 0:
+            out.print(f"  ... and {rest:,} more, which -o json lists.")
         out.print()
     if plan.refused:
         _print_lines(out, _refusal_lines(plan.refused, out.width))

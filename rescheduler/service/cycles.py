@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
+
+from msgspec.structs import replace
 
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
 from rescheduler.moves.dependencies import Dependencies
-from rescheduler.planner import History, Outcome, PlannedMove, cycle_outcome, in_window
+from rescheduler.planner import History, Outcome, Plan, PlannedMove, cycle_outcome, in_window
 from rescheduler.service import interpreter
 from rescheduler.service.metrics import Metrics
 from rescheduler.service.stored_plan import StoredPlan
@@ -16,6 +19,17 @@ from rescheduler.service.tenant_status import TenantStatus
 from rescheduler.webhook.registration import probe
 
 log = logging.getLogger(__name__)
+
+# How often a cycle plans, if the probe fails in more namespaces each time.
+_MOST_PLANS = 3
+
+
+def _to_make(plan: Plan) -> list[PlannedMove]:
+    return [move for move in plan.moves if move.mode != "observe"]
+
+
+def _namespace(move: PlannedMove) -> str:
+    return move.pod.partition("/")[0]
 
 
 class CycleRunner:
@@ -30,6 +44,8 @@ class CycleRunner:
         self._deps, self._metrics = deps, metrics
         self._multi_step, self._start_lock = multi_step, start_lock
         self._tenants = TenantStatus(deps.api)
+        # The namespaces that failed the last probe of the webhook.
+        self._unsteerable: set[str] = set()
         self._logged: set[str] = set()
         self._last: tuple[object, Outcome] | None = None
 
@@ -40,13 +56,13 @@ class CycleRunner:
         """
         version, now = self._deps.informers.store.version, time.time()
         history = History(snapshot.moves.values(), await self._multi_step.read())
-        result = await self._outcome(snapshot, version, policy, history, now)
+        result, problems = await self._steerable_outcome(snapshot, version, policy, history, now)
         plan, metrics = result.plan, self._metrics
         metrics.cycle_seconds.observe(time.monotonic() - began)
         metrics.observe_plan(plan, result.refused, snapshot.traffic.state)
         metrics.set_gauge("breaker_open", history.tripped_until(policy.budgets.breaker) > now)
-        wanted = [move for move in plan.moves if move.mode != "observe"]
         notes = [(logging.WARNING, text) for text in (*plan.warnings, *plan.advice)]
+        notes += [(logging.WARNING, str(each)) for each in plan.broken if each.hard]
         previews = [
             f"Would move {move.pod} from {move.origin} to {move.target}: it {move.reason}"
             for move in plan.moves
@@ -54,8 +70,8 @@ class CycleRunner:
         ]
         notes += [(logging.INFO, text) for text in previews]
         if policy.mode != "observe":
-            steerable, problems = await self._steerable(wanted)
-            notes += [(logging.WARNING, text) for text in problems]
+            steerable = [move for move in _to_make(plan) if _namespace(move) not in problems]
+            notes += [(logging.WARNING, f"Nothing is evicted: {x}") for x in {*problems.values()}]
             await self._create_moves(steerable, policy)
             if len(steerable) == len(plan.moves):
                 await self._multi_step.write(result.multi_step)
@@ -76,7 +92,7 @@ class CycleRunner:
         self, snapshot: Snapshot, version: int, policy: Policy, history: History, now: float
     ) -> Outcome:
         """Plans in a thread, or returns the last outcome if all that it rests on is the same."""
-        measured = (snapshot.traffic, snapshot.usage, snapshot.unreadable)
+        measured = (snapshot.traffic, snapshot.usage, snapshot.unreadable, snapshot.unsteerable)
         inputs = (version, policy, history.multi_step, in_window(policy.budgets, now), measured)
         if self._last and self._last[0] == inputs and now < self._last[1].until:
             return self._last[1]
@@ -89,18 +105,33 @@ class CycleRunner:
             interpreter.freeze_heap()
         return result
 
-    async def _steerable(self, moves: list[PlannedMove]) -> tuple[list[PlannedMove], list[str]]:
-        """Returns the moves in whose namespace the webhook answers, and the others' problems.
+    async def _steerable_outcome(
+        self, snapshot: Snapshot, version: int, policy: Policy, history: History, now: float
+    ) -> tuple[Outcome, dict[str, str]]:
+        """Plans without the namespaces in which the webhook does not answer, and returns those too.
 
-        With no move to make, the probe still runs, so that the metric warns ahead of need.
+        Their moves would never start, and would take the budget from the others' in every cycle.
         """
-        namespaces = {move.pod.partition("/")[0] for move in moves} or {"default"}
-        problems = {name: await probe(self._deps.api, name) for name in sorted(namespaces)}
-        self._metrics.set_gauge("webhook_reachable", not any(problems.values()))
-        return (
-            [move for move in moves if not problems[move.pod.partition("/")[0]]],
-            [f"Nothing is evicted: {problem}" for problem in set(problems.values()) if problem],
-        )
+        if policy.mode == "observe":
+            return await self._outcome(snapshot, version, policy, history, now), {}
+        probed = await self._probe(self._unsteerable & snapshot.namespaces.keys())
+        for _ in range(_MOST_PLANS):
+            known = {name: problem for name, problem in probed.items() if problem}
+            planned = replace(snapshot, unsteerable=known)
+            result = await self._outcome(planned, version, policy, history, now)
+            # With no move to make the probe still runs, so that the metric warns ahead of need.
+            wanted = set(map(_namespace, _to_make(result.plan)))
+            probed |= await self._probe((wanted or {"default"}) - probed.keys())
+            if not any(probed[name] for name in wanted):
+                break
+        problems = {name: problem for name, problem in probed.items() if problem}
+        self._unsteerable = set(problems)
+        self._metrics.set_gauge("webhook_reachable", not problems)
+        return result, problems
+
+    async def _probe(self, namespaces: Iterable[str]) -> dict[str, str]:
+        """Returns each namespace's problem, or "" where the webhook answers."""
+        return {name: await probe(self._deps.api, name) for name in sorted(namespaces)}
 
     async def _create_moves(self, moves: list[PlannedMove], policy: Policy) -> None:
         async with self._start_lock:
