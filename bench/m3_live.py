@@ -1,4 +1,4 @@
-"""The 350-move plan for M3, carried out by the real service on the sandbox.
+"""The 350-move plan for lived-in M3, carried out by the real service on the sandbox.
 
 The config is traffic-first but for its waits, and `budgets.perHour` stops it after those moves.
 The service is killed halfway, so that a new one must carry on with the plan.
@@ -21,6 +21,7 @@ from rescheduler.sandbox import Sandbox
 from rescheduler.sandbox.observer import Observer
 from rescheduler.sandbox.service import Service, configure
 from tests.kit import m3_data
+from tests.kit.checker import broken_spreads
 from tests.kit.files import write_traffic
 from tests.kit.replay import TRAFFIC_FIRST, LocalShare
 from tests.kit.service import quick
@@ -31,7 +32,7 @@ MOVES = 350
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("m3", type=Path)
-    made, flows = m3_data.load(parser.parse_args().m3)
+    made, flows = m3_data.lived_in(parser.parse_args().m3)
     predicted = run_plan(made, flows, TRAFFIC_FIRST.read_text(), MOVES).curve[-1]
     print(f"predicted: {predicted:.1%}", flush=True)
     async with Sandbox() as box:
@@ -47,10 +48,17 @@ async def main():
             async with Service(box, "--traffic", traffic) as service:
                 await rests(service)
                 outcomes = Counter(move.phase for move in await service.moves())
-        reached = LocalShare([{"kind": "Pod", **p} for p in await box.pods()], flows).now()
+        pods = [{"kind": "Pod", **pod} for pod in await box.pods()]
+    reached = LocalShare(pods, flows).now()
+    broken = broken_spreads([each for each in made if each["kind"] == "Node"] + pods)
     dark = sum(fewest == 0 for fewest in observer.fewest.values())
     print(f"reached:   {reached:.1%} with Moves {dict(outcomes)}; {dark} workloads went dark")
-    sys.exit(0 if abs(reached - predicted) <= 0.02 and not dark else "A target was missed.")
+    print(f"{broken} pods are under a broken spread")
+    sys.exit(
+        0
+        if abs(reached - predicted) <= 0.02 and not dark and not broken
+        else "A target was missed."
+    )
 
 
 if __name__ == "__main__":

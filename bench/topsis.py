@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from rescheduler.planner.kernels.gains import BENEFIT
+from rescheduler.planner.costs.table import BENEFIT
 from rescheduler.planner.kernels.topsis import closeness
 
 TARGET = 4.0
