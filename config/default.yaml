@@ -14,9 +14,10 @@ steering: nominated
 surge: true
 # Younger pods stay.
 minPodAge: 5m
-# The fall in the cluster cost that a move must exceed. Raise it for fewer moves.
+# The price of a plain pod's move: the fall in the cluster cost that it must exceed. A pod that is
+# harder to replace costs up to ten times that. Raise it for fewer moves.
 movePrice: 1.0
-# Scales the cost of uneven load. 0 ignores load.
+# Scales the cost of uneven load, pod slots included. 0 ignores load.
 balance: 1.0
 
 # What makes a node better for a pod; see docs/criteria.md. Only the ratios count.
@@ -78,23 +79,25 @@ moves:
   proposalLifetime: 1h # an unapproved proposal expires after this
   retention: 24h # how long finished Moves are kept; longer if a budget still needs them
 
-# The deeper search, for moves that pay only together.
+# The deeper search, for moves that pay only together, as when one makes room for a repair.
 search:
   effort: 1.0 # scales its work; 0 turns it off
   seed: 0 # the same seed gives the same plan
   horizon: 100 # the most moves of a long plan that the service carries across cycles
 
 traffic:
-  # Traffic against the ten criteria: 0 ignores traffic, and 1 counts nothing else.
+  # Traffic against the ten criteria: 0 ignores traffic, and 1 ignores the criteria.
   weight: 0.5
-  # Taking this rate off the network, within one zone, is worth a move.
+  # Taking this rate off the network, within one zone, pays for a plain pod's move at the
+  # default movePrice.
   worthAMove: 5MB/s
   # What a byte costs for going to another node, zone or region. The same node is free.
   costs:
     node: 1.0
     zone: 4.0
     region: 8.0
-  # No move loads a server replica past this multiple of its even share. 0 turns the limit off.
+  # No move loads a server replica past this multiple of its even share, except for a constraint
+  # or a preference. 0 turns the limit off.
   maxServerLoad: 2.0
   # The price of a GB across zones. Above 0, plans and metrics show money.
   pricePerGB: 0

@@ -4,7 +4,7 @@
 #   - It gathers replicas. All of a workload may end on one node, and fail with that node.
 #   - It may load a Service's endpoints unevenly: near endpoints get all of a client's traffic.
 #
-# Fit, protections, disruption budgets and the pods' own constraints hold as ever.
+# Fit, protections, disruption budgets and the pods' own constraints and preferences hold as ever.
 balance: 0
 allow:
   gathering: true
