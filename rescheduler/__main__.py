@@ -1,3 +1,5 @@
+"""Runs the command as `python -m rescheduler`."""
+
 from rescheduler.cli import main
 
 main()

@@ -1,6 +1,7 @@
 """Checks written Moves against the cluster as it is, just before they start."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -8,6 +9,8 @@ from rescheduler.cluster.moves import Move
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.protections import Refusal
+from rescheduler.planner.kernels.arrays import NOWHERE
+from rescheduler.planner.kernels.state import place
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.refusals import failure_reason
 from rescheduler.planner.search.budgets import Budgets
@@ -39,40 +42,41 @@ def validate(
     )
     simulation, budgets = Simulation(model), Budgets(model, starting=True)
     refusals: dict[str, Refusal | None] = {}
+    started = set()
     for move in moves:
-        step, refusal = _check(simulation, move)
-        if step and move.spec.approved:
-            refusal = budgets.refusal(step.pod, step.target, step.method)
-            if not refusal:
+        step = _ends(simulation, move)
+        step = step if isinstance(step, Refusal) else _judge(simulation, move, step)
+        if isinstance(step, Refusal):
+            refusals[move.key] = step
+        elif not move.spec.approved:
+            refusals[move.key] = None
+        else:
+            refusals[move.key] = budgets.refusal(step.pod, step.target, step.method)
+            if refusals[move.key] is None:
                 budgets.take(step.pod, step.origin, step.target, step.method)
                 simulation.move(step._replace(lingers=True))
-        refusals[move.key] = refusal
-    others = [
-        move
-        for _, move in sorted(snapshot.moves.items())
-        if move.waiting
-        and not (move.spec.approved and refusals.get(move.key, _NEEDS_OTHERS) is None)
-    ]
-    for move in moves:
-        refusal = refusals[move.key]
-        if refusal and refusal.code not in RETRY_LATER and _good_after(simulation, move, others):
-            refusals[move.key] = _NEEDS_OTHERS
+                started.add(move.key)
+    if doubted := {key for key, why in refusals.items() if why and why.code not in RETRY_LATER}:
+        waiting = [m for m in snapshot.moves.values() if m.waiting and m.key not in started]
+        refusals |= dict.fromkeys(_good_later(simulation, waiting, doubted), _NEEDS_OTHERS)
     return [refusals[move.key] for move in moves]
 
 
-def _good_after(simulation: Simulation, move: Move, waiting: list[Move]) -> bool:
-    """Returns whether a Move is good after those written before it, or after all others."""
-    others = [each for each in waiting if each.key != move.key]
-    for earlier in ([each for each in others if each.created <= move.created], others):
-        start = len(simulation.steps)
-        for other in earlier:
-            if isinstance(ends := _ends(simulation, other), SimulatedMove):
-                simulation.move(ends._replace(lingers=True))
-        step, _ = _check(simulation, move)
-        simulation.undo(start)
-        if step:
-            return True
-    return False
+def _good_later(simulation: Simulation, waiting: list[Move], doubted: set[str]) -> Iterator[str]:
+    """Yields the doubted Moves that are good after those written before them, or after all."""
+    waiting = sorted(waiting, key=lambda move: (move.created, move.key))
+    batches = [list(batch) for _, batch in groupby(waiting, lambda move: move.created)]
+    made: dict[str, SimulatedMove] = {}
+    for batch in (*batches, waiting):
+        for move in batch:
+            if move.key not in made and isinstance(ends := _ends(simulation, move), SimulatedMove):
+                simulation.move(made.setdefault(move.key, ends._replace(lingers=True)))
+        for move in batch:
+            if move.key in doubted and (step := made.get(move.key)):
+                place(simulation.arrays, step.pod, step.origin, NOWHERE)
+                if isinstance(_judge(simulation, move, step), SimulatedMove):
+                    yield move.key
+                place(simulation.arrays, step.pod, step.target, step.origin)
 
 
 def _ends(simulation: Simulation, move: Move) -> SimulatedMove | Refusal:
@@ -83,7 +87,7 @@ def _ends(simulation: Simulation, move: Move) -> SimulatedMove | Refusal:
         return Refusal("gone", "the pod is gone or was recreated")
     if refusal := model.refusals[p]:
         return refusal
-    if any(step.pod == p for step in simulation.steps):
+    if simulation.arrays.pods["reserved_node"][p] != NOWHERE:
         return Refusal("moving", "it is part of another Move")
     if model.tenant(p).mode == "observe":
         return Refusal("observe", "the mode is observe")
@@ -101,17 +105,15 @@ def _ends(simulation: Simulation, move: Move) -> SimulatedMove | Refusal:
     return SimulatedMove(p, model.node(p), target)
 
 
-def _check(simulation: Simulation, move: Move) -> tuple[SimulatedMove | None, Refusal | None]:
+def _judge(simulation: Simulation, move: Move, ends: SimulatedMove) -> SimulatedMove | Refusal:
     """Returns a Move as a step if it fits and pays now, or else why not."""
-    if isinstance(ends := _ends(simulation, move), Refusal):
-        return None, ends
     spec, step = move.spec, simulation.evaluate(ends.pod, ends.target)
     if failures := simulation.forbids(step, GAIN_IN[spec.tier] if spec.grouped else 0):
         code, text = failure_reason(simulation.model, step.target, failures)
-        return None, Refusal(code, f"node {spec.target} {text}")
+        return Refusal(code, f"node {spec.target} {text}")
     if step.method != spec.method:
-        return None, Refusal("changed", f"it would now have to move by {step.method}")
+        return Refusal("changed", f"it would now have to move by {step.method}")
     if step.gain <= step.price and not spec.grouped:
         fallen = f"its gain has fallen to {step.gain:.2f}, which is not worth a move"
-        return None, Refusal("no-gain", fallen)
-    return step, None
+        return Refusal("no-gain", fallen)
+    return step

@@ -70,7 +70,7 @@ def small(seed):
 
 
 def newly_doubled(seed, old=10):
-    """Tens of `old` nodes, 87% full, and as many empty ones, with Deployments in five namespaces."""
+    """`old` nodes, 87% full, and as many empty ones, with Deployments in five namespaces."""
     rng = random.Random(seed)
     size, wanted = 8000, []
     for _ in range(old // 10):

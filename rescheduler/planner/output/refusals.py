@@ -11,7 +11,7 @@ from rescheduler.planner.filters.rules import Constraint
 from rescheduler.planner.filters.table import first_failed
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.evaluator import NODE_CONSTRAINT
-from rescheduler.planner.kernels.tiers import MUST
+from rescheduler.planner.kernels.tiers import MUST, PREFERENCE_WORTH
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.result import BrokenConstraint, Refused
 from rescheduler.planner.search.simulation import Simulation
@@ -62,25 +62,34 @@ class Refusals:
             return refusal
         if self._pays[p] or not (self._blocked[p] or self._breaks[p]):
             return self._waiting
-        model, candidate = self._model, self._candidates[p]
+        candidate = self._candidates[p]
+        if self._breaks[p] and (candidate["relief"] or not self._blocked[p]):
+            return self._why_broken(p)
         node = int(candidate["blocked_node"])
-        if not self._blocked[p]:
-            dear = candidate["relief"] or candidate["gain"] > 0
-            why = (
-                "mending it is not worth the price of its move"
-                if dear
-                else "no node would mend that"
-            )
-            return Refusal(_UNMENDABLE, f"it {self._constraint(p)[0].breaks}, but {why}")
-        code, text = failure_reason(model, node, int(candidate["failures"]))
-        if not (self._breaks[p] and candidate["relief"]):
-            return Refusal(code, f"the better node {model.nodes[node]} {text}")
-        constraint, where = self._constraint(p)[0], f"node {model.nodes[node]}"
-        if constraint.topology_key not in ("", well_known.HOSTNAME):
-            domain = label(model.index.nodes.records[node].labels, constraint.topology_key)
-            state = "is full" if code in ("no-room", "overused") else "has no node that it can use"
-            where = f"{constraint.topology_key.rpartition('/')[2]} {domain} {state}: {where}"
-        return Refusal(code, f"it {constraint.breaks}, but {where} {text}")
+        code, text = failure_reason(self._model, node, int(candidate["failures"]))
+        return Refusal(code, f"the better node {self._model.nodes[node]} {text}")
+
+    def _why_broken(self, p: int) -> Refusal:
+        """Returns what pod `p` breaks, and what keeps it from the node that would mend that."""
+        model, candidate, constraint = self._model, self._candidates[p], self._constraint(p)[0]
+        if refusal := model.refusals[p]:
+            code, why = refusal
+        elif self._blocked[p] and candidate["relief"]:
+            node = int(candidate["blocked_node"])
+            code, text = failure_reason(model, node, int(candidate["failures"]))
+            why = f"node {model.nodes[node]} {text}"
+            key = constraint.topology_key
+            domain = label(model.index.nodes.records[node].labels, key)
+            if domain and key != well_known.HOSTNAME:
+                state = (
+                    "is full" if code in ("no-room", "overused") else "has no node that it can use"
+                )
+                why = f"{key.rpartition('/')[2]} {domain} {state}: {why}"
+        elif candidate["relief"] or candidate["gain"] >= PREFERENCE_WORTH:
+            code, why = _UNMENDABLE, "mending it is not worth the price of its move"
+        else:
+            code, why = _UNMENDABLE, "no node would mend that"
+        return Refusal(code, f"it {constraint.breaks}, but {why}")
 
     def _constraint(self, p: int) -> tuple[Constraint, bool]:
         """Returns the weightiest constraint that pod `p` breaks, and whether it is hard."""
@@ -117,9 +126,7 @@ class Refusals:
         for p, count in zip(pods[first].tolist(), counts.tolist(), strict=True):
             constraint, hard = self._constraint(p)
             totals[key := (not hard, model.pod_class(p).workload.key, constraint)] += count
-            code, reason = self._why(p)
-            said = constraint.breaks in reason
-            found[key] = code, reason if said else f"it {constraint.breaks}, but {reason}"
+            found[key] = self._why_broken(p)
         return [
             BrokenConstraint(key[1], not key[0], totals[key], *found[key]) for key in sorted(found)
         ]
