@@ -9,9 +9,9 @@ from rescheduler.cluster.wire import Object, Wire, seconds
 
 # `surge` starts the replacement before it evicts the pod, and `evict` evicts the pod first.
 Method = Literal["surge", "evict"]
-# How the replacement is sent to its node; see docs/safety.md.
 # The highest tier of the cost in which a move, or its group, gains.
 Tier = Literal["must", "preference", "weighed"]
+# How the replacement is sent to its node; see docs/safety.md.
 Steering = Literal["nominated", "required", "preferred"]
 
 # Nothing has been touched yet.

@@ -79,7 +79,7 @@ def _gain(appraisal: Appraisal, grouped: bool) -> Iterator[str]:
     pays = appraisal.gain > appraisal.threshold
     yield (
         f"A move to {appraisal.best} gains {appraisal.gain:.2f}, which is "
-        f"{'above' if pays else 'not above'} the threshold of {appraisal.threshold:g} (movePrice)."
+        f"{'above' if pays else 'not above'} its price of {appraisal.threshold:.3g}."
         + (" It pays together with other moves." if grouped and not pays else "")
     )
     terms = [(name, gain) for name, gain in appraisal.gains.items() if round(gain, 2)]

@@ -200,7 +200,7 @@ def test_the_table_has_the_verdict_the_gain_and_the_matrix(run):
     name = key(c.pods_of(web)[0])
     out = run([c.lopsided(), web], name, "--snapshot", "dump.json").out
     assert out.startswith(f"{name} moves from a to b by surge in the next cycle: it evens out CPU")
-    for words in ("above the threshold of 1", "a (now)", "networkPolicy", "Closeness"):
+    for words in ("above its price of 1", "a (now)", "networkPolicy", "Closeness"):
         assert words in out
 
 

@@ -12,6 +12,8 @@ from rescheduler.planner.search.focus import Focus, begin_search
 
 # At effort 1. Work is counted in tries and not in seconds, so that a plan can be repeated.
 _TRIES_PER_POD, _TRIES_PER_MOVE = 1_600, 10_000
+# Beyond this, the tries grow with the square root: each is dearer on a model beyond the cache.
+_MANY_TRIES = 4_000_000
 # The heat starts at a multiple of what a good move gains, and ends at a fraction of the price.
 _HOT, _COLD = 5.0, 0.2
 # The stages of cooling: each one's share of the tries, and how far down it ends, in logarithms.
@@ -24,8 +26,8 @@ def better_placement(
 ) -> dict[int, int]:
     """Returns the pods to move, within so many moves, and their nodes: the most valuable first."""
     price, start = model.policy.move_price, model.arrays.pods["node"]
-    effort = model.policy.search.effort * focus.share
-    tries = effort * min(_TRIES_PER_POD * focus.movers, _TRIES_PER_MOVE * moves)
+    tries: float = min(_TRIES_PER_POD * focus.movers, _TRIES_PER_MOVE * moves)
+    tries = min(tries, (tries * _MANY_TRIES) ** 0.5) * model.policy.search.effort * focus.share
     hot, cold = _HOT * max(focus.potential / min(focus.movers, 3 * moves), price), _COLD * price
     search = begin_search(model, focus.seeds, takes_turn, owed, seed)
     goal, arrays, heat = start.copy(), private_copy(model.arrays), hot
