@@ -42,12 +42,13 @@ def validate(
     )
     simulation, budgets = Simulation(model), Budgets(model, starting=True)
     refusals: dict[str, Refusal | None] = {}
-    started = set()
+    started, doubted = set(), set()
     for move in moves:
         step = _ends(simulation, move)
         step = step if isinstance(step, Refusal) else _judge(simulation, move, step)
         if isinstance(step, Refusal):
             refusals[move.key] = step
+            doubted.add(move.key)
         elif not move.spec.approved:
             refusals[move.key] = None
         else:
@@ -56,7 +57,7 @@ def validate(
                 budgets.take(step.pod, step.origin, step.target, step.method)
                 simulation.move(step._replace(lingers=True))
                 started.add(move.key)
-    if doubted := {key for key, why in refusals.items() if why and why.code not in RETRY_LATER}:
+    if doubted:
         waiting = [m for m in snapshot.moves.values() if m.waiting and m.key not in started]
         refusals |= dict.fromkeys(_good_later(simulation, waiting, doubted), _NEEDS_OTHERS)
     return [refusals[move.key] for move in moves]

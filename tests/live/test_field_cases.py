@@ -197,7 +197,7 @@ async def test_autoscaler_6884_evictions_stop_when_the_webhook_answers_late(inst
         await steering_works(box)
         balancer.delay = 2.5
         await tune(service)
-        await reaches(service, "planned_moves", lambda count: count > 0)
+        await reaches(service, "refused_pods", lambda count: count > 0, reason="unsteerable")
         await cycles(service, 1)
         assert await service.ready()
         assert await service.metric("webhook_reachable") == 0

@@ -19,8 +19,10 @@ sys.exit(pytest.main(sys.argv[1:]))
 
 def test_no_kernel_reads_or_writes_outside_an_array():
     files = [f"tests/unit/test_{name}.py" for name in TESTS]
+    # The test of what the seeds cover needs all of them.
+    flags = ["-q", "-x", "-p", "no:cacheprovider", "-k", "not exercise_every_term"]
     done = subprocess.run(
-        [sys.executable, "-c", CANARY, "-q", "-x", "-p", "no:cacheprovider", *files],
+        [sys.executable, "-c", CANARY, *flags, *files],
         env=os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "1", "PROPERTY_SEEDS": "8"},
         cwd=Path(__file__).parents[2],
         capture_output=True,
