@@ -52,7 +52,8 @@ class Run:
         apps = {app: counts for pool in pools for app, counts in pool.apps.items()}
         config = {
             "budgets": BUDGETS,
-            "allow": {"statefulSets": True},
+            # Unstacking would begin each pool with evictions, and some faults need a surge first.
+            "allow": {"statefulSets": True, "gathering": True},
             "prometheus": {"url": box.prometheus.url},
             "search": {"effort": 0},
             "interval": "500ms",
