@@ -107,7 +107,7 @@ class Lease:
         finally:
             self.leading = False
             self._notes = dict.fromkeys(self._notes, "")
-            await _stop(working, renewing)
+            await _stop([working, renewing], self._duration / 3)
         if not working.cancelled():
             working.result()
         if renewing.cancelled():
@@ -207,17 +207,20 @@ class Lease:
             return
 
 
-async def _stop(*tasks: asyncio.Future[Any]) -> None:
-    """Cancels the tasks and waits for them to end.
+async def _stop(tasks: list[asyncio.Future[Any]], patience: float) -> None:
+    """Cancels the tasks and waits for them to end, through further cancellations too.
 
-    It waits through further cancellations too, because the lease must outlast the work.
+    The lease must outlast the work. So work that goes on for longer than `patience` is an error,
+    which ends the process.
     """
     for task in tasks:
         task.cancel()
-    interrupted = None
+    interrupted, deadline = None, time.monotonic() + patience
     while not all(task.done() for task in tasks):
+        if (left := deadline - time.monotonic()) <= 0:
+            raise UserError("The leader's work went on after its term, so this replica exits.")
         try:
-            await asyncio.wait(tasks)
+            await asyncio.wait(tasks, timeout=left)
         except asyncio.CancelledError as cancelled:
             interrupted = cancelled
     if interrupted:

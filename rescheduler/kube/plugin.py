@@ -79,7 +79,8 @@ async def _output(plugin: dict[str, Any], cluster: dict[str, Any]) -> bytes:
         hint = f"; {_one_line(plugin['installHint'])}" if plugin.get("installHint") else ""
         raise ValueError(f"cannot be run ({error.strerror}){hint}") from None
     try:
-        output, stderr = await asyncio.wait_for(process.communicate(), TIMEOUT)
+        async with asyncio.timeout(TIMEOUT):
+            output, stderr = await process.communicate()
     except TimeoutError:
         raise ValueError(f"did not finish in {TIMEOUT:.0f} s") from None
     finally:

@@ -79,7 +79,8 @@ class Dispatcher:
                             await self._delete_finished()
                     await asyncio.sleep(_BUSY_TICK)
                     with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(self._changed.wait(), _TICK)
+                        async with asyncio.timeout(_TICK):
+                            await self._changed.wait()
         finally:
             informers.store.listeners.remove(self._on_change)
 

@@ -87,7 +87,8 @@ async def test_kubectl_drain_ends_by_itself_and_no_workload_is_dark(service):
     await box.add(only_replicas())
     await tune(service, **ASSIST)
     async with Observer(box.api) as observer:
-        await asyncio.wait_for(box.kubectl("drain", "a"), PATIENCE)
+        async with asyncio.timeout(PATIENCE):
+            await box.kubectl("drain", "a")
     assert (set(observer.fewest.values()), observer.departures) == ({1}, 4)
     assert "a" not in await homes(box)
     await reaches(
@@ -141,7 +142,8 @@ async def test_no_eviction_is_held_past_the_bound(service, trouble):
     assert not draining.done()
     if "killed" in trouble:
         await service.stop(signal.SIGKILL)
-    await asyncio.wait_for(draining, PATIENCE)
+    async with asyncio.timeout(PATIENCE):
+        await draining
     assert "a" not in await homes(box)
 
 

@@ -1,9 +1,10 @@
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 
 from rescheduler.cluster.kinds import LEASE, NODE
+from rescheduler.errors import UserError
 from rescheduler.kube.client import connect
 from rescheduler.kube.lease import Lease
 from rescheduler.sandbox import until
@@ -92,3 +93,19 @@ async def test_failing_work_frees_the_lease_and_raises(box):
     with pytest.raises(KeyError, match="broken"):
         await Lease(box.api, "default", "leader", "a").lead(work)
     assert not (await spec(box)).get("holderIdentity")
+
+
+async def test_work_that_outlives_its_term_is_fatal(box):
+    lease, over = Lease(box.api, "default", "leader", "a", duration=3), asyncio.Event()
+
+    async def work():
+        with suppress(asyncio.CancelledError):
+            await over.wait()
+        await over.wait()
+
+    leading = asyncio.create_task(lease.lead(work))
+    await until(lambda: lease.leading)
+    await box.api.patch(PATH, {"spec": {"holderIdentity": "b", "leaseDurationSeconds": 600}})
+    with pytest.raises(UserError, match="went on after its term"):
+        await leading
+    over.set()

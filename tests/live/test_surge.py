@@ -128,7 +128,8 @@ async def test_a_drain_in_mid_move_finishes_with_no_gap(service, web):
         await settled(web, "web", 2)
         # Its view of pods can lag behind ours, and a replacement that is not Ready is rolled back.
         await cycles(service)
-        await asyncio.wait_for(web.kubectl("drain", "a", "--force"), 90)
+        async with asyncio.timeout(90):
+            await web.kubectl("drain", "a", "--force")
         move = await ended(web, move)
     assert (move.phase, await nodes_of(web, "web")) == ("Succeeded", ["b"])
     assert observer.fewest == {"default/web": 1}

@@ -154,8 +154,12 @@ class Run:
             if meant and reached == step and not done.done() and (result := act(move)):
                 done.set_result(result)
 
+        async def reached():
+            async with asyncio.timeout(PATIENCE):
+                return await done
+
         self.witness.on_step = look
-        return asyncio.wait_for(done, PATIENCE)
+        return reached()
 
     async def opened(self, pool, step, **act):
         reached = self.when(pool, step, **act)
