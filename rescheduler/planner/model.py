@@ -202,7 +202,8 @@ class Model:
             links=links,
             ceiling=self._ceiling(domain[:3]),
             every=np.arange(count, dtype=np.uint32),
-            **a.scratch(count, terms.channels, BENEFIT.size, most_replicas),
+            placement_hashes=np.zeros(traffic_peers.size, np.int64),
+            **a.scratch(count, int(domain_count[a.ZONE_LEVEL]), terms.channels, BENEFIT.size, most_replicas),
         )
 
     def _arriving(self, c: int) -> bool:

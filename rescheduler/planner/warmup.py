@@ -1,34 +1,27 @@
 """Compiles the kernels, or loads them, ahead of the first plan."""
 
 import numpy as np
-from numba import typeof
 
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.config.policy import Policy
 from rescheduler.planner.kernels import annealing, moves, queues, state, sweep, traffic
+from rescheduler.planner.kernels.arrays import Arrays
 from rescheduler.planner.kernels.candidates import CANDIDATE
-from rescheduler.planner.kernels.neighbourhoods import SEED
-from rescheduler.planner.model import Model
-from rescheduler.planner.search.focus import begin_search
-from rescheduler.planner.state.history import History
+from rescheduler.planner.kernels.neighbourhoods import Search
+from rescheduler.runtime.jit import compile_ahead
 
 
 def warm_up() -> None:
     """Compiles or loads every kernel that Python calls, for the types that it passes."""
-    model = Model(Snapshot(), Policy(), History(), 0.0)
-    arrays, flags, rows = model.arrays, np.zeros(0, bool), np.zeros(0, np.int64)
-    search = begin_search(model, np.zeros(0, SEED), flags, rows, 0)
-    candidates, champions = np.zeros(0, CANDIDATE), np.zeros(0, sweep.CHAMPION)
-    for kernel, *arguments in (
-        (state.place, arrays, 0, 0, 0),
-        (sweep.sweep, arrays, rows, flags, True, candidates, arrays.every, champions),
-        (queues.best_of, arrays, rows, candidates, 0, 0.0),
+    arrays, rows, candidates = Arrays.empty(), np.zeros(0, np.int64), np.zeros(0, CANDIDATE)
+    # Those that share the most code are side by side, with the two largest at the ends.
+    compile_ahead(
+        (sweep.sweep, arrays, rows, True, candidates),
         (moves.appraise, arrays, 0, 0, True),
-        (moves.evaluate_move, arrays, 0, 0),
         (moves.node_terms, arrays, 0, 0, np.zeros(0)),
         (moves.rule_gain, arrays, 0, 0, 0),
+        (queues.top_of, rows, candidates, 0, 0.0),
         (traffic.local_shares, arrays, np.zeros((0, 3), np.int32), np.zeros((0, 0))),
-        (annealing.anneal, arrays, search, 0, 0.0, 0.0, 0, np.zeros(0, np.int32)),
-        (annealing.rank_moves, arrays, search, rows, np.zeros((0, 0))),
-    ):
-        kernel.compile(tuple(map(typeof, arguments)))  # type: ignore[union-attr]
+        (state.count_all, arrays),
+        (state.place, arrays, 0, 0, 0),
+        (moves.evaluate_move, arrays, 0, 0),
+        (annealing.anneal, arrays, Search.empty(), 0, 0.0, 0.0, 0, np.zeros(0, np.int32)),
+    )

@@ -8,7 +8,7 @@ import pytest
 from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.queues import best_of
+from rescheduler.planner.kernels.sweep import sweep
 from rescheduler.planner.model import Model
 from rescheduler.planner.search import candidates
 from rescheduler.planner.search.simulation import Simulation
@@ -59,11 +59,12 @@ def assert_agrees(model):
     simulation, arrays = Simulation(model), model.arrays
     found = simulation.find_candidates(model.judged, scored=True)
     assert model.judged.any()
-    # The queue looks at every node for a pod whose merit is stale.
+    # Where each node is a group of its own, it looks at them all.
+    groups = np.tile(arrays.every.astype(np.int32), (arrays.group_count.size, 1))
+    apart = arrays.replace(node_groups=groups, group_count=groups[:, -1] + 1)
     full = found.copy()
+    sweep(apart, np.flatnonzero(model.judged), False, full)
     for p in np.flatnonzero(model.judged).tolist():
-        full["merit"][p] = 1
-        best_of(arrays, np.array([p]), full, simulation.stamp + 1, 0.0)
         simulation.gains(p, scored=True)
         if (arrays.failures & simulation.settings["overloads"]).any():
             # Only nodes that would be worth a move are tested for that, so the rest may differ.

@@ -30,22 +30,22 @@ def lay_out_counters(
 
     `owner` has each rule's class.
     """
-    anchors, levels = (
-        np.flatnonzero(rules["kind"] == a.ANCHOR),
+    paired, levels = (
+        np.flatnonzero(rules["other_set"] != NOWHERE),
         np.flatnonzero(domain_count[:3] > 1),
     )
     needs: list[tuple[Array, Any, Any]] = [
         (rules["set"], rules["key"], rules["nodes"]),
-        (rules["dependents"][anchors], rules["key"][anchors], 0),
+        (rules["other_set"][paired], rules["key"][paired], 0),
         *((traffic_peers["set"], level, 0) for level in levels),
     ]
     codes = [
         each.astype(np.int64) << 40 | np.int64(key) << 20 | nodes for each, key, nodes in needs
     ]
     distinct, numbers = np.unique(np.concatenate(codes), return_inverse=True)
-    of_rules, of_anchors, *of_peers = np.split(numbers, np.cumsum([c.size for c in codes])[:-1])
-    rules["counter"], rules["dependents_counter"] = of_rules, NOWHERE
-    rules["dependents_counter"][anchors] = of_anchors
+    of_rules, of_paired, *of_peers = np.split(numbers, np.cumsum([c.size for c in codes])[:-1])
+    rules["counter"], rules["other_counter"] = of_rules, NOWHERE
+    rules["other_counter"][paired] = of_paired
     traffic_peers["counters"] = NOWHERE
     for level, found in zip(levels, of_peers, strict=True):
         traffic_peers["counters"][:, level] = found
@@ -55,9 +55,10 @@ def lay_out_counters(
     counted = set_classes[set_start[distinct >> 40][counter] + place].astype(np.int64)
     # Sorted, since the members of a set are.
     pairs = np.append(counter << 32 | counted, 1 << 62)
-    for flag, field in (("member", "counter"), ("dependent", "dependents_counter")):
+    for flag, field in (("member", "counter"), ("other_member", "other_counter")):
         wanted = rules[field].astype(np.int64) << 32 | owner
         rules[flag] = pairs[np.searchsorted(pairs, wanted)] == wanted
+    rules["member"] &= ~(rules["other_member"] & (rules["kind"] == a.REPEL))
 
     counters = np.zeros(distinct.size, a.COUNTER)
     counters["key"], counters["nodes"] = distinct >> 20 & 0xFFFFF, distinct & 0xFFFFF

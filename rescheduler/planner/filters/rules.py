@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from rescheduler.planner.filters.node_filters import NodeFilters
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.state.pod_classes import PodClass
+from rescheduler.planner.state.term_sets import TermSets
 
 
 class Constraint(NamedTuple):
@@ -43,7 +45,7 @@ class Rule(NamedTuple):
     min_domains: int = 1
     domains: int = 0
     matches_itself: bool = False
-    dependents: int = NOWHERE
+    other_set: int = NOWHERE
     constraint: int = NOWHERE
 
 
@@ -61,7 +63,7 @@ class Rules:
         self._labels: dict[str, int] = {}
         # Each with its number.
         self.constraints: dict[Constraint, int] = {}
-        self._matches: dict[tuple[str, PodTerm], int] = {}
+        self._terms = TermSets(self.index)
         self._spans: dict[tuple[int, int], int] = {}
         self._owners: list[int] = []
         self._listed: list[tuple[object, ...]] = []
@@ -100,15 +102,7 @@ class Rules:
 
     def matched(self, namespace: str, term: PodTerm) -> int:
         """Returns the set of classes that a term of a pod in this namespace selects."""
-        if (found := self._matches.get((namespace, term))) is None:
-            namespaces = set(term.namespaces)
-            if term.namespace_selector is not None:
-                namespaces.update(self.index.namespaces(term.namespace_selector))
-            elif not namespaces:
-                namespaces = {namespace}
-            found = self.sets.of(self.index.labels.select(namespaces, term.selector))
-            self._matches[namespace, term] = found
-        return found
+        return self._terms.matched(namespace, term)
 
     def add(self, classes: Iterable[int], rule: Rule) -> None:
         """Gives a rule to each of these classes."""
@@ -131,28 +125,52 @@ class Rules:
             # A dependent that matches its own term still needs one more pod beside itself.
             anchor = Rule(a.ANCHOR, rule.set, rule.key, 0, failure, rule.tier)._replace(
                 limit=rule.matches_itself,
-                dependents=self.sets.of(classes),
+                other_set=self.sets.of(classes),
                 constraint=self.constraint("another pod's affinity to it"),
             )
             self.add(self.sets.members(rule.set), anchor)
 
     def repel(self, hard: bool, failure: int = 0, tier: int = 0) -> None:
         """Adds the required or the preferred anti-affinities, in both directions."""
-        owners: dict[tuple[int, str, int], list[int]] = defaultdict(list)
+        # Terms that differ only in whom they exempt are a family, with the holders of each. A class
+        # with two terms of one family pays for both, so its second goes into another.
+        families: dict[tuple[int, str, int, int], dict[int, list[int]]] = defaultdict(dict)
         for c, pod_class in self.declaring:
+            held: list[tuple[int, str, int]] = []
             for term in pod_class.spec.anti_affinity:
                 if hard != bool(term.weight):
-                    matched = self.matched(pod_class.namespace, term)
-                    owners[matched, term.topology_key, term.weight].append(c)
+                    whole, exempt = self._terms.as_difference(pod_class.namespace, term)
+                    family = whole, term.topology_key, term.weight
+                    families[*family, held.count(family)].setdefault(exempt, []).append(c)
+                    held.append(family)
         name = f"{'required' if hard else 'preferred'} anti-affinity"
-        for (matched, label, weight), classes in owners.items():
-            rule = Rule(a.REPEL, matched, self.key(label), failure=failure, tier=tier or weight)
-            holders = self.sets.of(classes)
-            own = rule._replace(constraint=self.constraint(f"its {name}", label))
-            self.add(self.sets.members(holders), own)
-            if holders != matched:
+        for (whole, label, weight, _), terms in families.items():
+            if len(terms) == 1 and NOWHERE not in terms:
+                [(exempt, classes)] = terms.items()
+                whole = self.sets.of({*self.sets.members(whole)} - {*self.sets.members(exempt)})
+                terms = {NOWHERE: classes}
+            key, own = self.key(label), self.constraint(f"its {name}", label)
+            rule = Rule(a.REPEL, whole, key, failure=failure, tier=tier or weight, constraint=own)
+            for exempt, classes in terms.items():
+                self.add(classes, rule._replace(other_set=exempt))
+            holders = self.sets.of(chain(*terms.values()))
+            if holders != whole or list(terms) != [NOWHERE]:
                 theirs = self.constraint(f"another pod's {name}", label)
-                self.add(self.sets.members(matched), rule._replace(set=holders, constraint=theirs))
+                self._repel_holders(rule._replace(set=holders, constraint=theirs), whole, terms)
+
+    def _repel_holders(self, rule: Rule, matched: int, terms: dict[int, list[int]]) -> None:
+        """Keeps the classes of a set from the holders of the terms that do not exempt them."""
+        exempting: dict[int, tuple[int, ...]] = {}
+        for exempt in terms:
+            for c in self.sets.members(exempt) if exempt != NOWHERE else ():
+                exempting[c] = (*exempting.get(c, ()), exempt)
+        alike: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        for c in self.sets.members(matched):
+            alike[exempting.get(c, ())].append(c)
+        for sets, classes in alike.items():
+            if len(sets) < len(terms):
+                harmless = self.sets.of(c for each in sets for c in terms[each]) if sets else NOWHERE
+                self.add(classes, rule._replace(other_set=harmless))
 
     def spreads(self, hard: bool) -> Iterator[tuple[int, PodClass, Spread, Rule]]:
         """Yields the hard or the soft spread constraints, each with its holder and SPREAD rule."""

@@ -9,7 +9,6 @@ import numpy as np
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, unsigned, whole
 from rescheduler.planner.kernels.evaluator import evaluate_one
-from rescheduler.planner.kernels.moves import outlined_evaluate_one
 from rescheduler.planner.kernels.neighbourhoods import (
     LONGEST_CHAIN,
     Search,
@@ -21,16 +20,15 @@ from rescheduler.planner.kernels.neighbourhoods import (
     victim,
 )
 from rescheduler.planner.kernels.node_costs import FULL
-from rescheduler.planner.kernels.state import place, put
+from rescheduler.planner.kernels.state import put
 from rescheduler.planner.kernels.tiers import waived, worth
-from rescheduler.planner.kernels.traffic import overloads
-from rescheduler.runtime.jit import inline, inner, kernel
+from rescheduler.planner.kernels.server_load import overloads
+from rescheduler.runtime.jit import inner, kernel
 
 _BLOCKS = 1000
-_NOWHERE = whole(NOWHERE)
 
 
-@inline
+@inner
 def _moves(m: Arrays, s: Search, q: int, n: int) -> int:
     """Returns how many moves take pod `q` from its start to node `n`."""
     start, key = s.pods[q]["start"], s.pods[q]["detour"]
@@ -39,7 +37,7 @@ def _moves(m: Arrays, s: Search, q: int, n: int) -> int:
     return 2 if key != NOWHERE and m.domain[key, n] == m.domain[key, start] else 1
 
 
-@inline
+@inner
 def _charge(m: Arrays, s: Search, q: int) -> float:
     """Returns what a move of pod `q` costs now: its price, and its share of the surcharge."""
     pod_class = m.classes[m.pods[q]["pod_class"]]
@@ -47,14 +45,14 @@ def _charge(m: Arrays, s: Search, q: int) -> float:
     return float(pod_class["price"] + share * s.state[0]["surcharge"])
 
 
-@inline
+@inner
 def _shift(m: Arrays, s: Search, q: int, target: int) -> None:
     pod, state, origin = s.pods[q], s.state[0], whole(m.pods[q]["node"])
     more, pod_class = _moves(m, s, q, target), m.classes[m.pods[q]["pod_class"]]
     more -= _moves(m, s, q, origin)
     state["moves"] += more
     s.turns[pod_class["tenant"]]["taken"] += more * pod["takes_turn"]
-    put(m, q, target, _NOWHERE)
+    put(m, q, target, NOWHERE)
     s.pod_count[origin] -= 1
     last = s.node_pods[origin, s.pod_count[origin]]
     s.node_pods[origin, pod["slot"]], s.pods[last]["slot"] = last, pod["slot"]
@@ -69,7 +67,7 @@ def _shift(m: Arrays, s: Search, q: int, target: int) -> None:
         s.away[pod["rank"]], s.pods[last]["rank"] = last, pod["rank"]
 
 
-@inline
+@inner
 def _crowded(m: Arrays, q: int, n: int, by_use: bool) -> bool:
     """Returns whether node `n`, which holds pod `q`, is short of something that the pod needs."""
     c = m.pods[q]["pod_class"]
@@ -83,17 +81,17 @@ def _crowded(m: Arrays, q: int, n: int, by_use: bool) -> bool:
     return False
 
 
-@inline
+@inner
 def _returning_twin(m: Arrays, s: Search, q: int) -> int:
     """Returns a pod of the same class that started where `q` has just arrived, or NOWHERE."""
     pod_class, n = m.classes[m.pods[q]["pod_class"]], m.pods[q]["node"]
     for other in range(pod_class["first_pod"], pod_class["end_pod"] * (n != s.pods[q]["start"])):
         if s.pods[other]["start"] == n and m.pods[other]["node"] != n:
             return whole(other)
-    return _NOWHERE
+    return NOWHERE
 
 
-@inline
+@inner
 def _try_chain(m: Arrays, s: Search, heat: float) -> tuple[int, int, float, float, bool]:
     """Draws a proposal, and makes its moves for as long as they could turn out acceptable.
 
@@ -128,15 +126,15 @@ def _try_chain(m: Arrays, s: Search, heat: float) -> tuple[int, int, float, floa
                 length, last = length + 1, pod if to == target else last
                 _shift(m, s, pod, to)
             elif length == 0:
-                q = stand_in(m, s, q, target) if attempt == 0 else _NOWHERE
+                q = stand_in(m, s, q, target) if attempt == 0 else NOWHERE
                 if q == NOWHERE:
                     break
                 pod = last = q
                 continue
         if companion != NOWHERE and m.pods[companion]["node"] != target:
-            pod, companion = companion, _NOWHERE
+            pod, companion = companion, NOWHERE
             continue
-        companion = _NOWHERE
+        companion = NOWHERE
         by_use = not waived(settings, tier) & settings["overused"] and target != s.pods[q]["start"]
         if not (_crowded(m, q, target, by_use) or _crowded(m, last, target, by_use)):
             pays = worth(tier, weighed) > price if tier else charged - weighed <= bearable
@@ -144,8 +142,8 @@ def _try_chain(m: Arrays, s: Search, heat: float) -> tuple[int, int, float, floa
         if tier == 0 and (attempt > LONGEST_CHAIN // 2 or charged - weighed > bearable + hope):
             break
         pod = victim(m, s, target)
-        to = refuge(m, s, pod, whole(s.chain[0, 1])) if pod not in (q, last) else _NOWHERE
-        pod = pod if to != NOWHERE else _NOWHERE
+        to = refuge(m, s, pod, whole(s.chain[0, 1])) if pod not in (q, last) else NOWHERE
+        pod = pod if to != NOWHERE else NOWHERE
     return length, tier, weighed, price, False
 
 
@@ -207,41 +205,3 @@ def anneal(
             state["best_tier"], state["best_profit"] = state["tier"], state["profit"]
             for q in s.members:
                 goal[q] = m.pods[q]["node"]
-
-
-@kernel
-def rank_moves(m: Arrays, s: Search, order: Array, losses: Array) -> None:
-    """Sorts `order`, the pods that have moved, with the most valuable first, and takes them back.
-
-    It takes back the pod that is missed least, again and again, so pods that pay off only together
-    end up side by side. Room is left to the caller. `losses` [pods, 3] is scratch: the loss in the
-    upper tiers, the weighed one, and the count of pods left when they were found, or 0 if stale.
-    """
-    left = order.size
-    while left:
-        least = 0
-        for i in range(left):
-            q = whole(order[i])
-            if losses[i, 2] == 0:
-                start = whole(s.pods[q]["start"])
-                outlined_evaluate_one(m, q, start)
-                price = m.classes[m.pods[q]["pod_class"]]["price"]
-                price *= _moves(m, s, q, m.pods[q]["node"])
-                losses[i, 0] = -m.tiers[a.TIER_GAIN, start]
-                losses[i, 1], losses[i, 2] = -m.costs[a.GAIN, start] - price, left
-            if (losses[i, 0], losses[i, 1] + 1e-9) < (losses[least, 0], losses[least, 1]):
-                least = i
-        if losses[least, 2] != left:
-            losses[least, 2] = 0
-            continue
-        left -= 1
-        q = whole(order[least])
-        order[least], order[left] = order[left], q
-        for k in range(3):
-            losses[least, k] = losses[left, k]
-        ends = (m.pods[q]["node"], s.pods[q]["start"])
-        place(m, q, whole(ends[1]), _NOWHERE)
-        for i in range(left):
-            other = unsigned(order[i])
-            near = m.pods[other]["node"] in ends or s.pods[other]["start"] in ends
-            losses[i, 2] *= not (near or s.pods[other]["group"] == s.pods[q]["group"])

@@ -6,10 +6,12 @@ class. Weighed costs are in units of one move at the default price.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+from rescheduler.runtime.bundle import Bundle, array
 
 Array = NDArray[Any]
 
@@ -20,6 +22,8 @@ ALL_TERMS = -1
 # There can be thousands of channels, so only the ones in use are summed over the nodes.
 # A sweep reads them tenant by tenant, but the annealer in no order.
 _CHANNEL_BYTES, _ANNEALING_CHANNEL_BYTES, _FEWEST_SLOTS = 4 << 20, 96 << 20, 32
+_SUMMARISED_ZONES = 4096
+_ONE_FOR_EACH_NODE = ("marks", "class_failures", "failures", "evicts_first", "among", "marked", "kinds")
 
 # The first three topology keys. They are also how near an endpoint a Service looks for.
 NODE_LEVEL, ZONE_LEVEL, REGION_LEVEL = range(3)
@@ -153,15 +157,15 @@ RULE = np.dtype(
         # How many domains have a node that counts.
         ("domains", "i4"),
         ("matches_itself", "?"),
-        # For an ANCHOR, the set of classes that depend on `set`.
-        ("dependents", "i4"),
+        # For an ANCHOR, the classes that depend on `set`. For a REPEL, those of it that are exempt.
+        ("other_set", "i4"),
         # Its row of `Rules.constraints`, which says in words where it comes from.
         ("constraint", "i4"),
-        # The counters of `set` and of `dependents`, and whether each counts the class itself.
+        # The counters of `set` and of `other_set`, and whether each counts the class itself.
         ("counter", "i4"),
-        ("dependents_counter", "i4"),
+        ("other_counter", "i4"),
         ("member", "?"),
-        ("dependent", "?"),
+        ("other_member", "?"),
     ],
     align=True,
 )
@@ -179,6 +183,14 @@ TRAFFIC_PEER = np.dtype(
 )
 # Each edge stands twice, once for each end.
 LINK = np.dtype([("peer", "i4"), ("routing", "i4"), ("rate", "f8"), ("serves", "?")], align=True)
+
+# A zone as one server sees it: its replicas there, the bytes a second that they share, and the nodes
+# whose own clients ask the most of each replica.
+ZONE_LOAD = np.dtype(
+    [("asked", "f8"), ("loads", "f8", 3), ("nodes", "i4", 3), ("servers", "i4")], align=True
+)
+# The cheapest node of one kind. A group of nodes has a kind for each way that a class may fare.
+CHAMPION, WAYS_TO_FARE = np.dtype([("cost", "f8"), ("node", "i4")], align=True), 4
 
 SETTINGS = np.dtype(
     [
@@ -220,118 +232,141 @@ TIER_GAIN, RELIEF = range(2)
 # Rows of `scores`.
 CLOSENESS, TRAFFIC_SCORE, SCORE, SPARE = range(4)
 
-# Numba compiles a kernel anew for each literal and each width of integer that it is passed.
 whole = cast(Callable[[Any], int], np.int64)
 # An index that cannot be negative, so that a loop over it can be vectorised.
 unsigned = cast(Callable[[Any], int], np.uint64)
-ZERO, ONE = whole(0), whole(1)
-NO, YES = cast(tuple[bool, bool], (np.bool_(False), np.bool_(True)))
 
 
-class Arrays(NamedTuple):
+class Arrays(Bundle):
     """Everything that the kernels read and write, with each array's shape."""
 
-    settings: Array  # [1] SETTINGS
-    pods: Array  # [P] POD
-    classes: Array  # [C] POD_CLASS
+    settings: Array = array(SETTINGS)  # [1]
+    pods: Array = array(POD)  # [P]
+    classes: Array = array(POD_CLASS)  # [C]
     # Nodes, as a class sees them
-    free: Array  # [R, N] int64
-    demands: Array  # [D, R] int64
-    devices: Array  # [R, N] int64: the capacity of a resource that is to be kept whole, else 0
-    infeasible: Array  # [rows, N] uint16: failure bits
-    node_tiers: Array  # [rows, 2, N] int16: broken hard constraints, and weights of preferences
-    left: Array  # [C, 3] int32: the nodes that its workload last moved away from
-    node_sets: Array  # [sets, N] bool
-    node_groups: Array  # [partitions, N] int32: nodes that a class's rules and flows see as alike
-    group_count: Array  # [partitions] int32
+    free: Array = array("i8", 2)  # [R, N]
+    demands: Array = array("i8", 2)  # [D, R]
+    # [R, N]: the capacity of a resource that is to be kept whole, else 0
+    devices: Array = array("i8", 2)
+    infeasible: Array = array("u2", 2)  # [rows, N]: failure bits
+    # [rows, 2, N]: broken hard constraints, and weights of preferences
+    node_tiers: Array = array("i2", 3)
+    left: Array = array("i4", 2)  # [C, 3]: the nodes that its workload last moved away from
+    node_sets: Array = array("?", 2)  # [sets, N]
+    # [partitions, N]: nodes that a class's rules and flows see as alike
+    node_groups: Array = array("i4", 2)
+    group_count: Array = array("i4")  # [partitions]
     # Rules
-    domain: Array  # [keys, N] int32, NOWHERE where the node lacks the label
-    domain_count: Array  # [keys] int32
-    fine: Array  # [keys] bool: each domain is one node, and has that node's number
-    rules: Array  # RULE, by class
-    counters: Array  # COUNTER
-    cells: Array  # CELL
-    class_counters: Array  # int32
-    set_start: Array  # [sets + 1] int32 into set_classes
-    set_classes: Array  # int32
+    domain: Array = array("i4", 2)  # [keys, N], NOWHERE where the node lacks the label
+    domain_count: Array = array("i4")  # [keys]
+    fine: Array = array("?")  # [keys]: each domain is one node, and has that node's number
+    rules: Array = array(RULE)  # by class
+    counters: Array = array(COUNTER)
+    cells: Array = array(CELL)
+    class_counters: Array = array("i4")
+    set_start: Array = array("i4")  # [sets + 1] into set_classes
+    set_classes: Array = array("i4")
     # Gauges and channels. Loads are in mean nodes, and `scale` turns them into shares of this node.
-    gauge_kinds: Array  # [G] GAUGE
-    carried: Array  # [C, 2, G] float64: load, and exposure to it
-    gauges: Array  # [2, G, N] float64: their sums
-    scale: Array  # [G + 1, N] float64; the last row is for sizes, the mean of the first two
-    thresholds: Array  # [G, N] float64
-    tenants: Array  # [T] TENANT
-    entries: Array  # ENTRY, by class
-    channel_start: Array  # [channels + 1] int32 into channel_entries
-    channel_entries: Array  # int32
-    occupants: Array  # [N] int32: the pods that keep a node from being removed
-    node_cost: Array  # [N] float64: its cost while it has any. One that costs is not refilled.
-    spared: Array  # [N] bool: the nodes that are to take no pod, although they have some
+    gauge_kinds: Array = array(GAUGE)  # [G]
+    carried: Array = array("f8", 3)  # [C, 2, G]: load, and exposure to it
+    gauges: Array = array("f8", 3)  # [2, G, N]: their sums
+    # [G + 1, N]; the last row is for sizes, the mean of the first two
+    scale: Array = array("f8", 2)
+    thresholds: Array = array("f8", 2)  # [G, N]
+    tenants: Array = array(TENANT)  # [T]
+    entries: Array = array(ENTRY)  # by class
+    channel_start: Array = array("i4")  # [channels + 1] into channel_entries
+    channel_entries: Array = array("i4")
+    occupants: Array = array("i4")  # [N]: the pods that keep a node from being removed
+    # [N]: its cost while it has any. One that costs is not refilled.
+    node_cost: Array = array("f8")
+    spared: Array = array("?")  # [N]: the nodes that are to take no pod, although they have some
     # TOPSIS, over K columns
-    column_kinds: Array  # [K] COLUMN
-    benefit: Array  # [K] bool: whether higher is better
-    weights: Array  # [C, K] float32
+    column_kinds: Array = array(COLUMN)  # [K]
+    benefit: Array = array("?")  # [K]: whether higher is better
+    weights: Array = array("f4", 2)  # [C, K]
     # Traffic
-    traffic_peers: Array  # TRAFFIC_PEER
-    links: Array  # LINK
-    ceiling: Array  # [3, N] float64: the share of a plain Service's endpoints that earns credit
-    every: Array  # [N] uint32: all nodes
+    traffic_peers: Array = array(TRAFFIC_PEER)
+    links: Array = array(LINK)
+    # [3, N]: the share of a plain Service's endpoints that earns credit
+    ceiling: Array = array("f8", 2)
+    # [peers]: it changes with the nodes that a peer's pods are on.
+    placement_hashes: Array = array("i8")
+    every: Array = array("u4")  # [N]: all nodes
     # Each thread has the rest to itself. First, the channels that are summed at present.
-    sums_of: Array  # [slots, 2, N] float64: hazard, exposure
-    slots: Array  # [slots + 1] SLOT; the last one's `channel` is the slot to empty next
-    slot_of: Array  # [channels] int32
+    sums_of: Array = array("f8", 3)  # [slots, 2, N]: hazard, exposure
+    slots: Array = array(SLOT)  # [slots + 1]; the last one's `channel` is the slot to empty next
+    slot_of: Array = array("i4")  # [channels]
+    # The servers that are summarised at present, each with the hash of what that rests on
+    zone_loads: Array = array(ZONE_LOAD, 2)  # [slots, zones]
+    summarised: Array = array("i8", 2)  # [slots, 2]
     # Scratch that is all zero between kernels
-    counts: Array  # [4, N] int32
-    sums: Array  # [2, N] float64
+    marks: Array = array("i8")  # [N]
+    counts: Array = array("i4", 2)  # [4, N]
+    sums: Array = array("f8", 2)  # [2, N]
     # What the evaluator has found for the last pod
-    class_failures: Array  # [N] uint32: the failures that hold for any pod of its class
-    failures: Array  # [N] uint32
-    evicts_first: Array  # [N] bool: it fits only once the old pod is gone
-    costs: Array  # [5, N] float64
-    tiers: Array  # [2, N] int64
-    savings: Array  # [2, 3, N] float64: of traffic in each domain, to a stranger and to a resident
-    columns: Array  # [K, N] float32
-    scores: Array  # [4, N] float32
-    among: Array  # [N] bool
-    replicas: Array  # [2, most replicas] uint32
+    class_failures: Array = array("u4")  # [N]: the failures that hold for any pod of its class
+    failures: Array = array("u4")  # [N]
+    evicts_first: Array = array("?")  # [N]: it fits only once the old pod is gone
+    costs: Array = array("f8", 2)  # [5, N]
+    tiers: Array = array("i8", 2)  # [2, N]
+    # [2, 3, N]: of traffic in each domain, to a stranger and to a resident
+    savings: Array = array("f8", 3)
+    columns: Array = array("f4", 2)  # [K, N]
+    scores: Array = array("f4", 2)  # [4, N]
+    among: Array = array("?")  # [N]
+    replicas: Array = array("u4", 2)  # [2, most replicas]
+    # What the sweep has found for the last class
+    marked: Array = array("u4")  # [N]
+    seen: Array = array("i8", 2)  # [2, 4N]: a hash table from marks to groups
+    kinds: Array = array("u4")  # [N]
+    kind_fits: Array = array("?")  # [kinds]
+    champions: Array = array(CHAMPION, 2)  # [2, kinds]: the best, and the second best
+    chosen: Array = array("u4")  # [1 + N]
 
 
-def channel_slots(nodes: int, channels: int, most_bytes: int) -> dict[str, Array]:
-    """Makes the fields of `Arrays` that hold the sums of as many channels as fit, all empty."""
-    slots = min(channels, max(most_bytes // (16 * max(nodes, 1)), _FEWEST_SLOTS))
-    table = np.zeros(slots + 1, SLOT)
-    table["channel"][:slots] = NOWHERE
-    return {
-        "sums_of": np.empty((slots, 2, nodes)),
-        "slots": table,
-        "slot_of": np.full(channels, NOWHERE, np.int32),
-    }
-
-
-def scratch(nodes: int, channels: int, columns: int, replicas: int) -> dict[str, Array]:
+def scratch(
+    nodes: int, zones: int, channels: int, columns: int, replicas: int, channel_bytes: int = 0
+) -> dict[str, Array]:
     """Makes the fields of `Arrays` that belong to one thread."""
-    return {
-        **channel_slots(nodes, channels, _CHANNEL_BYTES),
-        "counts": np.zeros((4, nodes), np.int32),
-        "sums": np.zeros((2, nodes)),
-        "class_failures": np.zeros(nodes, np.uint32),
-        "failures": np.zeros(nodes, np.uint32),
-        "evicts_first": np.zeros(nodes, bool),
-        "costs": np.zeros((5, nodes)),
-        "tiers": np.zeros((2, nodes), np.int64),
-        "savings": np.zeros((2, 3, nodes)),
-        "columns": np.zeros((columns, nodes), np.float32),
-        "scores": np.zeros((4, nodes), np.float32),
-        "among": np.zeros(nodes, bool),
-        "replicas": np.zeros((2, replicas), np.uint32),
-    }
+    room = (channel_bytes or _CHANNEL_BYTES) // (16 * max(nodes, 1))
+    slots = min(channels, max(room, _FEWEST_SLOTS))
+    servers, kinds = max(_SUMMARISED_ZONES // max(zones, 1), _FEWEST_SLOTS), 2 * WAYS_TO_FARE * nodes
+    shapes = {
+        "sums_of": (slots, 2, nodes),
+        "slots": slots + 1,
+        "slot_of": channels,
+        "zone_loads": (servers, zones),
+        "summarised": (servers, 2),
+        "counts": (4, nodes),
+        "sums": (2, nodes),
+        "costs": (5, nodes),
+        "tiers": (2, nodes),
+        "savings": (2, 3, nodes),
+        "columns": (columns, nodes),
+        "scores": (4, nodes),
+        "replicas": (2, replicas),
+        "seen": (2, 4 * nodes + 2),
+        "kind_fits": kinds,
+        "champions": (2, kinds),
+        "chosen": 1 + nodes,
+    } | dict.fromkeys(_ONE_FOR_EACH_NODE, nodes)
+    made = {name: np.zeros(shape, Arrays.forms[name][0]) for name, shape in shapes.items()}
+    made["slots"]["channel"][:slots] = made["slot_of"][:] = made["summarised"][:] = NOWHERE
+    return made
+
+
+def for_a_thread(arrays: Arrays, channel_bytes: int = 0) -> Arrays:
+    """Returns arrays that share the model with these, and have scratch of their own."""
+    sizes = arrays.every.size, arrays.zone_loads.shape[1], arrays.slot_of.size, arrays.benefit.size
+    return arrays.replace(**scratch(*sizes, arrays.replicas.shape[1], channel_bytes))
 
 
 def private_copy(arrays: Arrays) -> Arrays:
     """Returns arrays in which pods can be placed with no effect on these."""
-    changing = ("pods", "classes", "free", "counters", "cells", "gauges", "occupants")
-    slots = channel_slots(arrays.every.size, arrays.slot_of.size, _ANNEALING_CHANNEL_BYTES)
-    return arrays._replace(**{name: getattr(arrays, name).copy() for name in changing}, **slots)
+    changing = "pods classes free counters cells gauges occupants placement_hashes"
+    copies = {name: getattr(arrays, name).copy() for name in changing.split()}
+    return for_a_thread(arrays, _ANNEALING_CHANNEL_BYTES).replace(**copies)
 
 
 def run_starts(owners: Array, count: int) -> Array:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, ONE, ZERO, Array, Arrays, whole
+from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, whole
 from rescheduler.planner.kernels.evaluator import best_target, evaluate, gain_of
-from rescheduler.planner.kernels.node_costs import outlined_node_cost
+from rescheduler.planner.kernels.node_costs import node_cost
 from rescheduler.planner.kernels.tiers import split, worth
-from rescheduler.runtime.jit import inline, inner
+from rescheduler.runtime.jit import inner
 
 CANDIDATE = np.dtype(
     [
@@ -36,14 +36,14 @@ CANDIDATE = np.dtype(
 TIER_MERIT = 1e12
 
 
-@inline
+@inner
 def nearness(m: Arrays, failures: int) -> int:
     """Returns how near a node is to being usable: its first static failure's bit, or more."""
     static = failures & m.settings[0]["static"]
     return whole(static & -static if static else 1 << 32)
 
 
-@inline
+@inner
 def _find_blocked(m: Arrays, p: int, nodes: Array, candidate: Any) -> None:
     """Finds the node that would mend the most, or else gain the most, were it not forbidden.
 
@@ -51,7 +51,7 @@ def _find_blocked(m: Arrays, p: int, nodes: Array, candidate: Any) -> None:
     no reason to want a node that the pod could never use.
     """
     origin, settings = m.pods[p]["node"], m.settings[0]
-    best, top = whole(NOWHERE), (0, 0, NO_GAIN)
+    best, top = NOWHERE, (0, 0, NO_GAIN)
     for n in nodes:
         failures, relief = whole(m.failures[n]), m.tiers[a.RELIEF, n]
         # It may mend one constraint only to break as much of another.
@@ -85,7 +85,7 @@ def assess(m: Arrays, p: int, nodes: Array, candidates: Array) -> None:
         merit += TIER_MERIT * (2 if split(m.tiers[a.TIER_GAIN, best])[0] else 1)
     elif merit > 0:
         terms = m.settings[0]["load_terms"]
-        load = outlined_node_cost(m, c, whole(m.pods[p]["node"]), terms, ONE)
-        candidate["evens_load"] = load - outlined_node_cost(m, c, best, terms, ZERO) > gain / 2
+        load = node_cost(m, c, whole(m.pods[p]["node"]), terms, 1)
+        candidate["evens_load"] = load - node_cost(m, c, best, terms, 0) > gain / 2
     candidate["gain"], candidate["merit"] = gain, merit
     _find_blocked(m, p, nodes, candidate)

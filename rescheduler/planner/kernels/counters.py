@@ -3,13 +3,21 @@
 from typing import Any
 
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, unsigned, whole
-from rescheduler.runtime.jit import inline, inner
+from rescheduler.runtime.jit import inner
 
 # It is odd, so that domains below a table's size all have places of their own.
 _SCATTER = 0x9E3779B1
+_MIX = unsigned(0x9E3779B97F4A7C15)
 
 
-@inline
+@inner
+def mixed(hashed: int, value: int) -> int:
+    """Returns a hash of an earlier hash and one more value."""
+    product = (unsigned(hashed) ^ unsigned(value)) * _MIX
+    return whole(product ^ product >> unsigned(29))
+
+
+@inner
 def _place_of(cells: Array, counter: Any, d: int) -> int:
     first, mask = counter["first_cell"], counter["mask"]
     i = d * _SCATTER & mask
@@ -20,19 +28,19 @@ def _place_of(cells: Array, counter: Any, d: int) -> int:
         i = i + 1 & mask
 
 
-@inline
+@inner
 def cell_of(m: Arrays, counter: Any, d: int) -> Any:
     """Returns the cell of domain `d`, or else an empty one, whose counts are all 0."""
     return m.cells[unsigned(_place_of(m.cells, counter, whole(d)))]
 
 
-@inline
+@inner
 def span(counter: Any) -> slice:
     """Returns where in `cells` a counter's are, the empty ones too."""
     return slice(counter["first_cell"], counter["first_cell"] + counter["mask"] + 1)
 
 
-@inline
+@inner
 def domain_in(m: Arrays, counter: Any, n: int) -> int:
     """Returns the domain in which a counter counts the pods of node `n`, or NOWHERE."""
     counted = n != NOWHERE and m.node_sets[unsigned(counter["nodes"]), unsigned(n)]
@@ -53,7 +61,7 @@ def _free(cells: Array, first: int, mask: int, gap: int) -> None:
     cell["live"] = cell["arriving"] = cell["running"] = cell["terminating"] = 0
 
 
-@inline
+@inner
 def count(m: Arrays, counter: Any, pod: Any, reserved: bool, sign: int) -> None:
     """Adds a pod to a counter, or takes it off: on its node, or else on its reserved node."""
     n = pod["reserved_node"] if reserved else pod["node"]

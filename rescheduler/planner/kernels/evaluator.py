@@ -5,24 +5,24 @@ evicts_first, tiers and costs[GAIN]. For a pod with no node, gains are against n
 """
 
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, ONE, ZERO, Array, Arrays, whole
+from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, whole
 from rescheduler.planner.kernels.node_costs import (
     class_failures,
     node_costs,
     node_gain,
-    outlined_node_cost,
+    node_cost,
 )
 from rescheduler.planner.kernels.rules import apply_rule
+from rescheduler.planner.kernels.server_load import overloads
 from rescheduler.planner.kernels.tiers import MUST, split, waived, worth
-from rescheduler.planner.kernels.traffic import credit, fill_savings, overloads, traffic_gain
-from rescheduler.runtime.jit import inline, inner
+from rescheduler.planner.kernels.traffic import credit, fill_savings, traffic_gain
+from rescheduler.runtime.jit import inner
 
 # In place of a rule's number: what the pod breaks is a constraint on its node's labels or taints.
 NODE_CONSTRAINT = -2
-_ALL = whole(a.ALL_TERMS)
 
 
-@inline
+@inner
 def _leaves_whole(m: Arrays, p: int) -> bool:
     """Returns whether a pod is the last to hold a device of its node."""
     pod, last = m.pods[p], False
@@ -32,7 +32,7 @@ def _leaves_whole(m: Arrays, p: int) -> bool:
     return last
 
 
-@inline
+@inner
 def _constrain(m: Arrays, p: int, nodes: Array) -> int:
     """Adds constraints to the weighed gains of `nodes`, and sets their tiers and failures.
 
@@ -68,12 +68,12 @@ def _constrain(m: Arrays, p: int, nodes: Array) -> int:
     return broken
 
 
-@inline
+@inner
 def evaluate_one(m: Arrays, p: int, target: int) -> None:
     """Evaluates moving pod `p`, which has a node, to one other. It does not test `overloads`."""
     c, origin = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"])
     class_failures(m, c, target, target + 1)
-    gain = node_gain(m, c, origin, target, _ALL) + traffic_gain(m, c, origin, target)
+    gain = node_gain(m, c, origin, target, a.ALL_TERMS) + traffic_gain(m, c, origin, target)
     m.costs[a.GAIN, target] = gain
     _constrain(m, p, m.every[target : target + 1])
 
@@ -81,8 +81,8 @@ def evaluate_one(m: Arrays, p: int, target: int) -> None:
 @inner
 def prepare(m: Arrays, c: int) -> None:
     """Works out on all nodes what the pods of class `c` have in common, for `evaluate`."""
-    node_costs(m, c, ZERO, m.every.size, _ALL, ZERO)
-    class_failures(m, c, ZERO, m.every.size)
+    node_costs(m, c, 0, m.every.size, a.ALL_TERMS, 0)
+    class_failures(m, c, 0, m.every.size)
     fill_savings(m, c)
 
 
@@ -94,7 +94,7 @@ def evaluate(m: Arrays, p: int, nodes: Array) -> int:
     """
     c, origin, here = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"]), 0.0
     if origin != NOWHERE:
-        here = outlined_node_cost(m, c, origin, _ALL, ONE) - credit(m, origin, origin)
+        here = node_cost(m, c, origin, a.ALL_TERMS, 1) - credit(m, origin, origin)
     for n in nodes:
         m.costs[a.CREDIT, n] = credit(m, origin, whole(n))
         m.costs[a.GAIN, n] = here - m.costs[a.LOCAL, n] + m.costs[a.CREDIT, n]
@@ -104,14 +104,14 @@ def evaluate(m: Arrays, p: int, nodes: Array) -> int:
     return broken
 
 
-@inline
+@inner
 def gain_of(m: Arrays, n: int) -> float:
     """Returns the worth of the evaluated move to node `n`."""
     tier, weighed = m.tiers[a.TIER_GAIN, n], m.costs[a.GAIN, n]
     return worth(tier, weighed) if tier else float(weighed)
 
 
-@inline
+@inner
 def fails_overload(m: Arrays, p: int, n: int) -> bool:
     """Makes the costly test for an overloaded server on an evaluated move, and notes a failure."""
     origin = whole(m.pods[p]["node"])
@@ -127,12 +127,15 @@ def best_target(m: Arrays, p: int, nodes: Array) -> int:
     A move that pays its price comes before one that does not. Of equals it takes the lowest number.
     """
     origin, price = m.pods[p]["node"], m.classes[m.pods[p]["pod_class"]]["price"]
-    while True:
-        best, top = whole(NOWHERE), (False, 0, NO_GAIN)
+    # The first pass tests only its winner for an overloaded server, and nearly always that will do.
+    for careful in (False, True):
+        best, top = NOWHERE, (False, 0, NO_GAIN)
         for n in nodes:
             if m.failures[n] == 0 and n != origin:
                 rank = (gain_of(m, n) > price, m.tiers[a.TIER_GAIN, n], m.costs[a.GAIN, n])
-                if rank > top or (rank == top and n < best):
+                better = rank > top or (rank == top and n < best)
+                if better and not (careful and rank[0] and fails_overload(m, p, n)):
                     best, top = whole(n), rank
-        if not top[0] or not fails_overload(m, p, best):
-            return best
+        if careful or not (top[0] and fails_overload(m, p, best)):
+            break
+    return best

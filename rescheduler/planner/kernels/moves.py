@@ -1,7 +1,7 @@
 """The evaluator's entry points for one pod: all of its moves, one move, and that move's terms."""
 
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NOWHERE, ONE, ZERO, Array, Arrays, whole
+from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, whole
 from rescheduler.planner.kernels.evaluator import (
     best_target,
     evaluate,
@@ -10,9 +10,9 @@ from rescheduler.planner.kernels.evaluator import (
     gain_of,
     prepare,
 )
-from rescheduler.planner.kernels.node_costs import outlined_node_cost
+from rescheduler.planner.kernels.node_costs import node_cost
 from rescheduler.planner.kernels.rules import apply_rule
-from rescheduler.planner.kernels.scores import blend, load_columns, view_columns
+from rescheduler.planner.kernels.scores import (best_credit, blended, load_columns, traffic_score, view_columns)
 from rescheduler.planner.kernels.topsis import closeness
 from rescheduler.runtime.jit import inner, kernel
 
@@ -25,7 +25,7 @@ def appraise(m: Arrays, p: int, target: int, scored: bool) -> int:
     nodes that could be chosen.
     """
     c, origin = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"])
-    price, best = m.classes[c]["price"], whole(NOWHERE)
+    price, best = m.classes[c]["price"], NOWHERE
     prepare(m, c)
     evaluate(m, p, m.every)
     if target != NOWHERE:
@@ -41,26 +41,24 @@ def appraise(m: Arrays, p: int, target: int, scored: bool) -> int:
     if scored:
         for n in range(m.every.size):
             m.among[n] = m.failures[n] == 0
-        view_columns(m, c, whole(NOWHERE))
-        load_columns(m, c, ZERO, m.every.size, ZERO)
+        view_columns(m, c, NOWHERE)
+        load_columns(m, c, 0, m.every.size, 0)
         if origin != NOWHERE:
-            load_columns(m, c, origin, origin + 1, ONE)
+            load_columns(m, c, origin, origin + 1, 1)
         out, spare = m.scores[a.CLOSENESS], m.scores[a.SPARE]
         closeness(m.columns, m.weights[c], m.benefit, m.among, out, spare)
-        blend(m, m.every, m.every)
+        most = best_credit(m, m.every)
+        for n in range(m.every.size):
+            near = traffic_score(m, n, most) if m.among[n] else 0.0
+            m.scores[a.SCORE, n] = blended(m, out[n], near)
+            m.scores[a.TRAFFIC_SCORE, n] = near if most > 0 else 0.0
     return best
-
-
-@inner
-def outlined_evaluate_one(m: Arrays, p: int, target: int) -> None:
-    """Runs `evaluate_one` through a call, which is slower to run and quicker to compile."""
-    evaluate_one(m, p, target)
 
 
 @kernel
 def evaluate_move(m: Arrays, p: int, target: int) -> tuple[int, float, int, bool]:
     """Returns one move's gain in the upper tiers, weighed gain, failures and `evicts_first`."""
-    outlined_evaluate_one(m, p, target)
+    evaluate_one(m, p, target)
     fails_overload(m, p, target)
     tier, weighed = m.tiers[a.TIER_GAIN, target], m.costs[a.GAIN, target]
     return tier, weighed, m.failures[target], m.evicts_first[target]
@@ -71,8 +69,8 @@ def node_terms(m: Arrays, p: int, target: int, out: Array) -> None:
     """Sets out [terms] to what moving pod `p` to `target` gains on the two nodes, term by term."""
     c, origin = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"])
     for k in range(out.size):
-        out[k] = outlined_node_cost(m, c, origin, 1 << k, ONE)
-        out[k] -= outlined_node_cost(m, c, target, 1 << k, ZERO)
+        out[k] = node_cost(m, c, origin, 1 << k, 1)
+        out[k] -= node_cost(m, c, target, 1 << k, 0)
 
 
 @kernel

@@ -4,12 +4,11 @@ Each neighbourhood is a small function that proposes a pod, its target, and a co
 or NOWHERE. If the target is then too full, `victim` and `refuge` make room, which may be a swap.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from rescheduler.planner.kernels.arrays import NOWHERE, ZONE_LEVEL, Array, Arrays, unsigned, whole
-from rescheduler.runtime.jit import inline
+from rescheduler.runtime.bundle import Bundle, array
+from rescheduler.runtime.jit import inner
 
 SEARCH_POD = np.dtype(
     [
@@ -58,24 +57,25 @@ _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(144269504088
 _Proposal = tuple[int, int, int]
 
 
-class Search(NamedTuple):
+class Search(Bundle):
     """What the annealer keeps beside the model's arrays, with each array's shape."""
 
-    state: Array  # [1] STATE
-    pods: Array  # [P] SEARCH_POD
-    groups: Array  # GROUP, the traffic peers first
-    members: Array  # int32
-    seeds: Array  # SEED, each as often as it deserves a try
-    turns: Array  # [T] TURNS
-    node_pods: Array  # [N, most] int32: the movable pods of each node
-    pod_count: Array  # [N] int32
-    zone_start: Array  # [zones + 1] int32 into zone_nodes
-    zone_nodes: Array  # [N] int32
-    away: Array  # [movable pods] int32: first those that are not where they started
-    chain: Array  # [LONGEST_CHAIN, 2] int32: the pods of the present try, and the nodes they left
+    state: Array = array(STATE)  # [1]
+    pods: Array = array(SEARCH_POD)  # [P]
+    groups: Array = array(GROUP)  # the traffic peers first
+    members: Array = array("i4")
+    seeds: Array = array(SEED)  # each as often as it deserves a try
+    turns: Array = array(TURNS)  # [T]
+    node_pods: Array = array("i4", 2)  # [N, most]: the movable pods of each node
+    pod_count: Array = array("i4")  # [N]
+    zone_start: Array = array("i4")  # [zones + 1] into zone_nodes
+    zone_nodes: Array = array("i4")  # [N]
+    away: Array = array("i4")  # [movable pods]: first those that are not where they started
+    # [LONGEST_CHAIN, 2]: the pods of the present try, and the nodes they left
+    chain: Array = array("i4", 2)
 
 
-@inline
+@inner
 def draw(s: Search, below: int) -> int:
     """Returns a random whole number from 0 up to `below`."""
     state = s.state[0]
@@ -83,42 +83,42 @@ def draw(s: Search, below: int) -> int:
     return whole(state["random"] >> np.uint64(33)) * below >> 31
 
 
-@inline
+@inner
 def _member(s: Search, g: int, movable: bool) -> int:
     first, end = s.groups[g]["first"], s.groups[g]["end_movable"] if movable else s.groups[g]["end"]
     return whole(s.members[unsigned(first + draw(s, end - first))] if end > first else NOWHERE)
 
 
-@inline
+@inner
 def _pod_on(s: Search, n: int) -> int:
     count = s.pod_count[n]
     return whole(s.node_pods[n, unsigned(draw(s, count))] if count else NOWHERE)
 
 
-@inline
+@inner
 def _zone_mate(m: Arrays, s: Search, n: int) -> int:
     zone = m.domain[ZONE_LEVEL, n]
     first = s.zone_start[zone]
     return whole(s.zone_nodes[unsigned(first + draw(s, s.zone_start[zone + 1] - first))])
 
 
-@inline
+@inner
 def _revise(m: Arrays, s: Search) -> _Proposal:
     """Takes back the move of a pod, or sends it elsewhere."""
     q = whole(s.away[unsigned(draw(s, s.state[0]["away"]))])
     back = draw(s, 4) > 0
-    return q, whole(s.pods[q]["start"]) if back else draw(s, m.every.size), whole(NOWHERE)
+    return q, whole(s.pods[q]["start"]) if back else draw(s, m.every.size), NOWHERE
 
 
-@inline
+@inner
 def _unblock(m: Arrays, s: Search, q: int, wanted: int) -> _Proposal:
     """Sends a pod to the node that it wants, to another of that zone, or to any."""
     where = draw(s, 3) if wanted != NOWHERE else 2
     near = wanted if where == 0 else _zone_mate(m, s, wanted) if where == 1 else NOWHERE
-    return q, whole(near) if near != NOWHERE else draw(s, m.every.size), whole(NOWHERE)
+    return q, whole(near) if near != NOWHERE else draw(s, m.every.size), NOWHERE
 
 
-@inline
+@inner
 def _join(m: Arrays, s: Search, q: int, peer: int) -> _Proposal:
     """Sends a pod to a peer that it talks to: alone, or with a neighbour. Or both go to a third."""
     how, target = draw(s, 100), whole(m.pods[peer]["node"])
@@ -126,10 +126,10 @@ def _join(m: Arrays, s: Search, q: int, peer: int) -> _Proposal:
         return q, draw(s, m.every.size), whole(peer if s.pods[peer]["movable"] else NOWHERE)
     if how < 14:
         return q, target, _pod_on(s, m.pods[q]["node"])
-    return q, target if how < 96 else _zone_mate(m, s, target), whole(NOWHERE)
+    return q, target if how < 96 else _zone_mate(m, s, target), NOWHERE
 
 
-@inline
+@inner
 def propose(m: Arrays, s: Search) -> _Proposal:
     """Draws a pod, its target and a companion from one of the neighbourhoods."""
     if s.state[0]["away"] > 0 and draw(s, 100) < 30:
@@ -139,11 +139,11 @@ def propose(m: Arrays, s: Search) -> _Proposal:
         return _unblock(m, s, whole(seed["pod"]), whole(seed["node"]))
     q, peer = _member(s, seed["group"], True), _member(s, seed["peer"], False)
     if q == NOWHERE or peer == NOWHERE:
-        return whole(NOWHERE), q, q
+        return NOWHERE, q, q
     return _join(m, s, q, peer)
 
 
-@inline
+@inner
 def stand_in(m: Arrays, s: Search, q: int, target: int) -> int:
     """Returns a replica of `q` in the target's zone to go instead of it, or NOWHERE.
 
@@ -158,7 +158,7 @@ def stand_in(m: Arrays, s: Search, q: int, target: int) -> int:
     return NOWHERE
 
 
-@inline
+@inner
 def victim(m: Arrays, s: Search, n: int) -> int:
     """Returns a pod to make way on node `n`: of two, the one that is likelier to be cheap."""
     one, other = _pod_on(s, n), _pod_on(s, n)
@@ -166,7 +166,7 @@ def victim(m: Arrays, s: Search, n: int) -> int:
     return other if quiet else one
 
 
-@inline
+@inner
 def has_room(m: Arrays, q: int, n: int) -> bool:
     """Returns whether pod `q` may use node `n`, and its requests fit there."""
     pod_class = m.classes[unsigned(m.pods[q]["pod_class"])]
@@ -176,7 +176,7 @@ def has_room(m: Arrays, q: int, n: int) -> bool:
     return bool(m.infeasible[unsigned(pod_class["filter_row"]), unsigned(n)] == 0)
 
 
-@inline
+@inner
 def refuge(m: Arrays, s: Search, q: int, vacated: int) -> int:
     """Returns a node with room for a pod that must make way, or NOWHERE."""
     crowded, peer = m.pods[q]["node"], m.classes[m.pods[q]["pod_class"]]["traffic_peer"]

@@ -62,7 +62,7 @@ def node_costs(m: Arrays, c: int, start: int, end: int, terms: int, there: int) 
                 out[n] += added * size_scale[n] if per_size else added
 
 
-@inline
+@inner
 def node_cost(m: Arrays, c: int, n: int, terms: int, there: int) -> float:
     """Returns what `node_costs` gives for one node, and leaves costs[LOCAL] as it was."""
     kept = m.costs[a.LOCAL, n]
@@ -72,19 +72,13 @@ def node_cost(m: Arrays, c: int, n: int, terms: int, there: int) -> float:
     return cost
 
 
-@inline
+@inner
 def node_gain(m: Arrays, c: int, origin: int, target: int, terms: int) -> float:
     """Returns the fall in these terms if a pod of class `c` went from one node to another."""
     gain = 0.0
     for there in range(2):
         gain += (2 * there - 1) * node_cost(m, c, origin if there else target, terms, there)
     return gain
-
-
-@inner
-def outlined_node_cost(m: Arrays, c: int, n: int, terms: int, there: int) -> float:
-    """Returns `node_cost` through a call, which is slower to run and quicker to compile."""
-    return node_cost(m, c, n, terms, there)
 
 
 @inline

@@ -1,8 +1,6 @@
 """The queue of single moves: a heap of pods, each refreshed only as it reaches the top."""
 
-from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, whole
-from rescheduler.planner.kernels.candidates import assess
-from rescheduler.planner.kernels.evaluator import prepare
+from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array
 from rescheduler.runtime.jit import kernel
 
 # A refreshed merit is taken if it is this near the best that any other pod could have.
@@ -10,23 +8,19 @@ _GOOD_ENOUGH = 0.97
 
 
 @kernel
-def best_of(m: Arrays, heap: Array, candidates: Array, stamp: int, least: float) -> int:
-    """Returns the pod of a max-heap with the best merit now, if that is above `least`, or NOWHERE.
+def top_of(heap: Array, candidates: Array, stamp: int, least: float) -> int:
+    """Returns the pod of a max-heap with the best merit, if that is above `least`, or NOWHERE.
 
-    Gains mostly shrink as other pods move, so a stale one is an upper bound. A caller takes a pod
-    out by setting its merit to NO_GAIN.
+    Gains mostly shrink as other pods move, so a stale one is an upper bound. If the pod's is stale,
+    the caller refreshes it and asks again. It takes a pod out by setting its merit to NO_GAIN.
     """
     while heap.size:
-        p, at = whole(heap[0]), 0
-        if candidates[p]["merit"] > least and candidates[p]["stamp"] != stamp:
-            prepare(m, whole(m.pods[p]["pod_class"]))
-            assess(m, p, m.every, candidates)
-            candidates[p]["stamp"] = stamp
+        p, at = heap[0], 0
         merit, rival = candidates[p]["merit"], NO_GAIN
         for child in range(1, min(3, heap.size)):
             rival = max(rival, candidates[heap[child]]["merit"])
-        if merit > least and merit >= _GOOD_ENOUGH * rival:
-            return p
+        if merit > least and (candidates[p]["stamp"] != stamp or merit >= _GOOD_ENOUGH * rival):
+            return int(p)
         if rival <= least:
             break
         while 2 * at + 1 < heap.size:

@@ -19,12 +19,12 @@ from typing import Any
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, unsigned, whole
 from rescheduler.planner.kernels.counters import cell_of, domain_in, span
-from rescheduler.runtime.jit import inline
+from rescheduler.runtime.jit import inner
 
 _MANY = 1 << 30
 
 
-@inline
+@inner
 def _lowest(m: Arrays, rule: Any, counter: Any, own: int) -> tuple[int, int, int]:
     """Returns the two lowest counts of a spread's domains, and all that exceeds its skew.
 
@@ -45,13 +45,13 @@ def _lowest(m: Arrays, rule: Any, counter: Any, own: int) -> tuple[int, int, int
     return lowest, second, excess
 
 
-@inline
+@inner
 def _dependents(m: Arrays, rule: Any, d: int, home: int) -> int:
-    cell = cell_of(m, m.counters[rule["dependents_counter"]], d)
-    return whole(cell["live"] - (rule["dependent"] and d == home))
+    cell = cell_of(m, m.counters[rule["other_counter"]], d)
+    return whole(cell["live"] - (rule["other_member"] and d == home))
 
 
-@inline
+@inner
 def apply_rule(m: Arrays, p: int, rule: Any, nodes: Array) -> bool:
     """Adds one rule of pod `p` to the gains and failures of `nodes`.
 
@@ -63,7 +63,7 @@ def apply_rule(m: Arrays, p: int, rule: Any, nodes: Array) -> bool:
         return False
     # The domain that it leaves, and the same if the counter has it there.
     home = whole(domain[origin] if origin != NOWHERE else NOWHERE)
-    own = domain_in(m, counter, origin) if rule["member"] else whole(NOWHERE)
+    own = domain_in(m, counter, origin) if rule["member"] else NOWHERE
     lowest, second, excess = 0, 0, 0
     if kind in (a.SPREAD, a.SPREAD_FILTER):
         lowest, second, excess = _lowest(m, rule, counter, own)
@@ -99,8 +99,12 @@ def apply_rule(m: Arrays, p: int, rule: Any, nodes: Array) -> bool:
             surges = beside_itself and pod_class["overlap"] == a.RUNNING
             by_itself = surges and room == 0 and most >= floor
         elif kind == a.REPEL:
-            units = others
-            fails = d != NOWHERE and others + cell["running"] + cell["terminating"] > 0
+            units, passing = others, cell["running"] + cell["terminating"]
+            if rule["other_counter"] != NOWHERE and d != NOWHERE:
+                exempt = cell_of(m, m.counters[rule["other_counter"]], d)
+                units -= exempt["live"]
+                passing -= exempt["running"] + exempt["terminating"]
+            fails = d != NOWHERE and units + passing > 0
             by_itself = beside_itself and lingers
         elif kind == a.ATTRACT:
             units = int(d == NOWHERE or not (others > 0 or first))

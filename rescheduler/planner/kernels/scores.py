@@ -3,15 +3,15 @@
 import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, whole
+from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, whole
 from rescheduler.planner.kernels.state import summed
-from rescheduler.runtime.jit import inline, inner
+from rescheduler.runtime.jit import inner
 
 # Columns are rounded to this, or normalising would stretch the rounding left in a sum to 0..1.
 _GRAIN = 2.0**20
 
 
-@inline
+@inner
 def _rounded(value: float) -> np.float32:
     return np.float32(np.floor(value * _GRAIN + 0.5) * (1 / _GRAIN))
 
@@ -42,14 +42,14 @@ def load_columns(m: Arrays, c: int, start: int, end: int, there: int) -> None:
                 out[n] = _rounded(max(share - entitlement, 0.0))
 
 
-@inline
+@inner
 def _next_view(m: Arrays, e: int, end: int, k: int) -> int:
     while e < end and (m.entries[e]["term"] != k or m.entries[e]["view"] == 0):
         e += 1
     return e
 
 
-@inline
+@inner
 def _same_view(m: Arrays, c: int, other: int, k: int) -> bool:
     mine, theirs = m.classes[c], m.classes[other]
     pools = m.tenants[mine["tenant"]]["pool"], m.tenants[theirs["tenant"]]["pool"]
@@ -98,15 +98,22 @@ def view_columns(m: Arrays, c: int, last: int) -> None:
 
 
 @inner
-def blend(m: Arrays, nodes: Array, scored: Array) -> None:
-    """Sets the traffic score and the score of `scored`, against the best credit on `nodes`."""
-    among, credit = m.among, m.costs[a.CREDIT]
+def best_credit(m: Arrays, nodes: Array) -> float:
+    """Returns the most traffic cost that the evaluated pod saves on any of these that it fits."""
     most = 0.0
     for n in nodes:
-        most = max(most, credit[n] if among[n] else 0.0)
-    weight = m.settings[0]["traffic_weight"] if most > 0 else 0.0
-    per_credit = 100.0 / most if most > 0 else 0.0
-    close, near, score = m.scores[a.CLOSENESS], m.scores[a.TRAFFIC_SCORE], m.scores[a.SCORE]
-    for n in scored:
-        near[n] = np.floor(credit[n] * per_credit + 0.5) if among[n] else 0.0
-        score[n] = (1 - weight) * close[n] + weight * 0.01 * near[n]
+        most = max(most, m.costs[a.CREDIT, n] if m.failures[n] == 0 else 0.0)
+    return most
+
+
+@inner
+def traffic_score(m: Arrays, n: int, most: float) -> float:
+    """Returns a node's credit as a whole percentage of the best, or NO_GAIN if none has any."""
+    return np.floor(m.costs[a.CREDIT, n] * (100.0 / most) + 0.5) if most > 0 else NO_GAIN
+
+
+@inner
+def blended(m: Arrays, closeness: float, traffic: float) -> float:
+    """Returns the score from the closeness and the traffic score."""
+    weight = m.settings[0]["traffic_weight"] if traffic > NO_GAIN / 2 else 0.0
+    return float((1 - weight) * closeness + weight * 0.01 * traffic)

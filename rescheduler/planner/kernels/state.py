@@ -1,11 +1,11 @@
 """Putting a pod on a node, with every sum and count that follows from it."""
 
 from rescheduler.planner.kernels.arrays import NOWHERE, Arrays, unsigned, whole
-from rescheduler.planner.kernels.counters import count
-from rescheduler.runtime.jit import inline, inner, kernel
+from rescheduler.planner.kernels.counters import count, mixed
+from rescheduler.runtime.jit import inner, kernel
 
 
-@inline
+@inner
 def _add(m: Arrays, p: int, sign: int) -> None:
     pod = m.pods[p]
     c = unsigned(pod["pod_class"])
@@ -30,11 +30,13 @@ def _add(m: Arrays, p: int, sign: int) -> None:
         if slot != NOWHERE:
             m.sums_of[slot, 0, n] += sign * entry["hazard"]
             m.sums_of[slot, 1, n] += sign * entry["exposure"]
+    if pod_class["traffic_peer"] != NOWHERE:
+        m.placement_hashes[pod_class["traffic_peer"]] += sign * (mixed(mixed(1, n), 0) >> 16)
     if pod_class["occupies"]:
         m.occupants[n] += sign
 
 
-@inline
+@inner
 def put(m: Arrays, p: int, node: int, reserved_node: int) -> None:
     """Puts pod `p` on a node. It is `place`, for kernels."""
     # A loop, so that `_add` is compiled in once.
@@ -68,7 +70,7 @@ def _load(m: Arrays, channel: int) -> None:
                 sums[1, n] += entry["exposure"]
 
 
-@inline
+@inner
 def summed(m: Arrays, channel: int) -> int:
     """Returns a channel's row of `sums_of`, which is good until the next call."""
     if m.slot_of[channel] == NOWHERE:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rescheduler.planner.kernels.arrays import Array
-from rescheduler.runtime.jit import inline, inner, kernel
+from rescheduler.runtime.jit import inner, kernel
 
 _TOP = np.int32(2**31 - 1)
 
@@ -46,7 +46,7 @@ def _bearings(
     return (factor, high, low) if benefit else (factor, low, high)
 
 
-@inline
+@inner
 def _ratio(ahead: np.float32, short: np.float32) -> np.float32:
     """From the squared distances to the worst and to the ideal."""
     root = np.sqrt(ahead)

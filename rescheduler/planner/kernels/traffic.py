@@ -1,4 +1,4 @@
-"""What co-location saves, how much traffic stays local, and whether a server is overloaded."""
+"""What co-location saves, and how much traffic stays local."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from rescheduler.planner.kernels.arrays import (
 )
 from rescheduler.planner.kernels.counters import cell_of, span
 from rescheduler.planner.kernels.routing import OUTSIDE, credited, overload, serving_level
-from rescheduler.runtime.jit import inline, inner, kernel
+from rescheduler.runtime.jit import inner, kernel
 
 # Columns of `local_shares` beyond the three levels: the share that stays on the node with the
 # servers evenly loaded; those for the node and the zone if the Service preferred them; and the
@@ -24,27 +24,27 @@ from rescheduler.runtime.jit import inline, inner, kernel
 EVEN_SHARE, IF_PREFERRED, POTENTIAL, SHARES = 3, 4, 6, 7
 
 
-@inline
+@inner
 def _near_outside(m: Arrays, routing: int, level: int, d: int) -> bool:
     """Returns whether an end outside the cluster is in domain `d`. It is on no node."""
     n = routing - OUTSIDE
     return bool(level != NODE_LEVEL and n != NOWHERE and m.domain[level, unsigned(n)] == d)
 
 
-@inline
+@inner
 def _outside_saving(m: Arrays, me: Any, link: Any, level: int, d: int) -> float:
     """Returns what a pod of a peer saves in domain `d` on a link to an end outside the cluster."""
     share = _near_outside(m, whole(link["routing"]), level, d) / me["replicas"]
     return float(share * link["rate"] * m.settings[0]["byte_cost"][level])
 
 
-@inline
+@inner
 def _in_zone(m: Arrays, peer: int, d: int) -> int:
     counter = m.traffic_peers[unsigned(peer)]["counters"][ZONE_LEVEL]
     return whole(cell_of(m, m.counters[unsigned(counter)], d)["live"])
 
 
-@inline
+@inner
 def _overload_fall(m: Arrays, server: int, d: int, mover: int, there: int) -> float:
     """Returns how far one more pod of `mover` in zone `d` lowers a server's `overload` there.
 
@@ -83,7 +83,7 @@ def _relief(m: Arrays, peer: int, d: int, there: int) -> float:
     return float(fall * m.settings[0]["byte_cost"][ZONE_LEVEL])
 
 
-@inline
+@inner
 def _saving(m: Arrays, me: Any, link: Any, level: int, d: int, mine: int, theirs: int) -> float:
     """Returns what one more pod of a peer saves on one link, in a domain with so many of each."""
     routing, ceiling = whole(link["routing"]), m.ceiling[level, unsigned(d)]
@@ -97,7 +97,7 @@ def _saving(m: Arrays, me: Any, link: Any, level: int, d: int, mine: int, theirs
     return float(share * link["rate"] * m.settings[0]["byte_cost"][level])
 
 
-@inline
+@inner
 def traffic_gain(m: Arrays, c: int, origin: int, target: int) -> float:
     """Returns the network cost that a pod of class `c` saves by going from one node to another."""
     peer, gain = m.classes[c]["traffic_peer"], 0.0
@@ -161,7 +161,7 @@ def fill_savings(m: Arrays, c: int) -> None:
                 m.savings[there, ZONE_LEVEL, d] += _relief(m, peer, whole(d), whole(there))
 
 
-@inline
+@inner
 def credit(m: Arrays, origin: int, n: int) -> float:
     """Returns what a pod from `origin` saves on node `n`, from its class's savings."""
     saved = m.savings[unsigned(n == origin), 0, unsigned(n)]
@@ -172,7 +172,7 @@ def credit(m: Arrays, origin: int, n: int) -> float:
     return float(saved)
 
 
-@inline
+@inner
 def _gather(m: Arrays, peer: int, out: Array) -> int:
     """Writes the node of each of a peer's placed replicas to `out`, and returns their count."""
     members, found = m.traffic_peers[peer]["set"], 0
@@ -185,76 +185,13 @@ def _gather(m: Arrays, peer: int, out: Array) -> int:
     return found
 
 
-@inline
+@inner
 def _add(counts: Array, domain: Array, nodes: Array, step: int) -> None:
     for n in nodes:
         counts[domain[n]] += step
 
 
-@inline
-def _peak_load(m: Arrays, server: int) -> float:
-    """Returns the traffic of a server's busiest replica, as a multiple of an even share."""
-    me, zone = m.traffic_peers[server], m.domain[ZONE_LEVEL]
-    servers = m.replicas[0, : _gather(m, server, m.replicas[0])]
-    for level in range(2):
-        _add(m.counts[level], m.domain[level], servers, 1)
-    total, anywhere = 0.0, 0.0
-    for i in range(me["first_link"], me["end_link"]):
-        link = m.links[i]
-        if link["serves"]:
-            total += link["rate"]
-            clients = m.replicas[1, : _gather(m, link["peer"], m.replicas[1])]
-            # Those that have no node yet are taken to load all servers alike.
-            count = max(m.traffic_peers[link["peer"]]["replicas"], clients.size, 1)
-            each = link["rate"] / count
-            anywhere += each * (count - clients.size)
-            for n in clients:
-                level = serving_level(link["routing"], m.counts[0, n], m.counts[1, zone[n]])
-                if level == PLAIN:
-                    anywhere += each
-                else:
-                    d = m.domain[level, n]
-                    m.sums[level, d] += each / m.counts[level, d]
-    peak = 0.0
-    for n in servers:
-        peak = max(peak, m.sums[0, n] + m.sums[1, zone[n]])
-    for n in servers:
-        m.counts[0, n] = m.counts[1, zone[n]] = 0
-        m.sums[0, n] = m.sums[1, zone[n]] = 0.0
-    return (peak * servers.size + anywhere) / total if total > 0 else 0.0
-
-
 @inner
-def overloads(m: Arrays, p: int, origin: int, target: int) -> bool:
-    """Returns whether pod `p` going from `origin` to `target` overloads a server's replica.
-
-    That is past the limit, and past what the busiest one had before. The pod may be at either end.
-    """
-    pod, limit = m.pods[p], m.settings[0]["max_server_load"]
-    peer, node = m.classes[pod["pod_class"]]["traffic_peer"], pod["node"]
-    if peer == NOWHERE or limit == 0:
-        return False
-    found, served = False, False
-    for i in range(m.traffic_peers[peer]["first_link"], m.traffic_peers[peer]["end_link"]):
-        link = m.links[i]
-        server = peer if link["serves"] else link["peer"]
-        if found or link["routing"] >= PLAIN or (link["serves"] and served):
-            continue
-        served |= link["serves"]
-        if m.traffic_peers[server]["replicas"] > limit:
-            after, found = 0.0, True
-            for turn in range(2):
-                pod["node"] = origin if turn else target
-                peak = _peak_load(m, server)
-                after = after if turn else peak - 1e-9
-                if after <= (peak if turn else limit):
-                    found = False
-                    break
-    pod["node"] = node
-    return found
-
-
-@inline
 def _even_shares(m: Arrays, routing: int, clients: Array, replicas: int, out: Array) -> None:
     """Sets out[EVEN_SHARE] and out[POTENTIAL] for an edge whose servers are in `counts`."""
     for level in range(3):

@@ -4,8 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from rescheduler.planner.kernels.annealing import anneal, rank_moves
-from rescheduler.planner.kernels.arrays import NOWHERE, ZONE_LEVEL, Array, private_copy
+from rescheduler.planner.kernels.annealing import anneal
+from rescheduler.planner.kernels.arrays import NOWHERE, ZONE_LEVEL, Array, Arrays, private_copy
+from rescheduler.planner.kernels.moves import evaluate_move
+from rescheduler.planner.kernels.neighbourhoods import Search
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.model import Model
 from rescheduler.planner.search.focus import Focus, begin_search
@@ -41,9 +43,37 @@ def better_placement(
     _match_replicas(model, goal)
     for p in np.flatnonzero(goal != arrays.pods["node"]).tolist():
         place(arrays, p, int(goal[p]), NOWHERE)
-    order = np.flatnonzero(goal != start)
-    rank_moves(arrays, search, order, np.zeros((order.size, 3)))
-    return dict(zip(order.tolist(), goal[order].tolist(), strict=True))
+    return {p: int(goal[p]) for p in _ranked(arrays, search, np.flatnonzero(goal != start))}
+
+
+def _ranked(arrays: Arrays, search: Search, moved: Array) -> list[int]:
+    """Takes back the pods that have moved, and returns them with the most valuable first.
+
+    It takes back the pod that is missed least, again and again, so pods that pay off only together
+    end up side by side. Room is left to the caller.
+    """
+    pods, facts = arrays.pods[moved], search.pods[moved]
+    nodes, starts, groups = pods["node"], facts["start"].copy(), facts["group"].copy()
+    detour = arrays.domain[facts["detour"], nodes] == arrays.domain[facts["detour"], starts]
+    prices = arrays.classes["price"][pods["pod_class"]] * (1 + detour * (facts["detour"] != NOWHERE))
+    # Each pod's loss in the upper tiers and the weighed one, and the turn in which they were found.
+    tiers, weighed = np.zeros((2, moved.size))
+    found_in = np.full(moved.size, NOWHERE)
+    left, stale, order = np.ones(moved.size, bool), list(range(moved.size)), list[int]()
+    while len(order) < moved.size:
+        for i in stale:
+            tier, gain, _, _ = evaluate_move(arrays, int(moved[i]), int(starts[i]))
+            tiers[i], weighed[i], found_in[i] = -tier, round(-gain - prices[i], 9), len(order)
+        least = int(np.where(tiers == tiers.min(), weighed, np.inf).argmin())
+        stale = [least]
+        if found_in[least] == len(order):
+            order.append(int(moved[least]))
+            place(arrays, order[-1], int(starts[least]), NOWHERE)
+            left[least], tiers[least], near = False, np.inf, groups == groups[least]
+            for end in (nodes[least], starts[least]):
+                near |= (nodes == end) | (starts == end)
+            stale = np.flatnonzero(near & left).tolist()
+    return order[::-1]
 
 
 def _match_replicas(model: Model, goal: Array) -> None:

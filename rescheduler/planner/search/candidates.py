@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, scratch
+from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, for_a_thread
 from rescheduler.planner.kernels.candidates import CANDIDATE
-from rescheduler.planner.kernels.sweep import CHAMPION, CHAMPIONS_PER_GROUP, sweep
+from rescheduler.planner.kernels.sweep import sweep
 from rescheduler.planner.model import Model
+from rescheduler.planner.state.pod_classes import scheduling_priority
 from rescheduler.runtime.cores import on_all_cores
 
 # Pairs of a pod class and a node. Below this, threads cost more than they save.
@@ -24,25 +25,22 @@ def find_candidates(model: Model, wanted: Array, scored: bool) -> Array:
     candidates = np.zeros(arrays.pods.size, CANDIDATE)
     candidates["gain"] = candidates["merit"] = candidates["blocked"] = NO_GAIN
     candidates["blocked_node"] = candidates["broken"] = NOWHERE
-    classes = np.flatnonzero(np.bincount(arrays.pods["pod_class"][wanted]))
+    pods = np.flatnonzero(wanted)
+    of_class = arrays.pods["pod_class"][pods]
     # Classes that read the same channels come together.
-    priority = np.array([model.index.classes[c].spec.priority for c in classes.tolist()])
-    classes = classes[np.lexsort((priority, arrays.classes["tenant"][classes]))]
-    batches = deque(np.array_split(classes, 1 + classes.size * nodes // _PAIRS_IN_A_BATCH))
+    tenant, priority = arrays.classes["tenant"], model.index.column(scheduling_priority, int)
+    pods = pods[np.argsort((tenant.astype(int) << 33 | priority + 2**32)[of_class], kind="stable")]
+    starts = np.flatnonzero(np.diff(arrays.pods["pod_class"][pods])) + 1
+    step = max(_PAIRS_IN_A_BATCH // max(nodes, 1), 1)
+    batches = deque(np.split(pods, starts[step::step]))
 
     def work(own: Arrays) -> None:
-        chosen = np.zeros(nodes, np.uint32)
-        champions = np.zeros(CHAMPIONS_PER_GROUP * nodes, CHAMPION)
         with suppress(IndexError):
             while True:
-                sweep(own, batches.popleft(), wanted, scored, candidates, chosen, champions)
-
-    def in_thread() -> None:
-        fresh = scratch(nodes, arrays.slot_of.size, arrays.benefit.size, arrays.replicas.shape[1])
-        work(arrays._replace(pods=arrays.pods.copy(), **fresh))
+                sweep(own, batches.popleft(), scored, candidates)
 
     if len(batches) > 1:
-        on_all_cores(in_thread)
-    elif classes.size:
-        work(arrays)
+        on_all_cores(lambda: work(for_a_thread(arrays)))
+    elif pods.size:
+        sweep(arrays, pods, scored, candidates)
     return candidates

@@ -8,7 +8,8 @@ import numpy as np
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array
 from rescheduler.planner.kernels.candidates import TIER_MERIT
-from rescheduler.planner.kernels.queues import best_of
+from rescheduler.planner.kernels.queues import top_of
+from rescheduler.planner.kernels.sweep import sweep
 from rescheduler.planner.load import excess_load
 from rescheduler.planner.search.budgets import Budgets
 from rescheduler.planner.search.simulation import Simulation
@@ -127,8 +128,14 @@ class Greedy:
                 heapq.heapreplace(queue, turn(t))
 
     def _best(self, heap: Array, candidates: Array, least_merit: float) -> int:
-        simulation = self._simulation
-        return int(best_of(simulation.arrays, heap, candidates, simulation.stamp, least_merit))
+        """Returns the pod of a heap with the best merit now, or NOWHERE."""
+        arrays, stamp = self._simulation.arrays, self._simulation.stamp
+        while (p := top_of(heap, candidates, stamp, least_merit)) != NOWHERE:
+            if candidates["stamp"][p] == stamp:
+                break
+            sweep(arrays, heap[:1], False, candidates)
+            candidates["stamp"][p] = stamp
+        return p
 
     def _tenant_first(
         self, p: int, evener: int, candidates: Array, taken: Array, scarce: bool

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rescheduler.planner.state.columns import Column
 from rescheduler.planner.state.grouping import NOTHING, PodGrouping
 from rescheduler.planner.state.labels import SelectorMatches
 from rescheduler.planner.state.nodes import Nodes
@@ -20,5 +21,6 @@ class PlanningCache:
     grouping: PodGrouping = NOTHING
     selector_matches: Mapping[str, SelectorMatches] = field(default_factory=dict)
     nodes: Nodes = field(default_factory=lambda: Nodes({}))
+    columns: dict[object, Column] = field(default_factory=dict)
     # What all verdicts rest on, and each pod class's own verdict.
     verdicts: tuple[object, Mapping[PodClass, Any]] = (None, {})

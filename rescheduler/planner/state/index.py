@@ -15,6 +15,7 @@ from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.planner.kernels.arrays import NOWHERE, POD, Array
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.class_sets import ClassSets
+from rescheduler.planner.state.columns import Columns
 from rescheduler.planner.state.grouping import group_pods
 from rescheduler.planner.state.labels import LabelIndex
 from rescheduler.planner.state.nodes import Nodes
@@ -41,6 +42,8 @@ class ClusterIndex:
         self._by_key = found.workloads
         self.workloads = [workload for workload, _ in self._by_key.values()]
         self.classes = [pod_class for _, classes in self._by_key.values() for pod_class in classes]
+        self.columns = Columns(self.classes, cache.columns)
+        self.column = self.columns.of
         # Each has one more entry at its end, so that the next one's start is this one's end.
         self.first_class = [0, *accumulate(len(classes) for _, classes in self._by_key.values())]
         self.first_pod = [0, *accumulate(len(pod_class.pods) for pod_class in self.classes)]

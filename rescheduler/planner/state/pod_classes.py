@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.pods import Pod
@@ -68,11 +69,17 @@ class PodClass:
     evictable: bool
     # The seconds that the quickest of its workload's pods took to become Ready, or 0.
     startup: float = 0.0
+    serial: int = field(default_factory=count().__next__)
     pods: list[Pod] = field(default_factory=list)
     # Their nodes. A cycle reads these, and leaves the pods themselves out of the CPU's cache.
     homes: list[str] = field(default_factory=list)
     # The placements of those that are coming or going, each with its place among the pods.
     in_transit: tuple[tuple[int, PodPlacement], ...] = ()
+
+
+def scheduling_priority(pod_class: PodClass) -> int:
+    """Returns the priority of a class's replacements."""
+    return pod_class.spec.priority
 
 
 def classes_of(

@@ -1,0 +1,175 @@
+"""Whether a move would load one replica of a server past `traffic.maxServerLoad`.
+
+A replica takes its share of what is asked on its node, of what is asked in its zone by clients with
+no replica on their node, and of the rest. One move changes two nodes, so a summary of each zone,
+with its three busiest nodes, gives the new peak with no look at the others.
+"""
+
+from typing import Any
+
+from rescheduler.planner.kernels.arrays import (
+    NODE_LEVEL,
+    NOWHERE,
+    PLAIN,
+    ZONE_LEVEL,
+    Array,
+    Arrays,
+    whole,
+)
+from rescheduler.planner.kernels.counters import cell_of, mixed, span
+from rescheduler.runtime.jit import inner
+
+
+@inner
+def _on_node(m: Arrays, peer: int, n: int) -> int:
+    counter = m.counters[m.traffic_peers[peer]["counters"][NODE_LEVEL]]
+    return whole(cell_of(m, counter, n)["live"])
+
+
+@inner
+def _placed(m: Arrays, peer: int) -> int:
+    return whole(m.counters[m.traffic_peers[peer]["counters"][NODE_LEVEL]]["live"])
+
+
+@inner
+def _from_each(m: Arrays, link: Any) -> float:
+    """Returns what each pod of a client asks. Those with no node yet load all servers alike."""
+    client = link["peer"]
+    return float(link["rate"] / max(m.traffic_peers[client]["replicas"], _placed(m, client), 1))
+
+
+@inner
+def _rank(zone: Any, n: int, load: float) -> None:
+    """Enters a node among its zone's busiest, if it is one of them."""
+    for i in range(3):
+        if load > zone["loads"][i]:
+            zone["loads"][i], load = load, zone["loads"][i]
+            zone["nodes"][i], n = n, zone["nodes"][i]
+
+
+@inner
+def _summarise(m: Arrays, server: int, zones: Array) -> None:
+    """Fills zones [Z] ZONE_LOAD for a server."""
+    me, zone_of, asked = m.traffic_peers[server], m.domain[ZONE_LEVEL], m.sums[0]
+    servers, replicas = m.cells[span(m.counters[me["counters"][NODE_LEVEL]])], m.counts[0]
+    for zone in zones:
+        zone["servers"], zone["asked"] = 0, 0.0
+        for i in range(3):
+            zone["loads"][i], zone["nodes"][i] = 0.0, NOWHERE
+    for cell in servers:
+        if cell["live"]:
+            replicas[cell["domain"]] = cell["live"]
+            zones[zone_of[cell["domain"]]]["servers"] += cell["live"]
+    for link in m.links[me["first_link"] : me["end_link"]]:
+        if link["serves"] and link["routing"] < PLAIN:
+            counter = m.counters[m.traffic_peers[link["peer"]]["counters"][NODE_LEVEL]]
+            each = _from_each(m, link)
+            for cell in m.cells[span(counter)]:
+                n = cell["domain"]
+                if cell["live"] and link["routing"] == NODE_LEVEL and replicas[n]:
+                    asked[n] += each * cell["live"]
+                elif cell["live"]:
+                    zones[zone_of[n]]["asked"] += each * cell["live"]
+    for cell in servers:
+        if cell["live"]:
+            n = cell["domain"]
+            _rank(zones[zone_of[n]], n, asked[n] / replicas[n])
+            replicas[n], asked[n] = 0, 0.0
+
+
+@inner
+def _summary(m: Arrays, server: int) -> int:
+    """Returns a server's row of `zone_loads`, which is made anew if it or a client has moved."""
+    me, slot = m.traffic_peers[server], server % m.summarised.shape[0]
+    state = m.placement_hashes[server]
+    for link in m.links[me["first_link"] : me["end_link"]]:
+        if link["serves"]:
+            settings = m.traffic_peers[link["peer"]]["replicas"] << 32 | link["routing"]
+            state = mixed(state + m.placement_hashes[link["peer"]], settings)
+    if m.summarised[slot, 0] != server or m.summarised[slot, 1] != state:
+        _summarise(m, server, m.zone_loads[slot])
+        m.summarised[slot, 0], m.summarised[slot, 1] = server, state
+    return whole(slot)
+
+
+@inner
+def _shifted(m: Arrays, server: int, mover: int, n: int, step: int) -> tuple[float, float]:
+    """Returns what follows if node `n` has `step` more pods of `mover`.
+
+    That is the load from the node on each replica there, and how much more it asks of its zone.
+    """
+    me, before, after, zoned = m.traffic_peers[server], 0.0, 0.0, 0.0
+    if n == NOWHERE:
+        return 0.0, 0.0
+    for link in m.links[me["first_link"] : me["end_link"]]:
+        more = step * (link["peer"] == mover)
+        if link["serves"] and link["routing"] == NODE_LEVEL:
+            each, clients = _from_each(m, link), _on_node(m, link["peer"], n)
+            before, after = before + each * clients, after + each * (clients + more)
+        elif link["serves"] and link["routing"] < PLAIN and more:
+            zoned += _from_each(m, link) * more
+    had = _on_node(m, server, n)
+    has = had + step * (mover == server)
+    return after / has if has else 0.0, zoned + after * (has == 0) - before * (had == 0)
+
+
+@inner
+def _peak(m: Arrays, server: int, zones: Array, mover: int, origin: int, target: int) -> float:
+    """Returns the traffic of a server's busiest replica, as a multiple of an even share.
+
+    A pod of `mover` is taken to have gone from `origin` to `target`. Either may be NOWHERE.
+    """
+    me, total, routed = m.traffic_peers[server], 0.0, 0.0
+    for link in m.links[me["first_link"] : me["end_link"]]:
+        total += link["rate"] if link["serves"] else 0.0
+        if link["serves"] and link["routing"] < PLAIN:
+            more = (int(origin == NOWHERE) - int(target == NOWHERE)) * (link["peer"] == mover)
+            routed += _from_each(m, link) * (_placed(m, link["peer"]) + more)
+    ends, steps = (origin, target), (-1, 1)
+    shifts = _shifted(m, server, mover, origin, -1), _shifted(m, server, mover, target, 1)
+    peak, anywhere, replicas = 0.0, total - routed, 0
+    for z in range(zones.size):
+        servers, asked, busiest = zones[z]["servers"], zones[z]["asked"], 0.0
+        for i in range(3):
+            n = zones[z]["nodes"][i]
+            busiest = max(busiest, zones[z]["loads"][i] * (n != origin) * (n != target))
+        for i in range(2):
+            if ends[i] != NOWHERE and m.domain[ZONE_LEVEL, ends[i]] == z:
+                busiest, asked = max(busiest, shifts[i][0]), asked + shifts[i][1]
+                servers += steps[i] * (mover == server)
+        replicas += servers
+        if servers:
+            peak = max(peak, busiest + asked / servers)
+        else:
+            anywhere += asked
+    return (peak * replicas + anywhere) / total if total > 0 else 0.0
+
+
+@inner
+def overloads(m: Arrays, p: int, origin: int, target: int) -> bool:
+    """Returns whether pod `p` going from `origin` to `target` overloads a server's replica.
+
+    That is past the limit, and past what the busiest one had before. The pod may be at either end.
+    """
+    pod, limit = m.pods[p], m.settings[0]["max_server_load"]
+    peer, served = m.classes[pod["pod_class"]]["traffic_peer"], False
+    if peer == NOWHERE or limit == 0 or origin == target or m.every.size < 2:
+        return False
+    for link in m.links[m.traffic_peers[peer]["first_link"] : m.traffic_peers[peer]["end_link"]]:
+        server = peer if link["serves"] else link["peer"]
+        if link["routing"] >= PLAIN or (link["serves"] and served):
+            continue
+        served |= link["serves"]
+        if m.traffic_peers[server]["replicas"] > limit:
+            zones, after = m.zone_loads[_summary(m, server)], 0.0
+            # A loop, so that `_peak` is compiled in once.
+            for end in (target, origin):
+                stays = end == pod["node"]
+                ends = (NOWHERE, NOWHERE) if stays else (whole(pod["node"]), end)
+                peak = _peak(m, server, zones, peer, ends[0], ends[1])
+                if end == origin and after > peak:
+                    return True
+                after = peak - 1e-9
+                if after <= limit:
+                    break
+    return False
