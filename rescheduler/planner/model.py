@@ -10,7 +10,7 @@ from rescheduler.planner.costs.prices import prices
 from rescheduler.planner.costs.table import BENEFIT, apply_terms, criteria_weights
 from rescheduler.planner.costs.terms import CostTerms, NodeConstraint
 from rescheduler.planner.eligibility.facts import Facts
-from rescheduler.planner.eligibility.protections import Lasting, Protections
+from rescheduler.planner.eligibility.protections import FOR_EVER, FREE, Protections, held_for
 from rescheduler.planner.eligibility.scope import InScope
 from rescheduler.planner.eligibility.triggers import Context, departures
 from rescheduler.planner.filters.cautions import cautions
@@ -30,10 +30,14 @@ from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import REMEMBERED_MOVES, History
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.node_prices import NodePrices
-from rescheduler.planner.state.pod_classes import PodClass
+from rescheduler.planner.state.pod_classes import PodClass, occupies
 from rescheduler.planner.state.tenancy import EffectiveTenant, Tenancy
 from rescheduler.planner.state.traffic_graph import TrafficGraph
 from rescheduler.planner.state.volumes import summarize_mounts
+
+
+def _is_member(pod_class: PodClass) -> bool:
+    return pod_class.workload.kind == "StatefulSet"
 
 
 class Model:
@@ -72,9 +76,9 @@ class Model:
         self.triggers = Context(facts, policy, self.history)
         # By row, the pods that a trigger calls on.
         self.departures = departures(self.protections, self.triggers)
-        self.refusals = self.protections.refusals
+        self.refusals, held = self.protections.refusals, self.protections.held
         for p, departure in self.departures.items():
-            self.refusals[p] = departure.refusal
+            self.refusals[p], held[p] = departure.refusal, held_for(departure.refusal)
         self._pending_classes = set(pods["pod_class"][index.pending].tolist())
         self.resources = NodeResources(index, self.mounts)
         pods["holds"] = self.resources.holds[pods["pod_class"]]
@@ -86,14 +90,12 @@ class Model:
         placeable = self.filters.row_of[pods["pod_class"]] != NOWHERE
         self.judged = placeable & (pods["node"] == pods["home"]) & (pods["node"] != NOWHERE)
         self.judged &= pods["reserved_node"] == NOWHERE
-        # 0 for a pod that may move, 1 for one that may later, and 2 for one that will not.
-        held = np.array([1 + (type(each) is Lasting) if each else 0 for each in self.refusals], int)
         for c in self._pending_classes:
             if self.protections.permanent_refusals[c]:
                 self.judged[index.first_pod[c] : index.first_pod[c + 1]] = False
-        self.movable = self.judged & (held == 0)
+        self.movable = self.judged & (held == FREE)
         # [P] bool: the pods that we will never move. [N] bool: the nodes that stay, whatever we do.
-        self.fixed = (held == 2) | ~placeable
+        self.fixed = (held == FOR_EVER) | ~placeable
         self.staying = ~self.autoscalers.removable
         holding = self.fixed & self.autoscalers.occupying & ~pods["terminating"]
         self.staying[pods["node"][holding & (pods["node"] != NOWHERE)]] = True
@@ -110,7 +112,7 @@ class Model:
             self.resources,
             self.mounts,
             weights,
-            held == 2,
+            held == FOR_EVER,
             settings,
             self.node_prices,
             self.autoscalers,
@@ -203,7 +205,9 @@ class Model:
             ceiling=self._ceiling(domain[:3]),
             every=np.arange(count, dtype=np.uint32),
             placement_hashes=np.zeros(traffic_peers.size, np.int64),
-            **a.scratch(count, int(domain_count[a.ZONE_LEVEL]), terms.channels, BENEFIT.size, most_replicas),
+            **a.scratch(
+                count, int(domain_count[a.ZONE_LEVEL]), terms.channels, BENEFIT.size, most_replicas
+            ),
         )
 
     def _arriving(self, c: int) -> bool:
@@ -220,17 +224,17 @@ class Model:
         return subject.in_scope and not (unmodelled or subject.foreign_scheduler)
 
     def _classes(self) -> Array:
-        listed, protections = self.index.classes, self.protections
-        classes = np.zeros(len(listed), a.POD_CLASS)
+        index, protections = self.index, self.protections
+        classes = np.zeros(len(index.classes), a.POD_CLASS)
         classes["needs"], classes["filter_row"] = self.resources.needs, self.filters.row_of
         classes["tenant"], classes["traffic_peer"] = self.tenancy.of_class, self.graph.peer_of
-        classes["overlap"] = [
-            a.GONE if each.workload.kind == "StatefulSet" else a.TERMINATING if why else a.RUNNING
-            for each, why in zip(listed, protections.no_surge, strict=True)
-        ]
+        classes["overlap"] = np.where(
+            list(map(bool, protections.no_surge)), a.TERMINATING, a.RUNNING
+        )
+        classes["overlap"][index.column(_is_member, bool)] = a.GONE
         memory = self.resources.demands[self.resources.needs, MEMORY]
-        classes["price"] = prices(listed, memory, self.policy.move_price)
-        classes["occupies"] = [each.occupies for each in listed]
+        classes["price"] = prices(index, memory, self.policy.move_price)
+        classes["occupies"] = index.column(occupies, bool)
         classes["may_evict_first"] = protections.may_evict
         return classes
 

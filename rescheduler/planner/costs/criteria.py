@@ -15,6 +15,7 @@ from rescheduler.planner.costs.terms import CostTerms, in_mean_nodes
 from rescheduler.planner.filters import node_resources as r
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.state.pod_classes import PodClass, scheduling_priority
 
 LOAD = 1200.0
 # Load costs nothing up to this share of a node above the even level.
@@ -39,14 +40,14 @@ def cpu_or_memory(terms: CostTerms, k: int) -> None:
     terms.gauged_column(k, (g, g), free=True)
 
 
+def _limits_and_qos(pod_class: PodClass) -> tuple[float, ...]:
+    limits = dict(pod_class.needs.limits)
+    return limits.get("cpu", 0), limits.get("memory", 0), _QOS_FACTOR[pod_class.needs.qos]
+
+
 def qos(terms: CostTerms, k: int) -> None:
     """Costs limits beyond what a node has, the more so the less a pod is guaranteed."""
-    facts = [
-        (limits.get("cpu", 0), limits.get("memory", 0), _QOS_FACTOR[size.qos])
-        for size in terms.resources.sizes
-        for limits in (dict(size.limits),)
-    ]
-    *limits, factor = np.array(facts, float).reshape(-1, 3)[terms.resources.needs].T
+    *limits, factor = terms.index.column(_limits_and_qos, np.dtype((float, 3))).T
     terms.score_weights[:, k] *= factor
     exposure = terms.balance * OVERCOMMIT / 2 * terms.weights[:, k] * factor
     cpu, memory = (
@@ -61,7 +62,7 @@ def priority(terms: CostTerms, k: int) -> None:
     """Costs a pod its rank times the share of its node that is taken."""
     classes = terms.tenanted
     terms.columns["base"][k] = 1.0
-    priorities = np.array([each.spec.priority for each in terms.index.classes], int)[classes]
+    priorities = terms.index.column(scheduling_priority, int)[classes]
     values, rank = np.unique(priorities, return_inverse=True)
     if (levels := min(values.size, _PRIORITY_LEVELS)) > 1:
         mine, size = rank * levels // values.size, terms.size[classes]

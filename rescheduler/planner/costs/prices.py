@@ -1,10 +1,9 @@
 """The price of a pod's move: `movePrice`, and more for each way that it is harder to replace."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from rescheduler.planner.kernels.arrays import Array
+from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass
 
 # An only replica has no sibling to share its requests while it warms up, which takes the longer the
@@ -16,10 +15,14 @@ _QUICK_START, _SECONDS_PER_PRICE = 30.0, 90.0
 _MOST_FOR_ONE_CAUSE, _MOST = 3.0, 10.0
 
 
-def prices(classes: Sequence[PodClass], memory: Array, move_price: float) -> Array:
+def _facts(pod_class: PodClass) -> tuple[float, ...]:
+    priority, cost = pod_class.running.priority, pod_class.deletion_cost
+    return pod_class.workload.replicas, pod_class.startup, priority, cost
+
+
+def prices(index: ClusterIndex, memory: Array, move_price: float) -> Array:
     """Returns [C]: what a move of one pod of each class must gain. `memory` [C] is in bytes."""
-    facts = [(c.workload.replicas, c.startup, c.running.priority, c.deletion_cost) for c in classes]
-    replicas, startup, priority, deletion_cost = np.array(facts, float).reshape(-1, 4).T
+    replicas, startup, priority, deletion_cost = index.column(_facts, np.dtype((float, 4))).T
     causes = (
         (_ONLY_REPLICA + _PER_GIB * memory / 2**30) * (replicas < 2),
         (startup - _QUICK_START) / _SECONDS_PER_PRICE,

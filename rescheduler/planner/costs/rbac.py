@@ -1,10 +1,9 @@
 """Finds the pods that run under a service account with powerful rights."""
 
-import numpy as np
-
 from rescheduler.cluster.rbac import user_name
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.index import ClusterIndex
+from rescheduler.planner.state.pod_classes import PodClass
 
 
 def powerful_classes(index: ClusterIndex) -> Array:
@@ -28,13 +27,10 @@ def powerful_classes(index: ClusterIndex) -> Array:
             users.update(binding.users)
             groups.update(binding.groups)
     everyone = not groups.isdisjoint(("system:serviceaccounts", "system:authenticated"))
-    accounts = [
-        (pod_class.namespace, pod_class.spec.service_account) for pod_class in index.classes
-    ]
-    is_powerful = {
-        (namespace, name): everyone
-        or f"system:serviceaccounts:{namespace}" in groups
-        or user_name(namespace, name) in users
-        for namespace, name in set(accounts)
-    }
-    return np.array([is_powerful[account] for account in accounts], float)
+
+    def is_powerful(pod_class: PodClass) -> bool:
+        namespace, name = pod_class.namespace, pod_class.spec.service_account
+        in_group = f"system:serviceaccounts:{namespace}" in groups
+        return everyone or in_group or user_name(namespace, name) in users
+
+    return index.columns.named("powerful", is_powerful, float, (users, groups))

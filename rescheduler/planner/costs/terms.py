@@ -12,7 +12,7 @@ from rescheduler.planner.filters.node_filters import NodeFilters
 from rescheduler.planner.filters.node_resources import NodeResources
 from rescheduler.planner.filters.rules import Constraint, Rules
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.kernels.arrays import NOWHERE, Array, joined
 from rescheduler.planner.state.autoscalers import Autoscalers
 from rescheduler.planner.state.node_prices import NodePrices
 from rescheduler.planner.state.pod_classes import PodClass
@@ -90,7 +90,9 @@ class CostTerms:
         self.balance = self.policy.balance if self.policy.objective == "spread" else 0.0
 
         # CPU and memory: each class's load [C], by requests or use, and each node's capacity [N].
-        used = np.array([each.use or (0, 0) for each in self.index.classes], float).reshape(-1, 2)
+        used = self.index.columns.named(
+            "use", lambda each: each.use or (0, 0), np.dtype((float, 2))
+        )
         self.loads = [
             in_mean_nodes(np.maximum(self.needs[:, k], used[:, k]), resources.capacity[k])
             for k in (r.CPU, r.MEMORY)
@@ -217,7 +219,7 @@ class CostTerms:
 
     def entries(self) -> Array:
         """Returns the entries of all channels, in the order of their classes."""
-        entries = np.concatenate(self._entries, dtype=a.ENTRY)
+        entries = joined(self._entries)
         exposed = np.bincount(entries["channel"], entries["exposure"] != 0) > 0
         has_part = (entries["exposure"] != 0) | (entries["hazard"] != 0)
         entries["priced"] = exposed[entries["channel"]] & has_part

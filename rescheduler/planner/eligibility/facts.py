@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import compress
+from operator import attrgetter
 from typing import NamedTuple
 
 from rescheduler.cluster import kinds, well_known
@@ -58,7 +60,9 @@ class Facts:
         self.pdbs = index.labels.selecting(snapshot.pdbs)
         self.quotas = Quotas(snapshot.quotas)
         # The quotas that refuse a class's replacement beside the old pod, and in its place.
-        self.over_quota = [self.quotas.refusing(pod_class) for pod_class in index.classes]
+        self.over_quota = index.columns.named(
+            "over quota", self.quotas.refusing, tables=[snapshot.quotas]
+        )
         self.rivals = Rivals(index)
         policy_selectors = {
             s for each in snapshot.network_policies.values() for s in each.selectors()
@@ -100,6 +104,9 @@ class Facts:
         nodes = () if scope.nodes == EVERYTHING else index.nodes.records
         # The names of the nodes outside the scope.
         self.outside = frozenset(n.name for n in nodes if not scope.nodes.matches(n.labels))
+        leaving = index.nodes.columns.named("leaving", lambda node: bool(node.leaving), bool)
+        # Those, and the others on which a pod is protected for where it is.
+        self.special_nodes = self.outside.union(compress(index.nodes.names, leaving))
         self._serving: dict[Workload, int] = {}
         self._unsettled: dict[Workload, str] = {}
 
@@ -133,7 +140,7 @@ class Facts:
             )
             spaces += [facts] * len(classes)
         traffic_peers = graph.peer_of.tolist()
-        keys = [pod_class.workload.key for pod_class in index.classes]
+        keys = index.columns.named("workload", attrgetter("workload.key")).tolist()
         return zip(
             spaces,
             map(self.hpas.get, keys),
@@ -141,8 +148,8 @@ class Facts:
             graph.services,
             self.pdbs,
             self.mounts,
-            self.over_quota,
-            (traffic_peer != NOWHERE for traffic_peer in traffic_peers),
+            self.over_quota.tolist(),
+            (graph.peer_of != NOWHERE).tolist(),
             map(self.local_clients.get, traffic_peers),
             strict=True,
         )

@@ -1,9 +1,11 @@
 """Applies the protections of `checks.py` to each pod, and keeps the verdicts that still hold."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
 
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.well_known import DO_NOT_DISRUPT
@@ -41,6 +43,16 @@ class Verdict(NamedTuple):
     # The permanent refusal, or else a temporary one that applies to the whole class.
     refusal: Refusal | None
     pods: tuple[Refusal | None, ...]
+    # A byte for each pod: see `held_for`.
+    held: bytes
+
+
+FREE, FOR_A_WHILE, FOR_EVER = range(3)
+
+
+def held_for(refusal: Refusal | None) -> int:
+    """Returns for how long a refusal, or none, holds its pod."""
+    return FREE if refusal is None else FOR_EVER if type(refusal) is Lasting else FOR_A_WHILE
 
 
 _YOUNG = Refusal("young", "it is younger than minPodAge")
@@ -54,17 +66,21 @@ class Protections:
         self.pdbs, self.quotas, self.serving = facts.pdbs, facts.quotas, facts.serving
         self.moving, self.running_moves = facts.moving, facts.running_moves
         verdicts = self._verdicts(cache)
+        _, until, permanent, no_surge, evictable, refusals, pods, held = (
+            zip(*verdicts, strict=True) if verdicts else [()] * len(Verdict._fields)
+        )
         # For each class: why it cannot surge, or "".
-        self.no_surge = [verdict.no_surge for verdict in verdicts]
+        self.no_surge: Sequence[str] = no_surge
         # For each class: why it is never judged, and why all its pods stay, for good or for now.
-        self.permanent_refusals = [verdict.permanent for verdict in verdicts]
-        self.class_refusals = [verdict.refusal for verdict in verdicts]
+        self.permanent_refusals: Sequence[Refusal | None] = permanent
+        self.class_refusals: Sequence[Refusal | None] = refusals
         # Whether a pod could be evicted first, even if it can surge.
-        self.may_evict = [verdict.may_evict for verdict in verdicts]
-        # For each pod, in the index's order.
-        self.refusals = [refusal for verdict in verdicts for refusal in verdict.pods]
+        self.may_evict: Sequence[bool] = evictable
+        # For each pod, in the index's order: its refusal, and what `held_for` says of that.
+        self.refusals: list[Refusal | None] = list(chain.from_iterable(pods))
+        self.held = np.frombuffer(bytearray().join(held), np.int8)
         # When time alone will next change one of these, or the nodes that are avoided.
-        self.until = min((verdict.until for verdict in verdicts), default=math.inf)
+        self.until: float = min(until, default=math.inf)
 
     def _verdicts(self, cache: PlanningCache) -> list[Verdict]:
         """Returns each class's verdict, reusing the cached ones whose inputs are the same."""
@@ -88,13 +104,25 @@ def judge(subject: Subject) -> Verdict:
     pod_class, now, age = subject.pod_class, subject.facts.now, subject.policy.min_pod_age
     if permanent := _first(FOR_GOOD, subject):
         pods = (permanent,) * len(pod_class.pods)
-        return Verdict(-math.inf, math.inf, permanent, "", False, permanent, pods)
+        held = bytes([held_for(permanent)]) * len(pods)
+        return Verdict(-math.inf, math.inf, permanent, "", False, permanent, pods, held)
     subject = subject._replace(no_surge=why_no_surge(subject))
     refusal, nodes = _first(FOR_NOW, subject), list(pod_class.homes)
     for i, placement in pod_class.in_transit:
         nodes[i] = placement.node
+    facts = subject.facts
+    # `_of_pod` has nothing against most pods, and this is quicker than asking it.
+    special = (
+        (facts.moving and not facts.moving.isdisjoint(pod.uid for pod in pod_class.pods))
+        or not facts.special_nodes.isdisjoint(nodes)
+        or "" in nodes
+    )
     refusals = tuple(
-        next(_of_pod(subject, pod, node), None)
+        (
+            next(_of_pod(subject, pod, node), None)
+            if special or pod.pin or pod.pinned_until or not pod.serving
+            else None
+        )
         or refusal
         or (_YOUNG if age and now < pod.created + age else None)
         for pod, node in zip(pod_class.pods, nodes, strict=True)
@@ -105,7 +133,10 @@ def judge(subject: Subject) -> Verdict:
         turns += [(pod.ready_since or 0) + wait for pod in pod_class.workload.pods]
     since = max((turn for turn in turns if turn <= now), default=-math.inf)
     until = min((turn for turn in turns if turn > now), default=math.inf)
-    return Verdict(since, until, None, subject.no_surge, may_evict(subject), refusal, refusals)
+    held = bytes(map(held_for, refusals)) if any(refusals) else bytes(len(refusals))
+    return Verdict(
+        since, until, None, subject.no_surge, may_evict(subject), refusal, refusals, held
+    )
 
 
 def judge_pod(subject: Subject, pod: Pod, waived: Collection[str]) -> Refusal | None:

@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.kinds import Kind
@@ -13,6 +15,7 @@ from rescheduler.cluster.other_controllers import OtherController
 from rescheduler.cluster.selectors import Selector
 from rescheduler.cluster.wire import Labels
 from rescheduler.planner.state.index import ClusterIndex
+from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.workloads import Workload, key_of
 
 # A selector nearly always has one of these, if the pods have any.
@@ -102,8 +105,15 @@ class Rivals:
         snapshot = self._index.snapshot
         limited = {quota.namespace for quota in snapshot.quotas.values()}
         found: dict[str, list[Waiter]] = defaultdict(list)
+        content = set(
+            self._index.column(_content, np.dtype((int, 2))).ravel().tolist() if limited else ()
+        )
         for each in chain(self._controllers(), snapshot.deployments.values()) if limited else ():
-            if (each.replicas or each.refused) and each.namespace in limited:
+            if (
+                id(each) not in content
+                and (each.replicas or each.refused)
+                and each.namespace in limited
+            ):
                 title = f"{each.kind}/{each.name}"
                 if each.refused:
                     found[each.namespace].append(Waiter(f"{title} cannot create a pod", True))
@@ -139,3 +149,11 @@ def _possible_selectors(workload: Workload) -> frozenset[Selector]:
         return frozenset()
     keys = [key for key in _NAME_LABELS if key in common] or common.keys() - _ADDED_LABELS
     return frozenset(Selector(frozenset({(key, common[key])})) for key in keys)
+
+
+def _content(pod_class: PodClass) -> tuple[int, int]:
+    """Returns the identities of a class's controllers if they have all their pods, or zeros."""
+    workload = pod_class.workload
+    both = workload.controller, pod_class.creator
+    whole = all(each and not each.refused and each.replicas <= len(workload.pods) for each in both)
+    return (id(both[0]), id(both[1])) if whole and len(workload.owner_keys) == 1 else (0, 0)

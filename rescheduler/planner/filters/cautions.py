@@ -1,6 +1,7 @@
 """Works out which nodes we keep each pod class from, although the scheduler would allow them."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from rescheduler.cluster.namespaces import DisruptionBudget
@@ -36,7 +37,7 @@ def cautions(
     for namespace, span in index.labels.spans.items() if bad_nodes.tenants else ():
         if (tenant := bad_nodes.tenant_of(namespace)) in bad_nodes.tenants:
             found[span.start : span.stop] = [Caution(tenant)] * len(span)
-    spot = {node.name for node in index.nodes.records if node.spot}
+    spot = set(compress(index.nodes.names, index.nodes.spot))
     for c, pod_class in enumerate(index.classes) if spot else ():
         if pod_class.workload.replicas < 2 and spot.isdisjoint(pod_class.homes):
             found[c] = found[c]._replace(off_spot=True)

@@ -10,6 +10,7 @@ from rescheduler.planner.filters.rules import Rule, Rules
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.tiers import MUST
+from rescheduler.planner.state.pod_classes import replica_count
 
 
 def _clash(one: Port, other: Port) -> bool:
@@ -94,11 +95,10 @@ def local_services(rules: Rules, bit: int) -> None:
 
 def replicated(rules: Rules) -> tuple[Array, Array]:
     """Returns the classes whose replicas are kept apart, and how many replicas each one's has."""
-    index = rules.index
-    replicas = np.array([len(workload.pods) for workload in index.workloads], int)
-    apart = (replicas[index.workload_of] > 1) & (rules.filters.row_of != NOWHERE)
+    replicas = rules.index.column(replica_count, int)
+    apart = (replicas > 1) & (rules.filters.row_of != NOWHERE)
     classes = np.flatnonzero(apart & (not rules.policy.allow.gathering))
-    return classes, replicas[index.workload_of[classes]]
+    return classes, replicas[classes]
 
 
 def gathering(rules: Rules, bit: int) -> None:

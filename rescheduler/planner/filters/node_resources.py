@@ -5,9 +5,10 @@ from collections.abc import Collection
 import numpy as np
 
 from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.resources import Size
+from rescheduler.cluster.quantity import Amounts
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.index import ClusterIndex
+from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.volumes import MountSummary
 
 CPU, MEMORY, DISK, SLOTS = range(4)
@@ -17,6 +18,7 @@ _MOST_DEVICES = 16
 # Extended resources that stand for addresses and interfaces, of which no pod wants a node's all.
 _NETWORK_RESOURCES = ("vpc.amazonaws.com/", "networking.gke.io")
 _ATTACHMENTS = "attachments of "
+_COMMON = ("cpu", "memory", "ephemeral-storage")
 _Amounts = tuple[tuple[str, int | None], ...]
 
 
@@ -29,6 +31,30 @@ def _table(rows: Collection[_Amounts], column: dict[str, int], unstated: list[in
     return np.array(cells, np.int64).reshape(len(rows), len(column))
 
 
+def _common_requests(pod_class: PodClass) -> list[list[int]]:
+    sizes = dict(pod_class.needs.requests), dict(pod_class.holds.requests)
+    return [[size.get(name, 0) for name in _COMMON] for size in sizes]
+
+
+def _other_requests(pod_class: PodClass) -> list[Amounts]:
+    sizes = pod_class.needs, pod_class.holds
+    return [tuple(each for each in size.requests if each[0] not in _COMMON) for size in sizes]
+
+
+def _asks_for_more(pod_class: PodClass) -> bool:
+    return any(_other_requests(pod_class))
+
+
+def _distinct(rows: Array) -> tuple[Array, Array]:
+    """Returns the distinct rows, and each row's place among them: a quicker `np.unique`."""
+    order = np.lexsort(rows.T)
+    starts = np.ones(len(rows), bool)
+    starts[1:] = np.diff(rows[order], axis=0).any(axis=1)
+    places = np.empty(len(rows), int)
+    places[order] = np.cumsum(starts) - 1
+    return rows[order[starts]], places
+
+
 class NodeResources:
     """The nodes' `capacity` and `free` resources [R, N], and the pods' `demands` [D, R].
 
@@ -36,28 +62,28 @@ class NodeResources:
     """
 
     def __init__(self, index: ClusterIndex, mounts: list[MountSummary]) -> None:
-        rows: dict[tuple[Size, tuple[tuple[str, int], ...]], int] = {}
-        classes = list(zip(index.classes, (mounted.drivers for mounted in mounts), strict=True))
-        # The rows of `demands` that each class needs, and that each of its pods holds.
-        self.needs = np.array(
-            [rows.setdefault((each.needs, d), len(rows)) for each, d in classes], int
-        )
-        self.holds = self.needs.copy()
-        for c, (pod_class, drivers) in enumerate(classes):
-            if pod_class.holds is not pod_class.needs:
-                self.holds[c] = rows.setdefault((pod_class.holds, drivers), len(rows))
-        self.sizes = [size for size, _ in rows]
-        demands = [
-            size.requests + tuple((_ATTACHMENTS + name, count) for name, count in drivers)
-            if drivers
-            else size.requests
-            for size, drivers in rows
-        ]
-        names = ["cpu", "memory", "ephemeral-storage", "pods"]
-        self.names = names + sorted({name for row in demands for name, _ in row} - set(names))
+        # What each class needs, and then what each of its pods holds.
+        common = index.column(_common_requests, np.dtype((np.int64, (2, SLOTS))))
+        others: dict[tuple[int, int], Amounts] = {
+            (side, c): each
+            for c in np.flatnonzero(index.column(_asks_for_more, bool)).tolist()
+            for side, each in enumerate(_other_requests(index.classes[c]))
+        }
+        for c, mounted in enumerate(mounts):
+            for side in range(2) if mounted.drivers else ():
+                attachments = tuple((_ATTACHMENTS + name, count) for name, count in mounted.drivers)
+                others[side, c] = others.get((side, c), ()) + attachments
+        self.names = [*_COMMON, "pods"]
+        self.names += sorted({name for row in others.values() for name, _ in row} - {"pods"})
         column = {name: r for r, name in enumerate(self.names)}
-        self.demands = _table(demands, column, [0] * len(column))
-        self.demands[:, SLOTS] = 1
+        asked = np.zeros((2, len(mounts), len(column)), np.int64)
+        for side, c in others:
+            for name, value in others[side, c]:
+                asked[side, c, column[name]] = value
+        asked[:, :, :SLOTS], asked[:, :, SLOTS] = common.transpose(1, 0, 2), 1
+        # The rows of `demands` that each class needs, and that each of its pods holds.
+        self.demands, rows = _distinct(asked.reshape(-1, len(column)))
+        self.needs, self.holds = rows.reshape(2, -1)
 
         self.attachable = [r for name, r in column.items() if name.startswith(_ATTACHMENTS)]
         offers: dict[_Amounts, int] = {}
@@ -88,6 +114,8 @@ class NodeResources:
         They take up an attachment until they are detached.
         """
         stray = np.zeros_like(self.capacity)
+        if not index.snapshot.attachments:
+            return stray
         used = {
             (pod.node, name)
             for pod_class, mounted in zip(index.classes, mounts, strict=True)

@@ -49,6 +49,11 @@ class Rule(NamedTuple):
     constraint: int = NOWHERE
 
 
+def _declares(pod_class: PodClass) -> bool:
+    spec = pod_class.spec
+    return bool(spec.spreads or spec.anti_affinity or spec.affinity or spec.host_ports)
+
+
 class Rules:
     """The rules of all pod classes, with the topology keys and the constraints that they name."""
 
@@ -69,14 +74,8 @@ class Rules:
         self._listed: list[tuple[object, ...]] = []
         self._batches: list[tuple[Array, Array]] = []
         # The classes whose pods declare anything about other pods.
-        self.declaring = [
-            (c, pod_class)
-            for c, pod_class in enumerate(self.index.classes)
-            if (spec := pod_class.spec).spreads
-            or spec.anti_affinity
-            or spec.affinity
-            or spec.host_ports
-        ]
+        declaring = np.flatnonzero(self.index.column(_declares, bool)).tolist()
+        self.declaring = [(c, self.index.classes[c]) for c in declaring]
 
     def key(self, label: str) -> int:
         """Returns the topology key of a node label."""
@@ -169,7 +168,9 @@ class Rules:
             alike[exempting.get(c, ())].append(c)
         for sets, classes in alike.items():
             if len(sets) < len(terms):
-                harmless = self.sets.of(c for each in sets for c in terms[each]) if sets else NOWHERE
+                harmless = (
+                    self.sets.of(c for each in sets for c in terms[each]) if sets else NOWHERE
+                )
                 self.add(classes, rule._replace(other_set=harmless))
 
     def spreads(self, hard: bool) -> Iterator[tuple[int, PodClass, Spread, Rule]]:
@@ -202,7 +203,7 @@ class Rules:
         """Returns each rule's class, and the rules, in the order of their classes."""
         parts = [(np.array(self._owners, int), np.array(self._listed, a.RULE)), *self._batches]
         owner = np.concatenate([owners for owners, _ in parts])
-        rules = np.concatenate([rules for _, rules in parts], dtype=a.RULE)
+        rules = a.joined([rules for _, rules in parts])
         order = np.argsort(owner, kind="stable")
         order = order[self.filters.row_of[owner[order]] != NOWHERE]
         return owner[order], rules.take(order)

@@ -7,7 +7,7 @@ the weighed cost rise for a while, but never the cost of an upper tier.
 import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, unsigned, whole
+from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, whole
 from rescheduler.planner.kernels.evaluator import evaluate_one
 from rescheduler.planner.kernels.neighbourhoods import (
     LONGEST_CHAIN,
@@ -20,9 +20,9 @@ from rescheduler.planner.kernels.neighbourhoods import (
     victim,
 )
 from rescheduler.planner.kernels.node_costs import FULL
+from rescheduler.planner.kernels.server_load import overloads
 from rescheduler.planner.kernels.state import put
 from rescheduler.planner.kernels.tiers import waived, worth
-from rescheduler.planner.kernels.server_load import overloads
 from rescheduler.runtime.jit import inner, kernel
 
 _BLOCKS = 1000

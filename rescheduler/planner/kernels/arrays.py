@@ -23,7 +23,15 @@ ALL_TERMS = -1
 # A sweep reads them tenant by tenant, but the annealer in no order.
 _CHANNEL_BYTES, _ANNEALING_CHANNEL_BYTES, _FEWEST_SLOTS = 4 << 20, 96 << 20, 32
 _SUMMARISED_ZONES = 4096
-_ONE_FOR_EACH_NODE = ("marks", "class_failures", "failures", "evicts_first", "among", "marked", "kinds")
+_ONE_FOR_EACH_NODE = (
+    "marks",
+    "class_failures",
+    "failures",
+    "evicts_first",
+    "among",
+    "marked",
+    "kinds",
+)
 
 # The first three topology keys. They are also how near an endpoint a Service looks for.
 NODE_LEVEL, ZONE_LEVEL, REGION_LEVEL = range(3)
@@ -157,7 +165,7 @@ RULE = np.dtype(
         # How many domains have a node that counts.
         ("domains", "i4"),
         ("matches_itself", "?"),
-        # For an ANCHOR, the classes that depend on `set`. For a REPEL, those of it that are exempt.
+        # For an ANCHOR, the classes that depend on `set`. For a REPEL, its exempt ones.
         ("other_set", "i4"),
         # Its row of `Rules.constraints`, which says in words where it comes from.
         ("constraint", "i4"),
@@ -331,7 +339,10 @@ def scratch(
     """Makes the fields of `Arrays` that belong to one thread."""
     room = (channel_bytes or _CHANNEL_BYTES) // (16 * max(nodes, 1))
     slots = min(channels, max(room, _FEWEST_SLOTS))
-    servers, kinds = max(_SUMMARISED_ZONES // max(zones, 1), _FEWEST_SLOTS), 2 * WAYS_TO_FARE * nodes
+    servers, kinds = (
+        max(_SUMMARISED_ZONES // max(zones, 1), _FEWEST_SLOTS),
+        2 * WAYS_TO_FARE * nodes,
+    )
     shapes = {
         "sums_of": (slots, 2, nodes),
         "slots": slots + 1,
@@ -367,6 +378,11 @@ def private_copy(arrays: Arrays) -> Arrays:
     changing = "pods classes free counters cells gauges occupants placement_hashes"
     copies = {name: getattr(arrays, name).copy() for name in changing.split()}
     return for_a_thread(arrays, _ANNEALING_CHANNEL_BYTES).replace(**copies)
+
+
+def joined(parts: list[Array]) -> Array:
+    """Concatenates arrays of one record type, which numpy would copy field by field."""
+    return np.concatenate([each.view(np.uint8) for each in parts]).view(parts[0].dtype)
 
 
 def run_starts(owners: Array, count: int) -> Array:

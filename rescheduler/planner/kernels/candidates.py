@@ -37,7 +37,7 @@ TIER_MERIT = 1e12
 
 
 @inner
-def nearness(m: Arrays, failures: int) -> int:
+def _nearness(m: Arrays, failures: int) -> int:
     """Returns how near a node is to being usable: its first static failure's bit, or more."""
     static = failures & m.settings[0]["static"]
     return whole(static & -static if static else 1 << 32)
@@ -62,7 +62,7 @@ def _find_blocked(m: Arrays, p: int, nodes: Array, candidate: Any) -> None:
         gain = m.costs[a.GAIN, n] - min(m.costs[a.RULE_GAIN, n], 0.0)
         if failures & settings["static"]:
             gain = m.costs[a.CREDIT, n] - m.costs[a.CREDIT, origin]
-        rank = (relief, nearness(m, failures) if relief else 0, gain)
+        rank = (relief, _nearness(m, failures) if relief else 0, gain)
         if rank > top or (rank == top and n < best):
             best, top = whole(n), rank
     candidate["blocked_node"], candidate["relief"] = best, top[0]

@@ -9,7 +9,6 @@ import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Arrays, unsigned
-from rescheduler.planner.kernels.candidates import nearness
 from rescheduler.planner.kernels.counters import mixed, span
 from rescheduler.runtime.jit import inner
 
@@ -66,15 +65,20 @@ def _mark_all(m: Arrays, c: int) -> tuple[int, int]:
 
 @inner
 def _sort_into_kinds(m: Arrays, c: int, marked: int) -> int:
-    """Sets each node's kind, clears the marks, and returns the count of kinds."""
+    """Sets each node's kind, and its rank in costs[WORTH]. Returns the count of kinds."""
     settings, partition = m.settings[0], m.classes[c]["partition"]
     static, soft = settings["static"], settings["yields_to_must"]
     groups, failures, kinds = m.node_groups[partition], m.class_failures, m.kinds
+    local, ranks = m.costs[a.LOCAL], m.costs[a.WORTH]
     for n in range(kinds.size):
         fares = np.int32(_FAILS_SOFT if failures[n] else FITS)
         fares = np.int32(_FAILS_HARD) if failures[n] & ~soft else fares
         fares = np.int32(_FAILS_STATIC) if failures[n] & static else fares
         kinds[n] = a.WAYS_TO_FARE * groups[n] + fares
+    for n in range(kinds.size):
+        # Of the nodes that it could never use, the nearest to being usable is best.
+        barred = np.int32(failures[n] & static)
+        ranks[n] = -np.float64(np.int32(barred & -barred)) if barred else local[n]
 
     count, size = a.whole(m.group_count[partition]), 2
     while size < 2 * marked:
@@ -94,11 +98,8 @@ def _sort_into_kinds(m: Arrays, c: int, marked: int) -> int:
 
 @inner
 def _challenge(m: Arrays, n: int, champions: a.Array) -> None:
-    kind = m.kinds[unsigned(n)]
-    champion, cost = champions[kind], m.costs[a.LOCAL, unsigned(n)]
-    if kind % a.WAYS_TO_FARE == _FAILS_STATIC:
-        cost = -nearness(m, m.class_failures[unsigned(n)])
-    if cost < champion["cost"] or (cost == champion["cost"] and n < champion["node"]):
+    champion, cost = champions[m.kinds[unsigned(n)]], m.costs[a.WORTH, unsigned(n)]
+    if cost <= champion["cost"] and (cost < champion["cost"] or n < champion["node"]):
         champion["cost"], champion["node"] = cost, n
 
 

@@ -8,9 +8,9 @@ from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, whole
 from rescheduler.planner.kernels.node_costs import (
     class_failures,
+    node_cost,
     node_costs,
     node_gain,
-    node_cost,
 )
 from rescheduler.planner.kernels.rules import apply_rule
 from rescheduler.planner.kernels.server_load import overloads
@@ -20,6 +20,8 @@ from rescheduler.runtime.jit import inner
 
 # In place of a rule's number: what the pod breaks is a constraint on its node's labels or taints.
 NODE_CONSTRAINT = -2
+# So many nodes at a time, whose results then stay in the first-level cache from term to term.
+_TILE = 1024
 
 
 @inner
@@ -81,8 +83,10 @@ def evaluate_one(m: Arrays, p: int, target: int) -> None:
 @inner
 def prepare(m: Arrays, c: int) -> None:
     """Works out on all nodes what the pods of class `c` have in common, for `evaluate`."""
-    node_costs(m, c, 0, m.every.size, a.ALL_TERMS, 0)
-    class_failures(m, c, 0, m.every.size)
+    for start in range(0, m.every.size, _TILE):
+        end = min(start + _TILE, m.every.size)
+        node_costs(m, c, start, end, a.ALL_TERMS, 0)
+        class_failures(m, c, start, end)
     fill_savings(m, c)
 
 

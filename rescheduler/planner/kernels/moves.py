@@ -12,9 +12,15 @@ from rescheduler.planner.kernels.evaluator import (
 )
 from rescheduler.planner.kernels.node_costs import node_cost
 from rescheduler.planner.kernels.rules import apply_rule
-from rescheduler.planner.kernels.scores import (best_credit, blended, load_columns, traffic_score, view_columns)
+from rescheduler.planner.kernels.scores import (
+    best_credit,
+    blended,
+    load_columns,
+    traffic_score,
+    view_columns,
+)
 from rescheduler.planner.kernels.topsis import closeness
-from rescheduler.runtime.jit import inner, kernel
+from rescheduler.runtime.jit import kernel
 
 
 @kernel

@@ -55,11 +55,14 @@ def node_costs(m: Arrays, c: int, start: int, end: int, terms: int, there: int) 
         entry = m.entries[e]
         if entry["priced"] and terms >> entry["term"] & 1:
             sums = m.sums_of[summed(m, whole(entry["channel"]))]
-            hazard, exposure, per_size = entry["hazard"], entry["exposure"], entry["per_size"]
-            own = (1 - 2 * there) * exposure * hazard
-            for n in range(first, stop):
-                added = exposure * sums[0, n] + hazard * sums[1, n] + own
-                out[n] += added * size_scale[n] if per_size else added
+            own, per_size = (1 - 2 * there) * entry["exposure"] * entry["hazard"], entry["per_size"]
+            # Most classes have only one of the two, and need only one row.
+            for side in range(2):
+                factor, row = entry["hazard"] if side else entry["exposure"], sums[side]
+                for n in range(first, stop if factor else first):
+                    added = factor * row[n] + own
+                    out[n] += added * size_scale[n] if per_size else added
+                own = 0.0
 
 
 @inner

@@ -5,7 +5,13 @@ from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays
 from rescheduler.planner.kernels.candidates import assess
 from rescheduler.planner.kernels.champions import FITS, choose_nodes
 from rescheduler.planner.kernels.evaluator import prepare
-from rescheduler.planner.kernels.scores import (best_credit, blended, load_columns, traffic_score, view_columns)
+from rescheduler.planner.kernels.scores import (
+    best_credit,
+    blended,
+    load_columns,
+    traffic_score,
+    view_columns,
+)
 from rescheduler.planner.kernels.topsis import closeness_at
 from rescheduler.runtime.jit import inner, kernel
 

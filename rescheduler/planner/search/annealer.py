@@ -55,7 +55,9 @@ def _ranked(arrays: Arrays, search: Search, moved: Array) -> list[int]:
     pods, facts = arrays.pods[moved], search.pods[moved]
     nodes, starts, groups = pods["node"], facts["start"].copy(), facts["group"].copy()
     detour = arrays.domain[facts["detour"], nodes] == arrays.domain[facts["detour"], starts]
-    prices = arrays.classes["price"][pods["pod_class"]] * (1 + detour * (facts["detour"] != NOWHERE))
+    prices = arrays.classes["price"][pods["pod_class"]] * (
+        1 + detour * (facts["detour"] != NOWHERE)
+    )
     # Each pod's loss in the upper tiers and the weighed one, and the turn in which they were found.
     tiers, weighed = np.zeros((2, moved.size))
     found_in = np.full(moved.size, NOWHERE)

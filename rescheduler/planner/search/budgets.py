@@ -16,6 +16,7 @@ from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.model import Model
 from rescheduler.planner.search.breakers import Breakers, tenant_of
 from rescheduler.planner.search.candidates import find_candidates
+from rescheduler.planner.state.pod_classes import replica_count
 from rescheduler.planner.state.tenancy import EffectiveTenant
 from rescheduler.planner.state.workloads import Workload
 
@@ -58,9 +59,14 @@ class Budgets:
         # A percentage of an empty node's pods must still let one arrive.
         limits = [self._config.per_node.of(max(n, 1)) for n in range(on_node.max(initial=0) + 1)]
         self._node_room = np.array(limits, int)[on_node]
-        self._pods_in: Counter[str] = Counter()
-        for workload in index.workloads:
-            self._pods_in[workload.namespace] += len(workload.pods)
+        counts = index.column(replica_count, int) * (
+            np.diff(index.workload_of, prepend=NOWHERE) > 0
+        )
+        before = [0, *np.cumsum(counts).tolist()]
+        self._pods_in = Counter(
+            {name: before[s.stop] - before[s.start] for name, s in index.labels.spans.items()}
+        )
+        self._concurrent = self._config.concurrent.of(before[-1])
         self._breakers = Breakers(model)
         # After a halt a surge is the safer trial. One that never comes about must not bar others.
         halts = (self._breakers.cluster, *self._breakers.tenants.values())
@@ -186,7 +192,7 @@ class Budgets:
             return Refusal("breaker", f"too many moves missed, so all are halted until {until}")
         if self._breakers.cluster and self._taken["all"]:
             return Refusal("breaker", "after a halt, one trial move must succeed first")
-        if self._taken["all"] >= budgets.concurrent.of(self._pods_in.total()):
+        if self._taken["all"] >= self._concurrent:
             return Refusal("budget", f"budgets.concurrent ({budgets.concurrent}) is used up")
         if self._taken["hour"] >= budgets.per_hour and not urgent:
             return Refusal("budget", f"budgets.perHour ({budgets.per_hour}) is used up")

@@ -93,8 +93,17 @@ def draft(simulation: Simulation, budgets: Budgets, turns: Turns, candidates: Ar
 
 def stalled_pods(model: Model, budgets: Budgets) -> Array:
     """Returns [P] bool: the pods whose step could hold up the rest of a plan for hours."""
-    stalled = np.array([_stalled(model, budgets, w) for w in model.index.workloads], bool)
-    return np.asarray(stalled[model.index.workload_of[model.arrays.pods["pod_class"]]])
+    index = model.index
+    stalled = np.zeros(len(index.classes), bool)
+    # A workload with no Move of its own fares as its namespace does.
+    moved = {move.workload for move in model.history.moves}
+    for span in index.labels.spans.values():
+        workloads = (index.classes[c].workload for c in span)
+        if plain := next((each for each in workloads if each.key not in moved), None):
+            stalled[span.start : span.stop] = _stalled(model, budgets, plain)
+    for workload in filter(None, map(index.workload, moved)):
+        stalled[index.classes_of(workload)] = _stalled(model, budgets, workload)
+    return np.asarray(stalled[model.arrays.pods["pod_class"]])
 
 
 def _stalled(model: Model, budgets: Budgets, workload: Workload) -> bool:

@@ -1,8 +1,7 @@
 """Decides which node each pod counts on while moves and rollouts are under way."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -11,14 +10,14 @@ from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.wire import Owner, label
+from rescheduler.cluster.wire import Owner, Record, label
 from rescheduler.planner.state.workloads import controller_of, workload_key
 
 # Room is kept, or made, for so many Pending pods at a time.
 _MOST_PENDING = 256
 
 
-class PodPlacement(NamedTuple):
+class PodPlacement(Record, frozen=True):
     """A pod and the nodes that it counts on."""
 
     pod: Pod
@@ -30,10 +29,12 @@ class PodPlacement(NamedTuple):
 class AssumedPlacement:
     """Where pods are assumed to be, given the open Moves and the pods about to be placed.
 
-    `new_pods` are the keys of unbound pods to find a place for.
+    `new_pods` are the keys of unbound pods to find a place for, and `unbound` are all such pods.
     """
 
-    def __init__(self, snapshot: Snapshot, new_pods: Collection[str]) -> None:
+    def __init__(
+        self, snapshot: Snapshot, new_pods: Collection[str], unbound: Iterable[Pod]
+    ) -> None:
         self._snapshot, self._new_pods = snapshot, new_pods
         # By UID, the pods that a Move places. It gives None to one that counts nowhere.
         self.moved: dict[str, PodPlacement | None] = {}
@@ -49,11 +50,10 @@ class AssumedPlacement:
             self.owner_keys.add(pod.owner_key)
         self.workloads.update(self._rolling)
         # By key, the pods that wait for the scheduler, the most important first.
-        self.pending = {} if new_pods else self._pending()
+        self.pending = {} if new_pods else self._pending(unbound)
         self.owner_keys.update(pod.owner_key for pod in self.pending.values())
 
-    def _pending(self) -> dict[str, Pod]:
-        unbound = [pod for pod in self._snapshot.pods.values() if not pod.node]
+    def _pending(self, unbound: Iterable[Pod]) -> dict[str, Pod]:
         waiting = [
             pod
             for pod in unbound

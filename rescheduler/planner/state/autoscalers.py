@@ -7,6 +7,7 @@ from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.selectors import Requirement
 from rescheduler.config.policy import Policy
 from rescheduler.planner.kernels.arrays import Array
+from rescheduler.planner.state import pod_classes
 from rescheduler.planner.state.index import ClusterIndex
 
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
@@ -28,8 +29,8 @@ class Autoscalers:
             self.owned = workers & (setting == "all")
         # Whoever packs with no autoscaler in sight has another way to remove an empty node.
         by_hand = policy.objective == "pack" and not labels and not self.owned.any()
-        opted_out = np.array([bool(node.kept) for node in nodes.records], bool)
-        occupies = np.array([each.occupies for each in index.classes], bool)
+        opted_out = nodes.columns.named("kept", lambda node: bool(node.kept), bool).copy()
+        occupies = index.column(pod_classes.occupies, bool)
         # [P] bool: the pods that must leave a node before it is empty.
         self.occupying = occupies[index.placements["pod_class"]]
         # By node: a pod that would go with its node, but that forbids Karpenter to remove it.

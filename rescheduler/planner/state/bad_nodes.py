@@ -14,6 +14,7 @@ import numpy as np
 from rescheduler.cluster.moves import Move, timestamp
 from rescheduler.config.policy import Backoff
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.state import pod_classes
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.tenancy import Tenancy
 from rescheduler.planner.state.workloads import Workload
@@ -132,7 +133,7 @@ class BadNodes:
     def _serving(self, troubled: Sequence[Workload]) -> Counter[str]:
         """Counts each node's serving pods, but not daemons, which often need no pod network."""
         index, pods = self._index, self._index.placements
-        occupies = np.array([each.occupies for each in index.classes], bool)[pods["pod_class"]]
+        occupies = index.column(pod_classes.occupies, bool)[pods["pod_class"]]
         homes = pods["home"][occupies & ~pods["terminating"] & (pods["home"] != NOWHERE)]
         counts = Counter(dict(zip(index.nodes.names, np.bincount(homes).tolist(), strict=False)))
         for workload in troubled:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rescheduler.planner.state.columns import Column
+from rescheduler.planner.state.flows import NumberedFlows
 from rescheduler.planner.state.grouping import NOTHING, PodGrouping
-from rescheduler.planner.state.labels import SelectorMatches
+from rescheduler.planner.state.labels import LabelIndex
 from rescheduler.planner.state.nodes import Nodes
 from rescheduler.planner.state.pod_classes import PodClass
 
@@ -19,8 +20,9 @@ class PlanningCache:
     """
 
     grouping: PodGrouping = NOTHING
-    selector_matches: Mapping[str, SelectorMatches] = field(default_factory=dict)
+    labels: LabelIndex | None = None
     nodes: Nodes = field(default_factory=lambda: Nodes({}))
+    flows: NumberedFlows = field(default_factory=NumberedFlows)
     columns: dict[object, Column] = field(default_factory=dict)
     # What all verdicts rest on, and each pod class's own verdict.
     verdicts: tuple[object, Mapping[PodClass, Any]] = (None, {})

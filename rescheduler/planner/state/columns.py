@@ -1,72 +1,81 @@
-"""Arrays with a value for each pod class, which one model hands on to the next."""
+"""Arrays with a value for each pod class or node, which one model hands on to the next."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from rescheduler.planner.kernels.arrays import Array
-from rescheduler.planner.state.pod_classes import PodClass
+from rescheduler.planner.state.changes import changed
+
+_T = TypeVar("_T")
+_Table = Mapping[str, Any]
 
 
 class Column(NamedTuple):
-    """The values of some classes, with the serial numbers of those."""
+    """The values of some rows, with the serial numbers of those, and what else they rest on."""
 
     serials: Array
     values: Array
-    # What else the values rest on.
-    basis: Any = None
+    settings: object
+    tables: Sequence[_Table]
 
 
-class Columns:
-    """Reads facts of all pod classes into arrays, but calls on only the classes that are new.
+class Columns(Generic[_T]):
+    """Reads facts of all rows into arrays, but looks at only the rows that are new.
 
-    A class never changes, and most outlive a cycle. `kept` holds the columns between models.
+    A row never changes while it has its serial number, and most outlive a cycle. `kept` holds the
+    columns between models, and `spans` has the rows of each namespace.
     """
 
-    def __init__(self, classes: Sequence[PodClass], kept: dict[object, Column]) -> None:
-        self._classes, self._kept = classes, kept
-        self._serials = np.array([each.serial for each in classes], np.int64)
+    def __init__(
+        self,
+        rows: Sequence[_T],
+        serials: Array,
+        kept: dict[object, Column],
+        spans: Mapping[str, range] | None = None,
+    ) -> None:
+        self._rows, self._serials, self._kept, self._spans = rows, serials, kept, spans or {}
         self._matches: dict[int, tuple[Array, Array, Array]] = {}
 
-    def of(self, read: Callable[[PodClass], Any], dtype: DTypeLike = object) -> Array:
-        """Returns [C], read-only. `read` is a module's function, and looks at only the class."""
-        return self.update(read, lambda c: read(self._classes[c]), dtype)
+    def of(self, read: Callable[[_T], Any], dtype: DTypeLike = object) -> Array:
+        """Returns a read-only column. `read` is a module's function, and looks at only its row."""
+        return self.named(read, read, dtype)
 
-    def basis(self, name: object) -> Any:
-        """Returns what a column rested on when it was last updated, or None."""
-        return (kept := self._kept.get(name)) and kept.basis
-
-    def update(
+    def named(
         self,
         name: object,
-        read: Callable[[int], Any],
+        read: Callable[[_T], Any],
         dtype: DTypeLike = object,
-        basis: Any = None,
-        outdated: Callable[[Any], Iterable[int]] = lambda _: (),
+        settings: object = None,
+        tables: Sequence[_Table] = (),
     ) -> Array:
-        """Returns [C], read-only, and calls `read` with the row of each class that needs it.
+        """Returns a read-only column whose values rest on more than their rows.
 
-        Those are the new ones, and the rows that `outdated` gives for the column's earlier basis.
+        `read` may also look at `settings`, and at what `tables` have in its row's namespace.
         """
-        kept, count = self._kept.get(name), len(self._classes)
-        if kept is None or not kept.serials.size:
-            values = np.fromiter(map(read, range(count)), dtype, count)
+        kept, rows = self._kept.get(name), self._rows
+        if kept is None or not kept.serials.size or kept.settings != settings:
+            values = np.fromiter(map(read, rows), dtype, len(rows))
         else:
-            rows, new = self._match(kept.serials)
-            stale = sorted({*new.tolist(), *outdated(kept.basis)})
-            values = kept.values.take(rows, axis=0)
-            values[stale] = np.fromiter(map(read, stale), dtype, len(stale))
+            earlier, new = self._match(kept.serials)
+            stale = set(new.tolist())
+            keys = (key for pair in zip(kept.tables, tables, strict=True) for key in changed(*pair))
+            for namespace in {key.partition("/")[0] for key in keys}:
+                stale.update(self._spans.get(namespace, ()))
+            values = kept.values.take(earlier, axis=0)
+            values[list(stale)] = np.fromiter((read(rows[i]) for i in stale), dtype, len(stale))
         values.flags.writeable = False
-        self._kept[name] = Column(self._serials, values, basis)
+        self._kept[name] = Column(self._serials, values, settings, tables)
         return values
 
     def _match(self, serials: Array) -> tuple[Array, Array]:
-        """Returns each class's row among these serial numbers, and the classes that have none."""
+        """Returns each row's place among these serial numbers, and the rows that have none."""
         if id(serials) not in self._matches:
             order = np.argsort(serials, kind="stable")
             at = np.searchsorted(serials, self._serials, sorter=order)
-            rows = order[at.clip(max=serials.size - 1)]
-            self._matches[id(serials)] = serials, rows, np.flatnonzero(serials[rows] != self._serials)
+            places = order[at.clip(max=serials.size - 1)]
+            new = np.flatnonzero(serials[places] != self._serials)
+            self._matches[id(serials)] = serials, places, new
         return self._matches[id(serials)][1:]

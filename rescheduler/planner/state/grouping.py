@@ -5,6 +5,7 @@ Changes are tracked by direct owner, such as a ReplicaSet (`Pod.owner_key`).
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from rescheduler.cluster.namespaces import LimitRange
@@ -35,6 +36,7 @@ class PodGrouping(NamedTuple):
     provisional: frozenset[str]
     # The keys of the pods that wait for the scheduler, the most important first.
     pending: tuple[str, ...] = ()
+    unbound: tuple[Pod, ...] = ()
 
 
 NOTHING = PodGrouping(Snapshot(), {}, frozenset())
@@ -45,9 +47,12 @@ def group_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: PodGroupi
 
     The result is the same whatever `earlier` is. The nearer it is, the less there is to do.
     """
-    assumed = AssumedPlacement(snapshot, new_pods)
+    keys = touched(earlier.snapshot, snapshot)
+    unbound = [pod for pod in earlier.unbound if pod.owner_key not in keys]
+    unbound += (pod for key in keys for pod in snapshot.pods_by_owner.get(key, ()) if not pod.node)
+    assumed = AssumedPlacement(snapshot, new_pods, unbound)
     provisional = frozenset(assumed.owner_keys | assumed.workloads)
-    keys = touched(earlier.snapshot, snapshot) | provisional | earlier.provisional
+    keys |= provisional | earlier.provisional
     if snapshot.usage or earlier.snapshot.usage:
         # These borrow from pods that are gone, whose readings name no owner.
         keys.update(key for key, (each, _) in earlier.workloads.items() if each.unmeasured)
@@ -80,7 +85,7 @@ def group_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: PodGroupi
         classes = classes_of(snapshot, workload, placements, measured, admission)
         kept[workload.key] = workload, classes
     workloads = {key: kept[key] for key in sorted(kept)}
-    return PodGrouping(snapshot, workloads, provisional, tuple(assumed.pending))
+    return PodGrouping(snapshot, workloads, provisional, tuple(assumed.pending), tuple(unbound))
 
 
 def _by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> dict[str, list[Pod]]:
@@ -128,14 +133,14 @@ def _placed(
     waiting = []
     for pods in by_owner.values():
         for pod in pods:
-            if not pod.finished and pod.uid not in assumed.moved:
+            if not pod.finished and not (assumed.moved and pod.uid in assumed.moved):
                 if placement := assumed.placement(pod, key):
                     placements.append(placement)
                 elif pod.alive:
                     waiting.append(pod)
     if not placements and not waiting:
         return None
-    placements.sort(key=lambda placement: placement.pod.name)
+    placements.sort(key=attrgetter("pod.name"))
     waiting.sort(key=lambda pod: pod.name)
     first = placements[0].pod if placements else waiting[0]
     head = head_of(snapshot, first)
@@ -145,9 +150,9 @@ def _placed(
         key, first.namespace, head.kind, head.name, kind, controller, active_sets, tuple(by_owner)
     )
     workload.pods = waiting + [
-        pod
-        for pod, node, reserved_node in placements
-        if pod.alive and (node or not reserved_node or not pod.node)
+        each.pod
+        for each in placements
+        if each.pod.alive and (each.node or not each.reserved_node or not each.pod.node)
     ]
     workload.unready = tuple(pod for pod in workload.pods if pod.node and not pod.serving)
     return workload, placements

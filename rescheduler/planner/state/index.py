@@ -1,5 +1,6 @@
 """Numbers the nodes, workloads, pod classes and pods of a snapshot."""
 
+from array import array
 from bisect import bisect_right
 from collections.abc import Collection
 from itertools import accumulate
@@ -16,10 +17,20 @@ from rescheduler.planner.kernels.arrays import NOWHERE, POD, Array
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.class_sets import ClassSets
 from rescheduler.planner.state.columns import Columns
+from rescheduler.planner.state.flows import NumberedFlows
 from rescheduler.planner.state.grouping import group_pods
 from rescheduler.planner.state.labels import LabelIndex
 from rescheduler.planner.state.nodes import Nodes
+from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.workloads import Workload, workload_key
+
+
+def _size(pod_class: PodClass) -> int:
+    return len(pod_class.pods)
+
+
+def _in_transit(pod_class: PodClass) -> bool:
+    return bool(pod_class.in_transit)
 
 
 class ClusterIndex:
@@ -36,25 +47,32 @@ class ClusterIndex:
         require_within_limit(kinds.NODE, len(snapshot.nodes))
         require_within_limit(kinds.POD, len(snapshot.pods))
         self.snapshot, self.new_pods = snapshot, new_pods
-        nodes = cache.nodes
-        self.nodes = cache.nodes = nodes if nodes.table is snapshot.nodes else Nodes(snapshot.nodes)
+        nodes, flows = cache.nodes, cache.flows
+        nodes = nodes if nodes.table is snapshot.nodes else Nodes(snapshot.nodes, nodes)
+        flows = (
+            flows
+            if flows.flows is snapshot.traffic.flows
+            else NumberedFlows(snapshot.traffic.flows)
+        )
+        self.nodes, self.flows = cache.nodes, cache.flows = nodes, flows
         cache.grouping = found = group_pods(snapshot, new_pods, cache.grouping)
         self._by_key = found.workloads
         self.workloads = [workload for workload, _ in self._by_key.values()]
         self.classes = [pod_class for _, classes in self._by_key.values() for pod_class in classes]
-        self.columns = Columns(self.classes, cache.columns)
+        self.labels = cache.labels = LabelIndex(self.classes, cache.labels)
+        serials = np.array([pod_class.serial for pod_class in self.classes], int)
+        self.columns = Columns(self.classes, serials, cache.columns, self.labels.spans)
         self.column = self.columns.of
         # Each has one more entry at its end, so that the next one's start is this one's end.
         self.first_class = [0, *accumulate(len(classes) for _, classes in self._by_key.values())]
-        self.first_pod = [0, *accumulate(len(pod_class.pods) for pod_class in self.classes)]
+        sizes = self.column(_size, int)
+        self.first_pod: list[int] = [0, *np.cumsum(sizes).tolist()]
         self.number = {workload: w for w, workload in enumerate(self.workloads)}
         # [C]: the number of each class's workload.
         self.workload_of = np.repeat(np.arange(len(self.workloads)), np.diff(self.first_class))
         # [P] POD. A model fills in what each holds, and moves them.
-        self.placements = self._placements()
+        self.placements = self._placements(sizes)
         self.sets = ClassSets(self.first_class)
-        self.labels = LabelIndex(self.classes, cache.selector_matches)
-        cache.selector_matches = self.labels.cached
         # The rows of the pods that wait for the scheduler, the most important first.
         self.pending = [p for p in map(self.row, found.pending) if p is not None]
         self._matching: dict[Selector, list[str]] = {}
@@ -109,15 +127,20 @@ class ClusterIndex:
             ]
         return self._matching[selector]
 
-    def _placements(self) -> Array:
-        at, pods = self.nodes.row_of.get, np.zeros(self.first_pod[-1], POD)
-        pods["pod_class"] = np.repeat(np.arange(len(self.classes)), np.diff(self.first_pod))
-        homes = [at(node, NOWHERE) for pod_class in self.classes for node in pod_class.homes]
-        pods["home"] = pods["node"] = np.fromiter(homes, np.int32, pods.size)
+    def _placements(self, sizes: Array) -> Array:
+        nodes, pods = self.nodes, np.zeros(self.first_pod[-1], POD)
+        at = nodes.row_of.get
+
+        def homes(pod_class: PodClass) -> bytes:
+            return array("i", [at(node, NOWHERE) for node in pod_class.homes]).tobytes()
+
+        pods["pod_class"] = np.repeat(np.arange(sizes.size), sizes)
+        listed = self.columns.named("homes", homes, settings=nodes.names)
+        pods["home"] = pods["node"] = np.frombuffer(b"".join(listed), np.int32)
         pods["reserved_node"] = NOWHERE
-        for c in [c for c, pod_class in enumerate(self.classes) if pod_class.in_transit]:
-            for i, (pod, node, reserved_node) in self.classes[c].in_transit:
+        for c in np.flatnonzero(self.column(_in_transit, bool)).tolist():
+            for i, each in self.classes[c].in_transit:
                 row = pods[self.first_pod[c] + i]
-                row["node"], row["reserved_node"] = at(node, NOWHERE), at(reserved_node, NOWHERE)
-                row["terminating"] = pod.terminating
+                row["node"], row["terminating"] = at(each.node, NOWHERE), each.pod.terminating
+                row["reserved_node"] = at(each.reserved_node, NOWHERE)
         return pods

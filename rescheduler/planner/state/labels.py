@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from rescheduler.cluster.selectors import Selector
 from rescheduler.cluster.wire import Labels
@@ -32,6 +32,8 @@ class SelectorMatches(NamedTuple):
     labels: list[Labels]
     # Counted from the namespace's first class.
     picks: dict[Selector, tuple[int, ...]]
+    # For each type of record: the namespace's, and those of them that select each class.
+    selecting: dict[type, tuple[list[Any], list[tuple[Any, ...]]]]
 
 
 class LabelIndex:
@@ -40,15 +42,20 @@ class LabelIndex:
     The classes of a namespace must be contiguous.
     """
 
-    def __init__(self, classes: Sequence[PodClass], earlier: Mapping[str, SelectorMatches]) -> None:
+    def __init__(self, classes: Sequence[PodClass], earlier: "LabelIndex | None") -> None:
+        before = earlier.cached if earlier else {}
+        # For each type of record, the table that was last asked about, and that by namespace.
+        self._tables: dict[type, tuple[object, dict[str, list[Any]]]] = (
+            earlier._tables if earlier else {}
+        )
         self.cached: dict[str, SelectorMatches] = {}
         self.spans: dict[str, range] = {}
         self._count = 0
         self._with_label: dict[str, dict[tuple[str, str], list[int]]] = {}
         for namespace, members in groupby(classes, attrgetter("namespace")):
-            labels, known = [pod_class.labels for pod_class in members], earlier.get(namespace)
+            labels, known = [pod_class.labels for pod_class in members], before.get(namespace)
             same = known and known.labels == labels
-            self.cached[namespace] = known if known and same else SelectorMatches(labels, {})
+            self.cached[namespace] = known if known and same else SelectorMatches(labels, {}, {})
             self.spans[namespace] = range(self._count, self._count + len(labels))
             self._count += len(labels)
 
@@ -59,14 +66,27 @@ class LabelIndex:
     def selecting(self, table: Mapping[str, _S]) -> list[tuple[_S, ...]]:
         """Returns for each class the records of the table that select it, sorted by name."""
         found: list[tuple[_S, ...]] = [()] * self._count
-        shared = set()
-        for each in table.values():
-            for c in self._within(each.namespace, each.selector):
-                if found[c]:
-                    shared.add(c)
-                found[c] += (each,)
-        for c in shared:
-            found[c] = tuple(sorted(found[c], key=attrgetter("name")))
+        kind = type(next(iter(table.values()), None))
+        for namespace, records in self._by_namespace(kind, table).items():
+            if (cached := self.cached.get(namespace)) is None:
+                continue
+            span, (before, selecting) = self.spans[namespace], cached.selecting.get(kind, ([], []))
+            if before != records:
+                selecting = [()] * len(span)
+                for each in sorted(records, key=attrgetter("name")):
+                    for c in self._within(namespace, each.selector):
+                        selecting[c - span.start] += (each,)
+                cached.selecting[kind] = records, selecting
+            found[span.start : span.stop] = selecting
+        return found
+
+    def _by_namespace(self, kind: type, table: Mapping[str, _S]) -> dict[str, list[_S]]:
+        known, found = self._tables.get(kind, (None, {}))
+        if known is not table:
+            found = defaultdict(list)
+            for each in table.values():
+                found[each.namespace].append(each)
+            self._tables[kind] = table, found
         return found
 
     def _within(self, namespace: str, selector: Selector) -> Iterable[int]:

@@ -26,12 +26,18 @@ class NodePrices:
     def __init__(self, nodes: Nodes, listed: PriceList, measured: Prices) -> None:
         self._listed, self._measured = listed, measured
         self._problems: dict[str, list[str]] = defaultdict(list)
-        sizes = np.array([_size(node) for node in nodes.records])
-        offers = [self._offers(node) for node in nodes.records]
-        rates = sorted(each[0] / size for each, size in zip(offers, sizes, strict=True) if each)
-        usual = rates[len(rates) // 2] if rates else 0.0
+        sizes = nodes.columns.of(_size, float)
+        read = nodes.columns.named("offers", self._offers, settings=(listed, measured)).tolist()
+        first = np.array([offers[0] if offers else np.nan for offers, _ in read])
+        rates = np.sort((first / sizes)[~np.isnan(first)])
+        usual = (rates[rates.size // 2] if rates.size else 0.0) * sizes
         # [N]: the price that a source gives, or NaN.
-        self.given = np.array(list(map(self._first_sound, nodes.names, offers, usual * sizes)))
+        self.given = first
+        for name, (_, problems) in zip(nodes.names, read, strict=True):
+            for problem in problems:
+                self._problems[problem].append(name)
+        for n in np.flatnonzero((first < usual / _ABSURD) | (first > usual * _ABSURD)).tolist():
+            self.given[n] = self._first_sound(nodes.names[n], read[n][0], usual[n])
         missing = np.isnan(self.given)
         # Whether `hourly` [N] is money. If not, it is the nodes' sizes.
         self.known = not missing.all()
@@ -55,11 +61,11 @@ class NodePrices:
             if names
         ]
 
-    def _offers(self, node: Node) -> list[float]:
-        """Returns the prices that the sources give for a node, the one that wins first."""
+    def _offers(self, node: Node) -> tuple[list[float], list[str]]:
+        """Returns the sources' prices for a node, the one that wins first, and their problems."""
         kind = next(filter(None, (label(node.labels, k) for k in well_known.INSTANCE_TYPES)), "")
         offering = (kind, "spot" if node.spot else "on-demand", node.topology(well_known.ZONE))
-        offers = []
+        offers, problems = [], []
         for source, value in (
             (f"its annotation {well_known.HOURLY_PRICE}", node.price or None),
             ("nodes.prices", self._listed.get(kind, {}).get(SPOT if node.spot else ON_DEMAND)),
@@ -69,9 +75,10 @@ class NodePrices:
             try:
                 offers += [] if value is None else [hourly_price(value)]
             except ValueError:
-                problem = f"has a price in {source} that is no number above 0, and is ignored"
-                self._problems[problem].append(node.name)
-        return offers
+                problems.append(
+                    f"has a price in {source} that is no number above 0, and is ignored"
+                )
+        return offers, problems
 
     def _first_sound(self, name: str, offers: list[float], usual: float) -> float:
         for price in offers:

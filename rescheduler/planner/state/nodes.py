@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -9,30 +11,41 @@ from rescheduler.cluster import well_known
 from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.selectors import NodeTerm, Requirement, Taint
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.state.columns import Column, Columns
+
+_SERIALS = count()
 
 
 def _numbered(values: Iterable[str | None]) -> tuple[Array, dict[str, int]]:
-    seen: dict[str, int] = {}
-    ids = [NOWHERE if value is None else seen.setdefault(value, len(seen)) for value in values]
-    return np.array(ids, np.int32), seen
+    listed = list(values)
+    seen = {value: i for i, value in enumerate(v for v in dict.fromkeys(listed) if v is not None)}
+    number: dict[Any, int] = seen
+    return np.fromiter(map((number | {None: NOWHERE}).get, listed), np.int32), seen
 
 
 class Nodes:
     """A snapshot's nodes in the order of their names, with label queries over all at once."""
 
-    def __init__(self, table: Mapping[str, Node]) -> None:
+    def __init__(self, table: Mapping[str, Node], earlier: "Nodes | None" = None) -> None:
         self.table = table
         self.records = [table[name] for name in sorted(table)]
         self.names = [node.name for node in self.records]
         self.row_of = {name: n for n, name in enumerate(self.names)}
-        self.open = np.array([not node.closed for node in self.records], bool)
-        self.spot = np.array([node.spot for node in self.records], bool)
+        self._kept: dict[object, Column] = earlier._kept if earlier else {}
+        before, serials = (earlier.table, earlier._serials) if earlier else ({}, {})
+        self._serials: dict[str, int] = {
+            name: serials[name] if before.get(name) is node else next(_SERIALS)
+            for name, node in zip(self.names, self.records, strict=True)
+        }
+        self.columns = Columns(self.records, np.fromiter(self._serials.values(), int), self._kept)
+        self.open = self.columns.named("open", lambda node: not node.closed, bool)
+        self.spot = self.columns.named("spot", lambda node: node.spot, bool)
         self.tainted: dict[Taint, list[int]] = defaultdict(list)
         for n, node in enumerate(self.records):
             for taint in node.taints:
                 self.tainted[taint].append(n)
-        self._labels = [dict(node.labels) for node in self.records]
-        self._columns: dict[str, tuple[Array, dict[str, int]]] = {}
+        self._labels = self.columns.named("labels", lambda node: dict(node.labels)).tolist()
+        self._by_label: dict[str, tuple[Array, dict[str, int]]] = {}
         regions, self.zones = self._topology(well_known.REGION), self._topology(well_known.ZONE)
         # Each node's domain at the three levels. Zones of two regions may share a name.
         self.levels = [
@@ -50,18 +63,18 @@ class Nodes:
 
     def domains(self, label: str) -> Array:
         """Returns [N]: a number for each node's value of the label, or NOWHERE if it has none."""
-        return self._column(label)[0]
+        return self._numbered_by(label)[0]
 
-    def _column(self, label: str) -> tuple[Array, dict[str, int]]:
-        if label not in self._columns:
-            self._columns[label] = _numbered(labels.get(label) for labels in self._labels)
-        return self._columns[label]
+    def _numbered_by(self, label: str) -> tuple[Array, dict[str, int]]:
+        if label not in self._by_label:
+            self._by_label[label] = _numbered([labels.get(label) for labels in self._labels])
+        return self._by_label[label]
 
     def meeting(self, requirements: Iterable[Requirement]) -> Array:
         """Returns [N] bool: the nodes that meet all the requirements."""
         result = np.ones(len(self), bool)
         for each in requirements:
-            ids, values = self._column(each.key)
+            ids, values = self._numbered_by(each.key)
             # NOWHERE indexes the last answer, which is for a node without the label.
             if each.operator == "In":
                 answers = np.zeros(len(values) + 1, bool)

@@ -82,6 +82,16 @@ def scheduling_priority(pod_class: PodClass) -> int:
     return pod_class.spec.priority
 
 
+def occupies(pod_class: PodClass) -> bool:
+    """Returns whether a class's pods keep an autoscaler from removing their nodes."""
+    return pod_class.occupies
+
+
+def replica_count(pod_class: PodClass) -> int:
+    """Counts the pods of a class's workload that are not on their way out."""
+    return len(pod_class.workload.pods)
+
+
 def classes_of(
     snapshot: Snapshot,
     workload: Workload,
@@ -95,9 +105,10 @@ def classes_of(
     """
     known: dict[object, PodClass] = {}
     last: tuple[object, ...] = ()
+    may_be_named = not workload.owner_kind or workload.kind == "StatefulSet"
     for placement in placements:
-        pod, node, reserved_node = placement
-        named = workload.kind == "Pod" or is_member_name(workload, pod.name)
+        pod, node = placement.pod, placement.node
+        named = may_be_named and (workload.kind == "Pod" or is_member_name(workload, pod.name))
         use, identity = measured.get(pod.uid) if measured else None, pod.name if named else ""
         # Most are like the one before, and comparing shared values is quicker than hashing them.
         marks = (pod.deletion_cost, pod.autosized, pod.evictable)
@@ -106,7 +117,7 @@ def classes_of(
             if key not in known:
                 known[key] = _pod_class(snapshot, workload, pod, use, identity, admission)
             pod_class, last = known[key], key
-        if reserved_node or node != pod.node or not node:
+        if placement.reserved_node or node != pod.node or not node:
             pod_class.in_transit += ((len(pod_class.pods), placement),)
         pod_class.pods.append(pod)
         pod_class.homes.append(pod.node)

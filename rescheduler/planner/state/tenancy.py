@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress
+from operator import attrgetter
 from typing import get_args
 
 import msgspec
@@ -51,7 +53,14 @@ class Tenancy:
         self.of_namespace: dict[str, int] = {}
         # Namespaces that several Tenants claim. Their modes and budgets may differ, so pods stay.
         self.contested: dict[str, str] = {}
-        busy = {pod_class.namespace for pod_class in index.classes if not pod_class.platform}
+        platform, spans = (
+            index.columns.named("platform", attrgetter("platform"), bool),
+            index.labels.spans,
+        )
+        tenanted = (
+            np.add.reduceat(~platform, [span.start for span in spans.values()]) if spans else ()
+        )
+        busy = set(compress(spans, tenanted))
         for name in sorted(busy | index.snapshot.namespaces.keys()):
             claims = claiming_tenants(resources, name, index.namespace(name).labels)
             if len(claims) > 1:
@@ -67,13 +76,11 @@ class Tenancy:
             else:
                 continue
             self.tenants[self.of_namespace[name]].namespaces.append(name)
-        of_class = [
-            PLATFORM if pod_class.platform else self.of_namespace[pod_class.namespace]
-            for pod_class in index.classes
-        ]
-        self.of_class = np.array(of_class, np.int32)
+        of_span = np.array([self.of_namespace.get(name, PLATFORM) for name in spans], np.int32)
+        self.of_class = np.repeat(of_span, list(map(len, spans.values())))
+        self.of_class[platform] = PLATFORM
         # A tenant that runs nothing takes no part in the sharing.
-        running = set(of_class) - {PLATFORM}
+        running = set(np.flatnonzero(np.bincount(self.of_class)).tolist()) - {PLATFORM}
         self.busy = sorted(running)
         shares = sum(self.tenants[t].spec.share for t in self.busy)
         for t, each in enumerate(self.tenants[1:], 1):

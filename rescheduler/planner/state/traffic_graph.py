@@ -4,43 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from rescheduler.cluster.data_planes import DataPlane
 from rescheduler.cluster.network import Service
-from rescheduler.cluster.telemetry import End, Flow
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays
 from rescheduler.planner.kernels.routing import OUTSIDE
 from rescheduler.planner.state.index import ClusterIndex
-from rescheduler.planner.state.pod_names import PodNames, is_member_name
-from rescheduler.planner.state.routes import LEVEL, Routes
-from rescheduler.planner.state.workloads import Workload, workload_key
-
-# A workload, and the name of its pod where that keeps its own history, as a StatefulSet's does.
-_Named = tuple[Workload, str]
-
-
-def _with_pod(workload: Workload, pod: str) -> _Named:
-    return workload, pod if is_member_name(workload, pod) else ""
-
-
-class Outside(NamedTuple):
-    """An end outside the cluster, to which `traffic.external` gives a zone."""
-
-    name: str
-    zone: str
-
-
-def _numbered(flows: Sequence[Flow]) -> tuple[list[End], Array, Array]:
-    """Returns the distinct ends, and each flow's source and destination among them."""
-    ends: dict[End, int] = {}
-    number = ends.setdefault
-    source = np.fromiter((number(flow.source, len(ends)) for flow in flows), int)
-    destination = np.fromiter((number(flow.destination, len(ends)) for flow in flows), int)
-    return list(ends), source, destination
+from rescheduler.planner.state.routes import Routes
+from rescheduler.planner.state.traffic_ends import Named, Outside, TrafficEnds
+from rescheduler.planner.state.workloads import Workload
 
 
 class TrafficGraph:
@@ -53,20 +28,20 @@ class TrafficGraph:
         self._index, pods = index, index.placements
         traffic, count = index.snapshot.traffic, len(index.classes)
         self.services = index.labels.selecting(index.snapshot.services)
-        ends, source, destination = _numbered(traffic.flows)
-        self.routes, self._planes = Routes(index), dict[int, DataPlane]()
-        named = self._named(ends)
-        outside = self._outside(ends, named)
-        for e in outside:
-            named[e] = ()
-        self._ends, self._workloads = ends, named
-        self._called = destination if traffic.client_first else np.append(source, destination)
-        known = np.array([bool(each) for each in named], bool)
-        known[list(outside)] = True
+        self.routes, flows = Routes(index, self.services), index.flows
+        self._ends = ends = TrafficEnds(index, flows)
+        source, destination, known, outside = (
+            flows.source,
+            flows.destination,
+            ends.known,
+            ends.outside,
+        )
+        called = destination if traffic.client_first else np.append(source, destination)
+        self._is_called = np.bincount(called, minlength=known.size) > 0
         lost = np.where(known[source], destination, source)
-        self.unknown = [ends[e] for e in lost[~known[lost]]]
+        self.unknown = [flows.ends[e] for e in lost[~known[lost]]]
 
-        self._split = {workload for each in named for workload, pod in each if pod}
+        self._split = {workload for workload, _ in ends.members.values()}
         head_of = self._heads()
         counted = (pods["node"] != NOWHERE) | (pods["reserved_node"] == NOWHERE)
         counted[self._index.pending] = False
@@ -75,8 +50,8 @@ class TrafficGraph:
         served[head_of[np.array([bool(each) for each in self.services], bool)]] = True
 
         # Each flow is shared out among the pairs of peers behind its ends, by their replicas.
-        heads, share, first, size = self._behind(named, replicas)
-        measured = np.fromiter((flow.bytes_per_second for flow in traffic.flows), float)
+        heads, share, first, size = self._behind(replicas)
+        measured = flows.rates
         steady = np.array(traffic.steady, float) if traffic.steady else measured
         flow, place = a.expand(size[source] * size[destination] * (measured > 0))
         one = first[source[flow]] + place // size[destination[flow]]
@@ -88,10 +63,11 @@ class TrafficGraph:
             client, server = np.where(reply, server, client), np.where(reply, client, server)
         pair, rates = client * count + server, measured[flow] * part
         # Sorted, because the order of a sum can decide between two nodes that tie.
-        order = np.lexsort((rates, pair))
+        order = np.argsort(pair)
+        if (np.diff(pair[order]) == 0).any():
+            order = np.lexsort((rates, pair))
         pairs, edge = np.unique(pair[order], return_inverse=True)
-        zones = self._zones(ends)
-        here, there = zones[source[flow]], zones[destination[flow]]
+        here, there = ends.zones[source[flow]], ends.zones[destination[flow]]
         located = rates * ((here != NOWHERE) & (there != NOWHERE))
         columns = (rates, steady[flow] * part, located, located * (here != there))
         sums = np.array([np.bincount(edge, each[order]) for each in columns], float)
@@ -134,45 +110,28 @@ class TrafficGraph:
 
     def _route(self, rows: Array) -> None:
         """Sets the routing of these edges, which end at a Service, and of those to outside."""
-        servers = np.unique(self.edges[rows, 1]).tolist()
-        local = [each for each in servers if not self.routes.all_plain(self.serving(each))]
-        rows = rows[np.isin(self.edges[rows, 1], local)]
-        levels: dict[tuple[str, int], int] = {}
-        found = []
-        for client, server in self.edges[rows, :2].tolist():
-            plane = self.data_plane(client)
-            if (level := levels.get((plane.name, server))) is None:
-                routing = self.routes.routing(plane, self.serving(server))
-                level = levels[plane.name, server] = LEVEL[routing]
-            found.append(level)
-        self.edges[rows, 2] = found
+        if rows.size:
+            levels = self.routes.levels(self.peer_of, self._head.size)
+            planes = self.routes.planes[self._head[self.edges[rows, 0]]]
+            self.edges[rows, 2] = levels[self.edges[rows, 1], planes]
         zones = self._index.nodes.zones
         for e, end in self.outside.items():
             self.edges[e, 2] = OUTSIDE + (zones.index(end.zone) if end.zone in zones else NOWHERE)
 
     def data_plane(self, traffic_peer: int) -> DataPlane:
         """Returns the data plane through which a traffic peer calls Services."""
-        if (plane := self._planes.get(traffic_peer)) is None:
-            plane = self._planes[traffic_peer] = self.routes.data_plane(self._head[traffic_peer])
-        return plane
+        return self.routes.data_plane(self._head[traffic_peer])
 
     def called_by_pod(self, traffic_peer: int) -> bool:
         """Returns whether clients choose among a peer's pods themselves, as far as the rows show.
 
         That is so if its pods have names of their own, or if the rows name only some of them.
         """
-        workload = self._index.workloads[self.workload_of[traffic_peer]]
-        ends = self._ends_called.get(workload, [])
+        w = self.workload_of[traffic_peer]
+        workload, naming = self._index.workloads[w], self._ends.end[self._ends.workload == w]
+        ends = [self._index.flows.ends[e] for e in naming[self._is_called[naming]].tolist()]
         whole = any(end.kind == "service" or end.name == workload.name for end in ends)
         return workload in self._split or (not whole and len(ends) < self._replicas[traffic_peer])
-
-    @cached_property
-    def _ends_called(self) -> dict[Workload, list[End]]:
-        found = defaultdict(list)
-        for e in np.unique(self._called).tolist():
-            for workload, _ in self._workloads[e]:
-                found[workload].append(self._ends[e])
-        return found
 
     @contextmanager
     def rerouted(self, arrays: Arrays, rows: Array, level: int) -> Iterator[None]:
@@ -200,8 +159,9 @@ class TrafficGraph:
 
     def edges_of(self, *workloads: Workload) -> Array:
         """Returns the rows of the edges that have an end in any of these workloads."""
-        mine = np.isin(self.workload_of, [self._index.number[each] for each in workloads])
-        return np.flatnonzero(mine[self.edges[:, 0]] | mine[self.edges[:, 1]])
+        numbers = [self._index.number[each] for each in workloads]
+        peers = np.flatnonzero(np.isin(self.workload_of, numbers)).tolist()
+        return np.union1d(self.edges_from(*peers), self.edges_into(*peers))
 
     def edges_from(self, *traffic_peers: int) -> Array:
         """Returns the rows of the edges that these traffic peers are the client of."""
@@ -213,7 +173,9 @@ class TrafficGraph:
 
     def _edges_at(self, side: int, traffic_peers: Sequence[int]) -> Array:
         order, starts = self._by_end[side]
-        return np.concatenate([order[starts[t] : starts[t + 1]] for t in traffic_peers])
+        return np.concatenate(
+            [order[:0], *(order[starts[t] : starts[t + 1]] for t in traffic_peers)]
+        )
 
     @cached_property
     def _by_end(self) -> list[tuple[Array, Array]]:
@@ -234,78 +196,29 @@ class TrafficGraph:
         calls = self.edges[np.isin(self.edges[:, 1], list(local)) & (self.edges[:, 2] <= a.PLAIN)]
         return {client: local[server] for client, server, _ in calls.tolist()}
 
-    def _named(self, ends: list[End]) -> list[tuple[_Named, ...]]:
-        pod_names = PodNames(self._index.workloads if ends else ())
-        return [self._resolve(end, pod_names) for end in ends]
-
-    def _outside(self, ends: list[End], named: list[tuple[_Named, ...]]) -> dict[int, Outside]:
-        """Finds the ends that `traffic.external` names. A bare name never hides a workload."""
-        zones = self._index.snapshot.traffic.overrides.external
-        found: dict[int, Outside] = {}
-        for e, end in enumerate(ends if zones else ()):
-            for name in (f"{end.namespace}/{end.name}", "" if named[e] else end.name):
-                if name in zones:
-                    found.setdefault(e, Outside(name, zones[name]))
-        return found
-
-    def _zones(self, ends: list[End]) -> Array:
-        """Returns the zone of each end that names a pod on a node, and NOWHERE for the others."""
-        nodes, pods = self._index.nodes, self._index.snapshot.pods
-        named = (
-            pods.get(f"{namespace}/{name}") if kind in ("", "pod") else None
-            for namespace, name, kind in ends
-        )
-        rows = [nodes.row_of.get(pod.node, NOWHERE) if pod else NOWHERE for pod in named]
-        return np.asarray(np.append(nodes.levels[a.ZONE_LEVEL], NOWHERE)[np.array(rows, int)])
-
-    def _resolve(self, end: End, pod_names: PodNames) -> tuple[_Named, ...]:
-        index, (namespace, name, kind) = self._index, end
-        if kind == "service":
-            service = index.snapshot.services.get(f"{namespace}/{name}")
-            classes = index.labels.select([namespace], service.selector) if service else ()
-            return tuple(dict.fromkeys((index.classes[c].workload, "") for c in classes))
-        named = pod_names.named(namespace, name) if kind != "pod" else ()
-        if not (named and kind == "workload"):
-            pod = index.snapshot.pods.get(f"{namespace}/{name}")
-            if pod and not pod.detached:
-                workload = index.workload(workload_key(index.snapshot, pod))
-                return (_with_pod(workload, name),) if workload else ()
-        if named:
-            return ((named[0], ""),)
-        owner = pod_names.owner(namespace, name) if kind != "workload" else None
-        return (_with_pod(owner, name),) if owner else ()
-
     def _heads(self) -> Array:
         """Returns [C]: the head of the traffic peer that each class would be part of."""
         index = self._index
         heads = np.array(index.first_class, int)[index.workload_of]
-        self._pod_heads: dict[_Named, int] = {}
+        self._pod_heads: dict[Named, int] = {}
         for workload in self._split:
             for c in index.classes_of(workload):
                 for pod in index.classes[c].pods:
                     heads[c] = self._pod_heads.setdefault((workload, pod.name), c)
         return heads
 
-    def _behind(
-        self, named: list[tuple[_Named, ...]], replicas: Array
-    ) -> tuple[Array, Array, Array, Array]:
+    def _behind(self, replicas: Array) -> tuple[Array, Array, Array, Array]:
         """Returns the heads behind all ends, their shares, and each end's start and count."""
-        index, running = self._index, [*replicas.tolist(), 0]
-        heads, ends = [], []
-        for e, each in enumerate(named):
-            for workload, pod in each:
-                w = index.number[workload]
-                start, stop = index.first_class[w], index.first_class[w + 1]
-                if pod:
-                    start = self._pod_heads.get((workload, pod), NOWHERE)
-                    stop = start + 1
-                # Only a head has replicas.
-                for c in range(start, stop):
-                    if running[c]:
-                        heads.append(c)
-                        ends.append(e)
-        head, end = np.array(heads, int), np.array(ends, int)
-        size = np.bincount(end, minlength=len(named))
+        ends, first_class = self._ends, np.array(self._index.first_class)
+        start, count = first_class[ends.workload], np.diff(first_class)[ends.workload]
+        for i, member in ends.members.items():
+            start[i] = self._pod_heads.get(member, NOWHERE)
+            count[i] = start[i] != NOWHERE
+        pair, place = a.expand(count)
+        head, end = start[pair] + place, ends.end[pair]
+        # Only a head has replicas.
+        head, end = head[replicas[head] > 0], end[replicas[head] > 0]
+        size = np.bincount(end, minlength=ends.known.size)
         share = replicas[head] / np.bincount(end, replicas[head])[end]
         return head, share, np.cumsum(size) - size, size
 

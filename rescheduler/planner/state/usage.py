@@ -45,7 +45,9 @@ class UsageEstimator:
         workload.unmeasured = not known
         if not known:
             outgoing = (
-                usage.get((pod.namespace, pod.name)) for pod, _, _ in placements if pod.alive
+                usage.get((each.pod.namespace, each.pod.name))
+                for each in placements
+                if each.pod.alive
             )
             known = [*filter(None, outgoing), *self._gone.get(workload, ())]
         if not known:

@@ -35,9 +35,8 @@ _NOTHING = MountSummary()
 
 def summarize_mounts(index: ClusterIndex) -> list[MountSummary]:
     """Returns a summary of the volumes of each pod class."""
-    mounting = [
-        (c, pod_class) for c, pod_class in enumerate(index.classes) if pod_class.spec.mounts
-    ]
+    chosen = index.columns.named("mounts", lambda each: bool(each.spec.mounts), bool)
+    mounting = [(c, index.classes[c]) for c in chosen.nonzero()[0].tolist()]
     users: Counter[tuple[str, str]] = Counter()
     for _, pod_class in mounting:
         for mount in pod_class.spec.mounts:
