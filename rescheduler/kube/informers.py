@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.permissions import served
-from rescheduler.kube.watch import Watch, list_pages
+from rescheduler.kube.watch import Encoding, Watch, list_pages
 
 # A callback that gets a description of each step of a long read.
 Progress = Callable[[str], None]
@@ -50,13 +50,20 @@ async def read_version(api: Api) -> Version | None:
 class InformerCache:
     """An in-memory copy of the objects that planning reads, with one watch for each kind."""
 
-    def __init__(self, api: Api, *, silence: float = 45.0) -> None:
+    def __init__(
+        self, api: Api, *, silence: float = 45.0, encodings: Mapping[Kind, Encoding] | None = None
+    ) -> None:
         self.store = Store()
         self._api, self._silence = api, silence
         # An add-on's kind has one only while its CRD is installed.
         self.watches = {
             kind: Watch(
-                api, kind, table, field_selector=table.source.field_selector, silence=silence
+                api,
+                kind,
+                table,
+                field_selector=table.source.field_selector,
+                silence=silence,
+                encoding=(encodings or {}).get(kind),
             )
             for kind, table in self.store.tables.items()
             if kind not in kinds.ADD_ONS

@@ -4,9 +4,9 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
-from typing import NoReturn, Protocol
+from typing import NamedTuple, NoReturn, Protocol
 
 import msgspec
 from msgspec import Raw, Struct
@@ -49,6 +49,13 @@ class Sink(Protocol):
         """Removes an object that was deleted."""
 
 
+class Encoding(NamedTuple):
+    """A media type in which to ask for lists, and what turns a page of it into JSON."""
+
+    media_type: str
+    as_json: Callable[[bytes], Awaitable[bytes]]
+
+
 class _Metadata(Struct, gc=False):
     version: str = msgspec.field(name="resourceVersion", default="")
     token: str = msgspec.field(name="continue", default="")
@@ -88,11 +95,27 @@ async def list_pages(
             yield page.items or []
 
 
-async def _pages(api: Api, path: str, selectors: dict[str, str]) -> AsyncGenerator[_Page]:
+async def _pages(
+    api: Api, path: str, selectors: dict[str, str], encoding: Encoding | None = None
+) -> AsyncGenerator[_Page]:
     """Yields each page of a list while the next is already being fetched."""
-    page = await _page(api, path, selectors, "")
+
+    async def fetch(token: str) -> _Page:
+        params = {"limit": str(PAGE_SIZE), "continue": token, **selectors}
+        body = await api.get_raw(path, encoding.media_type if encoding else "", **params)
+        try:
+            return msgspec.json.decode(
+                await encoding.as_json(body) if encoding else body, type=_Page
+            )
+        except ValueError as error:
+            raise Unreachable(
+                f"The answer to GET {path} is not a Kubernetes list. "
+                "Check that the kubeconfig names an API server."
+            ) from error
+
+    page = await fetch("")
     while page.metadata.token:
-        next_page = asyncio.create_task(_page(api, path, selectors, page.metadata.token), name=path)
+        next_page = asyncio.create_task(fetch(page.metadata.token), name=path)
         try:
             await asyncio.sleep(0)
             yield page
@@ -101,17 +124,6 @@ async def _pages(api: Api, path: str, selectors: dict[str, str]) -> AsyncGenerat
             next_page.cancel()
             await asyncio.gather(next_page, return_exceptions=True)
     yield page
-
-
-async def _page(api: Api, path: str, selectors: dict[str, str], token: str) -> _Page:
-    body = await api.get_raw(path, limit=PAGE_SIZE, **selectors, **{"continue": token})
-    try:
-        return msgspec.json.decode(body, type=_Page)
-    except msgspec.DecodeError as error:
-        raise Unreachable(
-            f"The answer to GET {path} is not a Kubernetes list. "
-            "Check that the kubeconfig names an API server."
-        ) from error
 
 
 class Watch:
@@ -130,6 +142,7 @@ class Watch:
         field_selector: str = "",
         label_selector: str = "",
         silence: float = 45.0,
+        encoding: Encoding | None = None,
     ) -> None:
         self.kind = kind
         self.synced = False
@@ -138,7 +151,7 @@ class Watch:
         self._sink = sink
         self._path = kind.path(namespace)
         self._selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
-        self._silence = silence
+        self._silence, self._encoding = silence, encoding
         self._version = ""
         self._last_activity = time.monotonic()
         self._backoff = FIRST_BACKOFF
@@ -177,7 +190,8 @@ class Watch:
     async def _list(self) -> None:
         self._sink.begin()
         version = ""
-        async with aclosing(_pages(self._api, self._path, self._selectors)) as pages:
+        listing = _pages(self._api, self._path, self._selectors, self._encoding)
+        async with aclosing(listing) as pages:
             async for page in pages:
                 self._last_activity = time.monotonic()
                 version = page.metadata.version

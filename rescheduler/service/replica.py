@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from rescheduler.cluster import kinds
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError, ungrouped
-from rescheduler.kube import installed
+from rescheduler.kube import installed, protobuf
 from rescheduler.kube.access import SERVICE_ACCOUNT
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.informers import InformerCache
@@ -71,6 +71,12 @@ class Options:
     certificate_lifetime: timedelta
 
 
+def warm_up_all() -> None:
+    """Compiles or loads every kernel that the service uses."""
+    protobuf.warm_up()
+    warm_up()
+
+
 async def run(options: Options, stop: asyncio.Event) -> None:
     """Connects to the cluster and runs one replica until `stop` is set."""
     interpreter.tune()
@@ -102,7 +108,9 @@ class Replica:
     def __init__(self, api: Api, options: Options, namespace: str, in_cluster: bool) -> None:
         self._api, self._options, self._namespace = api, options, namespace
         self._metrics = Metrics()
-        self._informers = informers = InformerCache(api, silence=options.watch_silence)
+        self._informers = informers = InformerCache(
+            api, silence=options.watch_silence, encodings=protobuf.ENCODINGS
+        )
         self._observing = Policy(), Policy(mode="observe")
         self._settings = settings = Settings(
             api, namespace, options.config, self._metrics, in_cluster
@@ -198,7 +206,7 @@ class Replica:
 
     async def _serve(self) -> None:
         """Waits for the watches and the kernels, turns steering on, and stands for election."""
-        await asyncio.gather(self._informers.first_sync(), in_background(warm_up))
+        await asyncio.gather(self._informers.first_sync(), in_background(warm_up_all))
         interpreter.freeze_heap()
         self._hints.active = not self._stopping
         log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})

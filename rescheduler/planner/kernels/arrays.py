@@ -192,8 +192,8 @@ TRAFFIC_PEER = np.dtype(
 # Each edge stands twice, once for each end.
 LINK = np.dtype([("peer", "i4"), ("routing", "i4"), ("rate", "f8"), ("serves", "?")], align=True)
 
-# A zone as one server sees it: its replicas there, the bytes a second that they share, and the nodes
-# whose own clients ask the most of each replica.
+# A zone as one server sees it: its replicas there, the bytes a second that they share, and the
+# nodes whose own clients ask the most of each replica.
 ZONE_LOAD = np.dtype(
     [("asked", "f8"), ("loads", "f8", 3), ("nodes", "i4", 3), ("servers", "i4")], align=True
 )
