@@ -14,6 +14,23 @@ from numba import extending, types
 from numba.core import codegen, compiler
 from numba.core.registry import cpu_target
 
+# A longer function is optimised once, by itself, and not again in each caller.
+_LONGEST_INLINED = 150
+# Numba's passes for what no kernel has: closures, `with`, `raise`, constant branches, literal
+# tuples and expressions on whole arrays.
+_NEEDLESS = {
+    "with_lifting",
+    "inline_closure_likes",
+    "dead_branch_prune",
+    "make_function_op_code_to_jit_function",
+    "inline_inlinables",
+    "find_literally",
+    "literal_unroll",
+    "LiteralPropagation",
+    "inline_overloads",
+    "nopython_rewrites",
+}
+
 
 class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
@@ -24,6 +41,10 @@ class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
         passes.run(module, self._codegen._pass_builder())
+        for function in module.functions:
+            length = sum(1 for block in function.blocks for _ in block.instructions)
+            if length > _LONGEST_INLINED and b"alwaysinline" not in b"".join(function.attributes):
+                function.add_function_attribute("noinline")
 
     def _optimize_final_module(self) -> None:
         pass
@@ -38,21 +59,38 @@ class _Program(_Unoptimised):
     _finalize_final_module = codegen.JITCodeLibrary._finalize_final_module
 
     def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == binding.Linkage.linkonce_odr:
-                function.linkage = "internal"
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
 
-class Compiler(compiler.Compiler):  # type: ignore[misc]
-    """Numba's pipeline, for a kernel that Python calls."""
+class _Lowerer(compiler.Compiler):  # type: ignore[misc]
+    library: type = _Unoptimised
 
     def define_pipelines(self) -> Any:
-        """Returns the usual passes, which will fill a library of our kind."""
-        self.state.library = _Program(self.state.targetctx.codegen(), self.state.func_id.func_name)
-        self.state.library.enable_object_caching()
-        return super().define_pipelines()
+        state, pipeline = (
+            self.state,
+            compiler.DefaultPassBuilder.define_nopython_pipeline(self.state),
+        )
+        state.library = self.library(state.targetctx.codegen(), state.func_id.func_name)
+        state.library.enable_object_caching()
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _NEEDLESS]
+        return [pipeline]
+
+
+class Compiler(_Lowerer):
+    """Numba's pipeline, for a kernel that Python calls."""
+
+    library = _Program
+
+
+class _Flags(compiler.Flags):  # type: ignore[misc]
+    """Numba looks up every operator by these, and its own way takes a tenth of the time."""
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._values == getattr(other, "_values", None))
 
 
 def _widened(kind: Any) -> Any:
@@ -66,13 +104,12 @@ def register(function: Callable[..., Any], **options: Any) -> None:
 
     @cache
     def lowered(arguments: tuple[Any, ...]) -> Any:
-        flags, target = compiler.Flags(), cpu_target.target_context
+        flags, contexts = _Flags(), (cpu_target.typing_context, cpu_target.target_context)
         unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
         cpu_target.options.parse_as_flags(flags, options | unwrapped)
         flags.no_compile = True
-        library = _Unoptimised(target.codegen(), function.__qualname__)
         return compiler.compile_extra(
-            cpu_target.typing_context, target, function, arguments, None, flags, {}, library
+            *contexts, function, arguments, None, flags, {}, pipeline_class=_Lowerer
         )
 
     @extending.type_callable(function)  # type: ignore[untyped-decorator]

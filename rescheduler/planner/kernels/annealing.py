@@ -151,7 +151,9 @@ def _try_chain(m: Arrays, s: Search, heat: float) -> tuple[int, int, float, floa
 def _block(m: Arrays, s: Search, tries: int, heat: float, limit: int, most: int) -> None:
     """Makes so many tries at one heat, with never more than `most` moves unless there were."""
     state = s.state[0]
-    for _ in range(tries):
+    while tries > 0:
+        # Testing a large server for overload is dear, and comes out of the same budget.
+        tries, m.extra_tries[0] = tries - 1 - m.extra_tries[0], 0
         before = state["moves"]
         length, tier, weighed, price, accepted = _try_chain(m, s, heat)
         repairs = state["repair_moves"] + (state["moves"] - before if tier else 0)

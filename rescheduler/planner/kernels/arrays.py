@@ -308,6 +308,8 @@ class Arrays(Bundle):
     # The servers that are summarised at present, each with the hash of what that rests on
     zone_loads: Array = array(ZONE_LOAD, 2)  # [slots, zones]
     summarised: Array = array("i8", 2)  # [slots, 2]
+    # [1]: what making those has cost since the annealer last looked
+    extra_tries: Array = array("i8")
     # Scratch that is all zero between kernels
     marks: Array = array("i8")  # [N]
     counts: Array = array("i4", 2)  # [4, N]
@@ -349,6 +351,7 @@ def scratch(
         "slot_of": channels,
         "zone_loads": (servers, zones),
         "summarised": (servers, 2),
+        "extra_tries": 1,
         "counts": (4, nodes),
         "sums": (2, nodes),
         "costs": (5, nodes),

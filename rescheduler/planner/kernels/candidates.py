@@ -13,8 +13,9 @@ from rescheduler.runtime.jit import inner
 
 CANDIDATE = np.dtype(
     [
-        # The worth of its best move.
+        # The worth of its best move, and its node.
         ("gain", "f8"),
+        ("node", "i4"),
         # That less its price, plus TIER_MERIT for each tier above the last. It pays if above 0.
         ("merit", "f8"),
         # Whether that move chiefly evens out load, and so serves every tenant.
@@ -87,5 +88,5 @@ def assess(m: Arrays, p: int, nodes: Array, candidates: Array) -> None:
         terms = m.settings[0]["load_terms"]
         load = node_cost(m, c, whole(m.pods[p]["node"]), terms, 1)
         candidate["evens_load"] = load - node_cost(m, c, best, terms, 0) > gain / 2
-    candidate["gain"], candidate["merit"] = gain, merit
+    candidate["gain"], candidate["merit"], candidate["node"] = gain, merit, best
     _find_blocked(m, p, nodes, candidate)

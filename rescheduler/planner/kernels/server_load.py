@@ -19,6 +19,9 @@ from rescheduler.planner.kernels.arrays import (
 from rescheduler.planner.kernels.counters import cell_of, mixed, span
 from rescheduler.runtime.jit import inner
 
+# So many counts take as long to look up as one of the annealer's tries does.
+_LOOKUPS_IN_A_TRY = 128
+
 
 @inner
 def _on_node(m: Arrays, peer: int, n: int) -> int:
@@ -48,33 +51,39 @@ def _rank(zone: Any, n: int, load: float) -> None:
 
 
 @inner
+def _in_zone(m: Arrays, peer: int, z: int) -> int:
+    counter = m.traffic_peers[peer]["counters"][ZONE_LEVEL]
+    if counter == NOWHERE:
+        return _placed(m, peer)
+    return whole(cell_of(m, m.counters[counter], z)["live"])
+
+
+@inner
 def _summarise(m: Arrays, server: int, zones: Array) -> None:
     """Fills zones [Z] ZONE_LOAD for a server."""
-    me, zone_of, asked = m.traffic_peers[server], m.domain[ZONE_LEVEL], m.sums[0]
-    servers, replicas = m.cells[span(m.counters[me["counters"][NODE_LEVEL]])], m.counts[0]
-    for zone in zones:
-        zone["servers"], zone["asked"] = 0, 0.0
+    me, by_node = m.traffic_peers[server], False
+    links = m.links[me["first_link"] : me["end_link"]]
+    for z in range(zones.size):
+        zone = zones[z]
+        zone["servers"], zone["asked"] = _in_zone(m, server, z), 0.0
         for i in range(3):
             zone["loads"][i], zone["nodes"][i] = 0.0, NOWHERE
-    for cell in servers:
-        if cell["live"]:
-            replicas[cell["domain"]] = cell["live"]
-            zones[zone_of[cell["domain"]]]["servers"] += cell["live"]
-    for link in m.links[me["first_link"] : me["end_link"]]:
-        if link["serves"] and link["routing"] < PLAIN:
-            counter = m.counters[m.traffic_peers[link["peer"]]["counters"][NODE_LEVEL]]
-            each = _from_each(m, link)
-            for cell in m.cells[span(counter)]:
-                n = cell["domain"]
-                if cell["live"] and link["routing"] == NODE_LEVEL and replicas[n]:
-                    asked[n] += each * cell["live"]
-                elif cell["live"]:
-                    zones[zone_of[n]]["asked"] += each * cell["live"]
-    for cell in servers:
-        if cell["live"]:
-            n = cell["domain"]
-            _rank(zones[zone_of[n]], n, asked[n] / replicas[n])
-            replicas[n], asked[n] = 0, 0.0
+        for link in links:
+            if link["serves"] and link["routing"] < PLAIN:
+                zone["asked"] += _from_each(m, link) * _in_zone(m, link["peer"], z)
+                by_node |= link["routing"] == NODE_LEVEL
+    if by_node:
+        cells = m.cells[span(m.counters[me["counters"][NODE_LEVEL]])]
+        m.extra_tries[0] += _placed(m, server) * links.size // _LOOKUPS_IN_A_TRY
+        for cell in cells:
+            if cell["live"]:
+                n, asked = cell["domain"], 0.0
+                for link in links:
+                    if link["serves"] and link["routing"] == NODE_LEVEL:
+                        asked += _from_each(m, link) * _on_node(m, link["peer"], n)
+                zone = zones[m.domain[ZONE_LEVEL, n]]
+                zone["asked"] -= asked
+                _rank(zone, n, asked / cell["live"])
 
 
 @inner

@@ -206,7 +206,7 @@ class Budgets:
         An `urgent` move is free of those that only set the pace: windows, hours and cooldowns.
         """
         of_pod = self.halted(urgent=urgent) or next(self._refusals(p, urgent), None)
-        return of_pod or self._of_node(target) or next(self._claimed(p, method), None)
+        return of_pod or self.of_node(target) or next(self._claimed(p, method), None)
 
     def of_pod(self, p: int) -> Refusal | None:
         """Returns why the budgets do not let pod `p` move anywhere now, or None."""
@@ -220,7 +220,8 @@ class Budgets:
         halted = own.concurrent == 0 or tenant.name in self._breakers.tenants
         return spent or halted or (unanswered and self._model.policy.mode == "auto")
 
-    def _of_node(self, n: int) -> Refusal | None:
+    def of_node(self, n: int) -> Refusal | None:
+        """Returns why no move may start or end on a node now, or None."""
         if self._node_room[n] > 0:
             return None
         return Refusal("budget", f"budgets.perNode is used up on {self._model.nodes[n]}")
@@ -267,7 +268,7 @@ class Budgets:
         limit = budgets.per_workload.of(len(workload.pods))
         if self._taken["workload", workload.key] >= limit:
             yield Refusal("budget", f"budgets.perWorkload ({limit}) is used up")
-        origin = None if urgent else self._of_node(model.node(p))
+        origin = None if urgent else self.of_node(model.node(p))
         yield from filter(None, (self.of_namespace(p), self.of_tenant(p, urgent=urgent), origin))
 
     def _unproven_eviction(self, p: int) -> Iterator[Refusal]:

@@ -24,7 +24,7 @@ def find_candidates(model: Model, wanted: Array, scored: bool) -> Array:
     arrays, nodes = model.arrays, len(model.nodes)
     candidates = np.zeros(arrays.pods.size, CANDIDATE)
     candidates["gain"] = candidates["merit"] = candidates["blocked"] = NO_GAIN
-    candidates["blocked_node"] = candidates["broken"] = NOWHERE
+    candidates["node"] = candidates["blocked_node"] = candidates["broken"] = NOWHERE
     pods = np.flatnonzero(wanted)
     of_class = arrays.pods["pod_class"][pods]
     # Classes that read the same channels come together.

@@ -16,6 +16,7 @@ from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.search.turns import Turns
 
 _PAIRS_SWEPT_PER_MOVE = 100_000
+_MOST_WAITING_FOR_NODES = 100
 
 
 def _heap(pods: Array, candidates: Array) -> Array:
@@ -45,6 +46,7 @@ class Greedy:
         self._simulation, self._model = simulation, simulation.model
         self._turns, self._budgets, self._owed = turns, budgets, owed
         self.refused: dict[int, Refusal] = {}
+        self._waiting_for_nodes = 0
         # [N]: the nodes that are kept for other moves.
         self.reserved = np.zeros(len(self._model.nodes), bool)
 
@@ -133,9 +135,20 @@ class Greedy:
         while (p := top_of(heap, candidates, stamp, least_merit)) != NOWHERE:
             if candidates["stamp"][p] == stamp:
                 break
-            sweep(arrays, heap[:1], False, candidates)
-            candidates["stamp"][p] = stamp
+            if refusal := self._refusal(p, candidates):
+                self.refused[p], candidates["merit"][p] = refusal, NO_GAIN
+            else:
+                sweep(arrays, heap[:1], False, candidates)
+                candidates["stamp"][p] = stamp
         return p
+
+    def _refusal(self, p: int, candidates: Array) -> Refusal | None:
+        """Returns why the budgets make it pointless to look at a pod's moves again, or None."""
+        if (budgets := self._budgets) is None:
+            return None
+        # Where all want the same few nodes, each would be appraised only to be told to wait.
+        crowded = self._waiting_for_nodes > _MOST_WAITING_FOR_NODES
+        return (budgets.of_node(candidates["node"][p]) if crowded else None) or budgets.of_pod(p)
 
     def _tenant_first(
         self, p: int, evener: int, candidates: Array, taken: Array, scarce: bool
@@ -182,6 +195,7 @@ class Greedy:
         step = simulation.evaluate(p, int((idle if idle.size else near)[0]))
         if budgets and (refusal := budgets.refusal(p, step.target, step.method)):
             self.refused[p] = refusal
+            self._waiting_for_nodes += not idle.size
             return False
         if not simulation.pays([step]):
             return False
