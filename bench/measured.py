@@ -1,5 +1,6 @@
 """The time and memory that a command takes."""
 
+import os
 import re
 import resource
 import subprocess
@@ -46,3 +47,9 @@ def mebibytes(process, field):
     """Of a running process: VmRSS is its memory now, and VmHWM its peak."""
     status = Path(f"/proc/{process.pid}/status").read_text()
     return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
+
+
+def cpu_seconds(process):
+    """Of a running process."""
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

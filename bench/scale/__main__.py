@@ -1,21 +1,22 @@
-"""The service at 500 and at 5,000 nodes against a real API server, and its memory under churn.
+"""The service at 500 and at 5,000 nodes against a real API server, and at work on the last size.
 
 It takes about an hour, 20 GiB of memory and 5 GB of disk.
 
-    python -m bench.scale [--descheduler BINARY] [--nodes 500 5000] [--churn-minutes 30]
+    python -m bench.scale [--descheduler BINARY] [--nodes 500 5000] [--busy-minutes 20]
 """
 
 import argparse
 import asyncio
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from bench.descheduler import deschedule
-from bench.scale import churn, offline, running
+from bench.scale import busy, offline, running
 from bench.scale.fill import alive, fill
-from rescheduler.planner.warmup import warm_up
 from rescheduler.sandbox import Sandbox
+from rescheduler.service.replica import warm_up_all
 from tests.kit.files import write_traffic
 from tests.kit.large_cluster import LargeCluster
 
@@ -41,72 +42,91 @@ ROWS = {
 }
 
 
-async def at_size(nodes, folder, descheduler):
+BUSY_ROWS = {
+    "rollouts": "rollouts",
+    "replacements": "replacements",
+    "landed": "  on their planned node",
+    "steered": "new pods steered",
+    "followed": "  on a node that we named",
+    "long_plan": "steps of the longest stored plan",
+    "busy_cycle": "mean cycle (s)",
+    "busy_cores": "cores used",
+    "busy_webhook": "webhook p99 (ms)",
+    "busy_lease": "longest gap between lease renewals (s)",
+    "busy_peak": "peak memory (MiB)",
+    "busy_growth": "mean memory, second half over first",
+}
+
+
+def show(title, rows, results):
+    print(f"\n{title}")
+    for key in (key for key in rows if key in results):
+        value = results[key]
+        print(f"{rows[key]:48} {value:>10,.{0 if value >= 100 else 3}f}", flush=True)
+
+
+async def at_size(nodes, folder, descheduler, minutes):
     cluster, dump, traffic = LargeCluster(nodes), folder / "dump.json", folder / "traffic.csv"
     write_traffic(traffic, cluster.flows())
-    found = {}
+    found, series = {}, []
     async with Sandbox() as box:
         await box.install()
         print(f"Filling {nodes} nodes ...", flush=True)
-        sample = await fill(box, cluster, dump)
+        sample = await fill(box, cluster, dump, partial(busy.note_series, series))
         if descheduler:
             # Thresholds at which it evicts nothing, so this is the least that a cycle costs it.
             async with alive(box):
                 cycles = [await deschedule(descheduler, box, 0.1, 100) for _ in range(2)]
             found["peer"], found["peer_cpu"], found["peer_memory"] = min(cycles)
         figures, events = await running.measure(box, traffic, sample, 30 * nodes)
-    found["dump"], found["dump_memory"] = offline.plan(dump, traffic)
-    found["dump_size"] = dump.stat().st_size / 2**20
-    return found | figures | {"events": offline.events_a_second(dump, events)}
+        found["dump"], found["dump_memory"] = offline.plan(dump, traffic)
+        found["dump_size"] = dump.stat().st_size / 2**20
+        found |= figures | {"events": offline.events_a_second(dump, events)}
+        show(f"At {nodes:,} nodes", ROWS, found)
+        if minutes:
+            found |= await busy.measure(box, cluster, series, sample[0], minutes)
+            show(f"{minutes:g} minutes at work", BUSY_ROWS, found)
+    return found
 
 
 def limits(small, large):
     """(what, measured, most allowed)."""
-    yield "peak memory (MiB)", large["memory"], 560
     if "peer" in large:
-        yield "peak memory over the descheduler's", large["memory"] / large["peer_memory"], 0.25
-        yield "cold start over the descheduler's cycle", large["cold"] / large["peer"], 2
-        yield "warm cycle over the descheduler's cycle", large["warm"] / large["peer"], 0.1
+        yield "peak memory over the descheduler's", large["memory"] / large["peer_memory"], 0.17
+        yield "cold start over the descheduler's cycle", large["cold"] / large["peer"], 1.5
+        yield "warm cycle over the descheduler's cycle", large["warm"] / large["peer"], 0.05
     yield "idle cycle over a warm one, in CPU", large["idle"] / large["warm_cpu"], 0.05
     yield "CPU seconds for 10,000 events", 10_000 / large["events"], 1
     yield "webhook p99 (ms)", large["webhook"], 10
     yield "longest lease gap over its period", large["lease"] / _RENEWED_EVERY, 1.1
     yield "plan --snapshot (MiB)", large["dump_memory"], 1100
-    for key in ("cold", "dump", "memory"):
+    for key in ("cold", "dump", "memory") if small is not large else ():
         yield f"growth of {ROWS[key].partition(' (')[0]}", large[key] / small[key], 12
-
-
-async def under_churn(nodes, folder, minutes):
-    cluster, traffic = LargeCluster(nodes), folder / "traffic.csv"
-    write_traffic(traffic, cluster.flows())
-    async with Sandbox() as box:
-        await box.install()
-        await fill(box, cluster, folder / "dump.json")
-        means, rollouts, moves = await churn.memory_over_time(box, cluster, traffic, minutes)
-    print(f"\n{minutes:g} minutes at {nodes} nodes, with {rollouts} rollouts and {moves} moves.")
-    print("MiB in each sixth:", *(f"{mean:.1f}" for mean in means))
-    return "memory in the last sixth over the third", means[-1] / means[2], 1.02
+    if "landed" in large:
+        astray = 1 - large["landed"] / max(large["replacements"], 1)
+        yield "at work: replacements astray, in 1,000", 1000 * astray, 1
+        yield "at work: webhook p99 (ms)", large["busy_webhook"], 10
+        yield (
+            "at work: longest lease gap over its period",
+            large["busy_lease"] / _RENEWED_EVERY,
+            1.1,
+        )
+        yield "at work: peak memory (MiB)", large["busy_peak"], 1024
+        yield "at work: memory, second half over first", large["busy_growth"], 1.05
 
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--descheduler", type=Path)
-    parser.add_argument("--nodes", type=int, nargs="*", default=[500, 5000])
-    parser.add_argument("--churn-minutes", type=float, default=30)
-    options, results, checks = parser.parse_args(), [], []
-    warm_up()
+    parser.add_argument("--nodes", type=int, nargs="+", default=[500, 5000])
+    parser.add_argument("--busy-minutes", type=float, default=20)
+    options, results = parser.parse_args(), []
+    warm_up_all()
     with tempfile.TemporaryDirectory() as folder:
         for nodes in options.nodes:
-            results.append(await at_size(nodes, Path(folder), options.descheduler))
-        if results:
-            print(f"\n{'nodes':48}", *(f"{nodes:>10,}" for nodes in options.nodes))
-            for key in (key for key in ROWS if key in results[0]):
-                values = (f"{r[key]:>10,.{0 if r[key] >= 100 else 3}f}" for r in results)
-                print(f"{ROWS[key]:48}", *values, flush=True)
-            checks += limits(results[0], results[-1])
-        if options.churn_minutes:
-            nodes = min(options.nodes, default=500)
-            checks.append(await under_churn(nodes, Path(folder), options.churn_minutes))
+            minutes = options.busy_minutes * (nodes == options.nodes[-1])
+            results.append(await at_size(nodes, Path(folder), options.descheduler, minutes))
+    checks = list(limits(results[0], results[-1]))
     print()
     for what, measured, most in checks:
         print(f"{what:48} {measured:>10.3f}  at most {most:<6g}", "MISSED" * (measured > most))

@@ -28,8 +28,8 @@ _SAMPLED = 60
 PATIENCE = 900
 
 
-async def fill(box, cluster, dump):
-    """Returns one in sixty of the Deployments' pods."""
+async def fill(box, cluster, dump, note):
+    """Calls `note` with each object. Returns one in sixty of the Deployments' pods."""
     etcd, discovery = await box.halt(), Discovery(box.api)
     sample, puts, pods = [], [], itertools.count()
     async with aiohttp.ClientSession(raise_for_status=True) as session:
@@ -42,6 +42,7 @@ async def fill(box, cluster, dump):
 
         for made in _printed(cluster.objects(), dump):
             metadata = made["metadata"]
+            note(made)
             if folder := _FOLDERS.get(made["kind"]):
                 key = "/".join(filter(None, (folder, metadata.get("namespace"), metadata["name"])))
                 put = {"key": f"/registry/{key}".encode(), "value": msgspec.json.encode(made)}

@@ -1,31 +1,21 @@
 """The real service, in `observe` mode so that every cycle has the same work to do."""
 
 import asyncio
-import contextlib
 import itertools
-import os
 import statistics
 import time
 from copy import deepcopy
-from pathlib import Path
 
-import aiohttp
-import msgspec
-
-from bench.measured import mebibytes
+from bench.measured import cpu_seconds, mebibytes
+from bench.scale import probe
 from bench.scale.fill import PATIENCE, alive, served
+from bench.scale.recording import longest_lease_gap, recording
 from rescheduler.cluster import kinds
-from rescheduler.cluster.wire import seconds
 from rescheduler.sandbox import until
 from rescheduler.sandbox.service import Service, configure
 
 _ROUNDS = 5
-_REQUESTS_A_SECOND, _REQUESTS = 100, 2000
-
-
-def _cpu(service):
-    fields = Path(f"/proc/{service.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+_REQUESTS_A_SECOND, _SECONDS = 100, 20
 
 
 async def _every(service, interval):
@@ -50,9 +40,9 @@ async def measure(box, traffic, sample, pods):
     try:
         async with alive(box):
             await _cycles(service, 1)
-        found["cold"], found["cold_cpu"] = time.monotonic() - began, _cpu(service)
+        found["cold"], found["cold_cpu"] = time.monotonic() - began, cpu_seconds(service.process)
         found["scored"] = await service.metric("scored_pods")
-        async with _recording(box, kinds.POD.path()) as events:
+        async with recording(box, kinds.POD.path()) as events:
             found["warm"], found["warm_cpu"] = await _warm_cycles(service, sample)
         found["idle"] = await _idle_cycles(service)
         found |= await _webhook(service, sample[0])
@@ -69,25 +59,6 @@ async def measure(box, traffic, sample, pods):
     finally:
         await service.stop()
     return found, b"".join(events)
-
-
-@contextlib.asynccontextmanager
-async def _recording(box, path):
-    version, chunks = (await box.api.get(path, limit=1))["metadata"]["resourceVersion"], []
-
-    async def record():
-        async with box.api.urgent(PATIENCE).stream(
-            path, watch="true", resourceVersion=version
-        ) as stream:
-            async for chunk in stream:
-                chunks.append(chunk)
-
-    task = asyncio.create_task(record())
-    try:
-        yield chunks
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
 
 
 async def _replace(box, pod):
@@ -110,14 +81,14 @@ async def _warm_cycles(service, sample):
         for pod in sample[1 + turn :: _ROUNDS]:
             await _replace(box, pod)
         await asyncio.sleep(1)
-        count, cpu = await service.metric("cycles_total"), _cpu(service)
+        count, cpu = await service.metric("cycles_total"), cpu_seconds(service.process)
         before = await service.metric("cycle_duration_seconds_sum")
         node = kinds.NODE.path(name=sample[0]["spec"]["nodeName"])
         await box.api.patch(node, {"metadata": {"labels": {"turn": str(turn)}}})
         await asyncio.sleep(5)
         await _cycles(service, count + 1)
         took.append(await service.metric("cycle_duration_seconds_sum") - before)
-        spent.append(_cpu(service) - cpu)
+        spent.append(cpu_seconds(service.process) - cpu)
     return statistics.median(took), statistics.median(spent)
 
 
@@ -125,20 +96,14 @@ async def _idle_cycles(service):
     """All the CPU that the process uses, for each cycle."""
     await _every(service, "1s")
     await _cycles(service, await service.metric("cycles_total") + 2)
-    count, cpu = await service.metric("cycles_total"), _cpu(service)
+    count, cpu = await service.metric("cycles_total"), cpu_seconds(service.process)
     await asyncio.sleep(10)
-    return (_cpu(service) - cpu) / (await service.metric("cycles_total") - count)
+    return (cpu_seconds(service.process) - cpu) / (await service.metric("cycles_total") - count)
 
 
 async def _webhook(service, pod):
-    """Requests go out on time, answered or not, while one plan follows another."""
+    """While one plan follows another."""
     box, metadata = service.box, pod["metadata"]
-    request = {"uid": "u", "resource": {"resource": "pods"}, "operation": "CREATE"}
-    unbound = pod | {"spec": pod["spec"] | {"nodeName": ""}}
-    body = msgspec.json.encode(
-        {"request": request | {"namespace": metadata["namespace"], "object": unbound}}
-    )
-    url, waits = f"https://127.0.0.1:{service.webhook_port}/", []
 
     async def keep_changing():
         path = kinds.POD.path(metadata["namespace"], metadata["name"], "status")
@@ -146,34 +111,15 @@ async def _webhook(service, pod):
             await box.api.patch(path, {"status": {"phase": phase}})
             await asyncio.sleep(0.1)
 
-    async def ask(session):
-        began = time.perf_counter()
-        async with session.post(url, data=body, ssl=False) as response:
-            assert msgspec.json.decode(await response.read())["response"]["allowed"]
-        waits.append(time.perf_counter() - began)
-
     await _every(service, "100ms")
     changing = asyncio.create_task(keep_changing())
-    async with (
-        aiohttp.ClientSession() as session,
-        _recording(box, kinds.LEASE.path("kube-system")) as lease,
-    ):
-        # The API server keeps its connections open, so handshakes are not counted.
-        await asyncio.gather(*(ask(session) for _ in range(10)))
-        waits.clear()
+    async with recording(box, kinds.LEASE.path("kube-system")) as lease:
         began, planned = time.monotonic(), await service.metric("cycle_duration_seconds_sum")
-        async with asyncio.TaskGroup() as tasks:
-            for i in range(_REQUESTS):
-                await asyncio.sleep(began + i / _REQUESTS_A_SECOND - time.monotonic())
-                tasks.create_task(ask(session))
+        p99 = await probe.p99(service, pod, _REQUESTS_A_SECOND, _SECONDS)
         planned = await service.metric("cycle_duration_seconds_sum") - planned
     changing.cancel()
-    leases = (msgspec.json.decode(line)["object"] for line in b"".join(lease).splitlines())
-    renewed = [
-        seconds(e["spec"]["renewTime"]) for e in leases if e["metadata"]["name"] == "rescheduler"
-    ]
-    return {
-        "webhook": 1000 * statistics.quantiles(waits, n=100)[-1],
-        "planning": planned * _REQUESTS_A_SECOND / _REQUESTS,
-        "lease": max(later - earlier for earlier, later in itertools.pairwise(renewed)),
-    }
+    await box.api.patch(
+        kinds.POD.path(metadata["namespace"], metadata["name"], "status"), {"status": pod["status"]}
+    )
+    share = planned / (time.monotonic() - began)
+    return {"webhook": p99, "planning": share, "lease": longest_lease_gap(lease)}

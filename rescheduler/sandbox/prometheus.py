@@ -48,16 +48,17 @@ class Series:
             return self.values(seconds)
         return (self.value or 0) + (self.rate or 0) * (seconds - self.start)
 
-    def past(self) -> list[float]:
+    def past(self, step: int = PAST_STEP) -> list[float]:
         """Returns the times of the samples to backfill, from `start` to `end`."""
-        steps = range(round(self.start * 1000), round(self.end * 1000), PAST_STEP * 1000)
+        steps = range(round(self.start * 1000), round(self.end * 1000), step * 1000)
         return [*(milliseconds / 1000 for milliseconds in steps), self.end]
 
 
 class Prometheus:
     """A Prometheus server on loopback, used as `async with Prometheus() as prom`.
 
-    `web_config` is Prometheus's own, for TLS and passwords; `auth` is then how we log in.
+    `web_config` is Prometheus's own, for TLS and passwords; `auth` is then how we log in. `step`
+    is the seconds between samples, for a load too large for the usual ones.
     """
 
     def __init__(
@@ -66,7 +67,9 @@ class Prometheus:
         prefix: str = "",
         web_config: Mapping[str, Any] | None = None,
         auth: tuple[str, str] | None = None,
+        step: int = 0,
     ) -> None:
+        self._past_step, self._live_step = step or PAST_STEP, step or LIVE_STEP
         self._web_config = dict(web_config or {})
         self._address = f"127.0.0.1:{free_port()}"
         scheme = "https" if "tls_server_config" in self._web_config else "http"
@@ -134,7 +137,7 @@ class Prometheus:
                 shutil.rmtree(self._processes.folder / "data")
             await self.start()
             self._series, self._loaded = list(series), time.time()
-            await self._write(self._series, Series.past)
+            await self._write(self._series, lambda each: each.past(self._past_step))
 
     async def reset(self) -> None:
         """Removes all data, targets and config sections, and leaves the server running."""
@@ -164,7 +167,7 @@ class Prometheus:
 
     async def _keep_growing(self) -> None:
         while True:
-            await asyncio.sleep(LIVE_STEP)
+            await asyncio.sleep(self._live_step)
             async with self._writing:
                 live = [series for series in self._series if series.end == 0]
                 # While it is stopped the series have a gap, as scraped ones would.

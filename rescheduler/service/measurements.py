@@ -1,4 +1,4 @@
-"""The latest traffic, use and prices, read once a cycle."""
+"""The latest traffic, use and prices."""
 
 import asyncio
 from pathlib import Path
@@ -12,9 +12,10 @@ from rescheduler.kube.client import Api
 from rescheduler.kube.informers import InformerCache
 from rescheduler.planner import Smoother
 from rescheduler.runtime.threads import in_background
+from rescheduler.service.pace import Pace
 from rescheduler.telemetry.prices import PriceSource
 from rescheduler.telemetry.traffic import TrafficSource
-from rescheduler.telemetry.usage import UsageSource
+from rescheduler.telemetry.usage import STEPS, UsageSource
 
 
 class Measurements:
@@ -27,21 +28,31 @@ class Measurements:
         self._price_source = PriceSource()
         self._smoother = Smoother()
         self._reading = asyncio.Lock()
-        self.traffic = Traffic()
+        self._traffic_pace, self._usage_pace = Pace(), Pace()
+        # The warnings about use.
+        self._doubts: tuple[str, ...] = ()
+        self.traffic = self._flows = Traffic()
         self.usage: Usage = {}
         self.prices = Prices()
 
     async def refresh(self, policy: Policy) -> None:
-        """Reads and smooths traffic and use again."""
+        """Reads and smooths traffic, use and prices again. A slow query is not made every time."""
+        prometheus, window = policy.prometheus, policy.traffic.window
+        settings, longest = (prometheus, policy.traffic), window / STEPS
         async with self._reading:
-            traffic = await self._traffic_source.read(policy.prometheus, policy.traffic)
-            traffic = await in_background(self._smoother.traffic, traffic)
-            usage, warnings = await self._usage_source.read(
-                policy.prometheus, policy.traffic.window, self._api
-            )
-            self.usage = await in_background(self._smoother.usage, usage)
-            self.prices, more = await self._price_source.read(policy.prometheus)
-            self.traffic = replace(traffic, warnings=traffic.warnings + warnings + more)
+            if self._traffic_pace.due(settings):
+                with self._traffic_pace.working(settings, 0, longest):
+                    traffic = await self._traffic_source.read(prometheus, policy.traffic)
+                    self._flows = await in_background(self._smoother.traffic, traffic)
+            if self._usage_pace.due(settings):
+                with self._usage_pace.working(settings, 0, longest):
+                    usage, self._doubts = await self._usage_source.read(
+                        prometheus, window, self._api
+                    )
+                    self.usage = await in_background(self._smoother.usage, usage)
+            self.prices, more = await self._price_source.read(prometheus)
+            warnings = self._flows.warnings + self._doubts + more
+            self.traffic = replace(self._flows, warnings=warnings)
 
     def snapshot(self) -> Snapshot:
         """Takes a snapshot of the cluster, with the latest measurements."""

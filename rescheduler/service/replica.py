@@ -41,6 +41,7 @@ from rescheduler.service.cycle_timer import CycleTimer
 from rescheduler.service.cycles import CycleRunner
 from rescheduler.service.measurements import Measurements
 from rescheduler.service.metrics import Metrics
+from rescheduler.service.pace import Pace
 from rescheduler.service.settings import Settings
 from rescheduler.webhook import certificates
 from rescheduler.webhook import server as webhook
@@ -52,6 +53,7 @@ log = logging.getLogger(__name__)
 # Within terminationGracePeriodSeconds of k8s/deployment.yaml.
 _SHUTDOWN_TIMEOUT = 30.0
 _RETRY_DELAY = 10.0
+_OLDEST_CHOICES = 300.0
 _OWN_NAMESPACE = SERVICE_ACCOUNT / "namespace"
 
 
@@ -167,7 +169,9 @@ class Replica:
         await self._settings.load()
         await self._informers.check()
         await require(self._api, rights.needed_to_move(self._namespace))
-        await self._measurements.refresh(self._settings.policy)
+        if options.traffic:
+            # A bad file ends the process here. Prometheus is asked later, beside the watches.
+            await self._measurements.refresh(self._settings.policy)
         await self._certificates.refresh()
         status = endpoints.application(
             self._metrics, self._informers, deps.pod_index, lambda: self._hints.active
@@ -206,7 +210,8 @@ class Replica:
 
     async def _serve(self) -> None:
         """Waits for the watches and the kernels, turns steering on, and stands for election."""
-        await asyncio.gather(self._informers.first_sync(), in_background(warm_up_all))
+        measuring = self._measurements.refresh(self._settings.policy)
+        await asyncio.gather(self._informers.first_sync(), in_background(warm_up_all), measuring)
         interpreter.freeze_heap()
         self._hints.active = not self._stopping
         log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})
@@ -270,22 +275,20 @@ class Replica:
         Every replica answers the webhook, so each computes its own.
         """
         # A cache of its own, since it groups the steered workloads as if each were in mid-rollout.
-        computed_at, basis, cache = 0.0, None, PlanningCache()
+        pace, cache = Pace(), PlanningCache()
         while True:
             policy, view = self._policy(), self._informers.store.view()
             steered = [name for name in view.namespaces if opted_in(view, policy, name)]
-            due = time.monotonic() - computed_at > policy.interval or (steered, policy) != basis
-            if due and self._informers.synced:
-                computed_at, basis, choices = time.monotonic(), (steered, policy), {}
-                if not steered:
-                    cache = PlanningCache()
-                else:
-                    if not self._lease.leading:
-                        await self._measurements.refresh(policy)
-                    snapshot = self._measurements.snapshot
-                    choices = await interpreter.run_without_gc(
-                        precompute_choices, snapshot(), policy, time.time(), cache
-                    )
+            if pace.due((steered, policy)) and self._informers.synced:
+                if steered and not self._lease.leading:
+                    await self._measurements.refresh(policy)
+                with pace.working((steered, policy), policy.interval, _OLDEST_CHOICES):
+                    cache, choices = cache if steered else PlanningCache(), {}
+                    if steered:
+                        snapshot = self._measurements.snapshot
+                        choices = await interpreter.run_without_gc(
+                            precompute_choices, snapshot(), policy, time.time(), cache
+                        )
                 self._hints.set_choices(choices)
             await asyncio.sleep(min(policy.interval, 2.0))
 

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import ssl
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -54,6 +55,9 @@ class Answer(NamedTuple):
     remarks: tuple[str, ...] = ()
 
 
+_Reader = Callable[[Iterator[Row]], Iterable[Row]]
+
+
 class _Sample(Struct):
     metric: dict[str, str] = {}
     # A native histogram has none.
@@ -87,14 +91,15 @@ def mean_rate(selector: str, seconds: float) -> str:
     return f"increase({selector}[{span(seconds)}]) / {seconds:.3f}"
 
 
-async def query(config: Prometheus, promql: str) -> Answer:
+async def query(config: Prometheus, promql: str, read: _Reader = iter) -> Answer:
     """Runs an instant query, or raises QueryError.
 
-    Credentials are read for each query, so that rotated ones take effect.
+    Credentials are read for each query, so that rotated ones take effect. `read` gets the rows one
+    at a time and yields those to keep, so that a caller can keep a large answer in less room.
     """
     server = await asyncio.to_thread(_Server, config)
     status, body = await server.post(promql)
-    return await asyncio.to_thread(server.decode, status, body)
+    return await asyncio.to_thread(server.decode, status, body, read)
 
 
 class _Server:
@@ -175,7 +180,7 @@ class _Server:
             return "cannot be asked", "look for stray characters in its URL, headers and token"
         return f"broke the connection ({type(error).__name__})", "check its log, and prometheus.url"
 
-    def decode(self, status: int, content: bytearray) -> Answer:
+    def decode(self, status: int, content: bytearray, read: _Reader) -> Answer:
         if 300 <= status < 400:
             raise self._error(
                 "answered with a redirect, which is never followed",
@@ -193,7 +198,7 @@ class _Server:
                 )
             # Row by row: one call for the whole answer would hold the GIL, and so the event loop.
             samples = map(msgspec.json.Decoder(_Sample).decode, body.data.result or ())
-            rows = [Row(sample.metric, float(sample.value[1])) for sample in samples]
+            rows = list(read(Row(sample.metric, float(sample.value[1])) for sample in samples))
         except (msgspec.DecodeError, ValueError):
             if status == 200:
                 raise self._error("sent something other than a query result", _ADDRESS) from None

@@ -2,9 +2,10 @@
 
 import asyncio
 import math
+import sys
 import time
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from statistics import median
 
 import msgspec
@@ -95,11 +96,22 @@ async def _from_prometheus(prometheus: Prometheus, window: float) -> Usage:
         containers = f"max by (namespace, pod, container) ({series})"
         return f"(sum by (namespace, pod) ({containers}))[{span(window)}:{span(step)}]"
 
-    async def ask(promql: str) -> list[Row]:
-        answer = await query(prometheus, promql)
-        if answer.partial:
-            raise QueryError(answer.partial)
-        return answer.rows
+    usage: dict[tuple[str, str], Use] = {}
+    cores: dict[tuple[str, str], float] = {}
+
+    async def ask(promql: str, note: Callable[[tuple[str, str], float], None]) -> None:
+        def read(rows: Iterator[Row]) -> tuple[()]:
+            for labels, value in rows:
+                if 0 <= value < math.inf:
+                    note((sys.intern(labels.get("namespace", "")), labels.get("pod", "")), value)
+            return ()
+
+        if partial := (await query(prometheus, promql, read)).partial:
+            raise QueryError(partial)
+
+    def join(pod: tuple[str, str], held: float) -> None:
+        if (used := cores.pop(pod, None)) is not None:
+            usage[pod] = Use(used * 1000, held)
 
     def series(metric: str) -> str:
         return prometheus.matchers.selector(metric, _CONTAINERS)
@@ -109,22 +121,11 @@ async def _from_prometheus(prometheus: Prometheus, window: float) -> Usage:
     rate_span = span(max(step, _SHORTEST_RATE))
     cpu = steps(f"rate({series(CPU_SERIES)}[{rate_span}])")
     memory = steps(series("container_memory_working_set_bytes"))
-    cores = await ask(f"quantile_over_time(0.5, {cpu}) and count_over_time({cpu}) >= {ENOUGH}")
-    if not cores:
-        return {}
-    return await asyncio.to_thread(_join, cores, await ask(f"quantile_over_time(0.5, {memory})"))
-
-
-def _join(cores: list[Row], memory: list[Row]) -> Usage:
-    def by_pod(rows: list[Row]) -> dict[tuple[str, str], float]:
-        return {
-            (labels.get("namespace", ""), labels.get("pod", "")): value
-            for labels, value in rows
-            if 0 <= value < math.inf
-        }
-
-    held = by_pod(memory)
-    return {pod: Use(used * 1000, held[pod]) for pod, used in by_pod(cores).items() if pod in held}
+    enough = f"count_over_time({cpu}) >= {ENOUGH}"
+    await ask(f"quantile_over_time(0.5, {cpu}) and {enough}", cores.__setitem__)
+    if cores:
+        await ask(f"quantile_over_time(0.5, {memory})", join)
+    return usage
 
 
 class _Name(Struct):

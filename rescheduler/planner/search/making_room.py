@@ -6,10 +6,11 @@ Those cost far more to search, and would otherwise use up the work before a plai
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
-from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.kernels.arrays import NOWHERE, Array, run_starts
 from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.search.targets import best_target, need_of
 
@@ -97,6 +98,12 @@ class RoomMaker:
         pods = self._arrays.pods
         return np.flatnonzero(self._free & (pods["node"] == pods["home"]))
 
+    @cached_property
+    def _residents(self) -> tuple[Array, Array]:
+        """The free pods in the order of their homes, and where each node's start."""
+        rows, homes = np.flatnonzero(self._free), self._arrays.pods["home"][self._free]
+        return rows[np.argsort(homes, kind="stable")], run_starts(homes, self._arrays.every.size)
+
     def _lacking(self, p: int) -> Array:
         """Returns [R, N]: what each node lacks for pod `p`."""
         need = need_of(self._simulation, p)[:, None]
@@ -124,7 +131,9 @@ class RoomMaker:
             *nodes[np.lexsort((short[nodes], fewest[nodes]))[: half + 1]].tolist(),
             *nodes[np.lexsort((fewest[nodes], short[nodes]))[:half]].tolist(),
         }
-        return [(int(fewest[n]), n) for n in sorted(chosen, key=lambda n: (fewest[n], short[n], n))]
+        held = arrays.demands[arrays.pods["holds"][rows]]
+        order = sorted(chosen, key=lambda n: (fewest[n], short[n], n))
+        return [(_fewest(lacking[:, n], held[homes == n]), n) for n in order]
 
     def _clear_for(self, p: int, n: int, waived: int, moves: int, among: Array, depth: int) -> bool:
         """Makes at most so many moves after which pod `p` fits on node `n`. Returns whether."""
@@ -133,7 +142,8 @@ class RoomMaker:
             return False
         start, among = len(simulation.steps), among.copy()
         among[n] = False
-        rows = self._unmoved()
+        by_home, starts = self._residents
+        rows = by_home[starts[n] : starts[n + 1]]
         rows, need = rows[pods["node"][rows] == n], need_of(simulation, p)
         if not self._chained:
             rows = rows[[q not in self._stuck for q in rows.tolist()]]

@@ -16,7 +16,7 @@ from rescheduler.planner.state.assumed import AssumedPlacement, PodPlacement
 from rescheduler.planner.state.changes import touched
 from rescheduler.planner.state.pod_classes import PodClass, classes_of
 from rescheduler.planner.state.replacements import Admission
-from rescheduler.planner.state.usage import UsageEstimator
+from rescheduler.planner.state.usage import MeasuredPods, UsageEstimator
 from rescheduler.planner.state.workloads import (
     Workload,
     controller_of,
@@ -37,6 +37,7 @@ class PodGrouping(NamedTuple):
     # The keys of the pods that wait for the scheduler, the most important first.
     pending: tuple[str, ...] = ()
     unbound: tuple[Pod, ...] = ()
+    measured: MeasuredPods = MeasuredPods({})
 
 
 NOTHING = PodGrouping(Snapshot(), {}, frozenset())
@@ -71,7 +72,9 @@ def group_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: PodGroupi
         if (found := _placed(snapshot, assumed, key, by_owner, moved.get(key, []), active[key]))
     ]
     kept = {key: each for key, each in earlier.workloads.items() if key not in members}
-    usage = UsageEstimator(snapshot, (workload for workload, _ in (*kept.values(), *placed)))
+    same = earlier.measured.usage is snapshot.usage
+    read = earlier.measured if same else MeasuredPods(snapshot.usage)
+    usage = UsageEstimator(snapshot, (each for each, _ in (*kept.values(), *placed)), read)
     defaults: dict[str, list[LimitRange]] = defaultdict(list)
     for _, each in sorted(snapshot.limit_ranges.items()):
         defaults[each.namespace].append(each)
@@ -85,7 +88,9 @@ def group_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: PodGroupi
         classes = classes_of(snapshot, workload, placements, measured, admission)
         kept[workload.key] = workload, classes
     workloads = {key: kept[key] for key in sorted(kept)}
-    return PodGrouping(snapshot, workloads, provisional, tuple(assumed.pending), tuple(unbound))
+    return PodGrouping(
+        snapshot, workloads, provisional, tuple(assumed.pending), tuple(unbound), read
+    )
 
 
 def _by_workload(snapshot: Snapshot, pods: Iterable[Pod]) -> dict[str, list[Pod]]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count
 
 from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.podspec import PodSpec, PreferredNodes
-from rescheduler.cluster.resources import Size
+from rescheduler.cluster.resources import Resources, Size
 from rescheduler.cluster.selectors import NodeTerm, Toleration
 from rescheduler.cluster.sharing import shared
 from rescheduler.cluster.snapshot import Snapshot
@@ -21,6 +22,8 @@ from rescheduler.planner.state.workloads import Workload, controller_of
 # A pod that became Ready later than this has been Ready before, and failed a probe in between.
 _LONGEST_STARTUP = 1800.0
 _NO_LABELS: Labels = frozenset()
+# The classes of a workload are made one after another, and mostly have the same.
+_size = lru_cache(maxsize=64)(Resources.size)
 
 
 class NodeRequirements(Record, frozen=True, cache_hash=True):
@@ -149,7 +152,7 @@ def _pod_class(
     template = creator.template if creator else None
     spec, resized = replacement(pod, template.spec if template else None, admission)
     added_labels = (pod.labels - template.labels if template else pod.labels) or _NO_LABELS
-    needs = spec.resources.size()
+    needs = _size(spec.resources)
     node_requirements = NodeRequirements(
         spec.node_selector,
         spec.node_affinity,
@@ -166,7 +169,7 @@ def _pod_class(
         running=pod.spec,
         spec=spec,
         needs=needs,
-        holds=needs if pod.allocated is spec.resources else pod.allocated.size(),
+        holds=needs if pod.allocated is spec.resources else _size(pod.allocated),
         node_requirements=shared(node_requirements),
         use=use,
         platform=daemon or pod.namespace == "kube-system",

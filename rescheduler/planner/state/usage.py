@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import median
 
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.telemetry import Usage, Use
 from rescheduler.planner.state.assumed import PodPlacement
 from rescheduler.planner.state.pod_names import PodNames
 from rescheduler.planner.state.workloads import Workload
@@ -15,21 +15,47 @@ from rescheduler.planner.state.workloads import Workload
 _ALIKE = 0.25
 
 
+class MeasuredPods:
+    """The pods that some readings name."""
+
+    def __init__(self, usage: Usage) -> None:
+        self.usage = usage
+
+    @cached_property
+    def names(self) -> dict[str, list[str]]:
+        """Their names, by namespace."""
+        found = defaultdict(list)
+        for namespace, name in self.usage:
+            found[namespace].append(name)
+        return found
+
+
 class UsageEstimator:
     """Estimates each pod's use of CPU and memory from its own readings or its workload's."""
 
-    def __init__(self, snapshot: Snapshot, workloads: Iterable[Workload]) -> None:
-        self._snapshot, self._workloads = snapshot, workloads
+    def __init__(
+        self, snapshot: Snapshot, workloads: Iterable[Workload], measured: MeasuredPods
+    ) -> None:
+        self._snapshot, self._workloads, self._measured = snapshot, workloads, measured
+        self._gone_in: dict[str, dict[Workload, list[Use]]] = {}
 
     @cached_property
-    def _gone(self) -> dict[Workload, list[Use]]:
-        pod_names = PodNames(sorted((w for w in self._workloads if w.pods), key=lambda w: w.key))
-        gone: dict[Workload, list[Use]] = defaultdict(list)
-        for (namespace, name), use in self._snapshot.usage.items():
-            pod = self._snapshot.pods.get(f"{namespace}/{name}")
-            if not (pod and pod.alive) and (owner := pod_names.owner(namespace, name)):
-                gone[owner].append(use)
-        return gone
+    def _by_namespace(self) -> dict[str, list[Workload]]:
+        found = defaultdict(list)
+        for workload in self._workloads:
+            found[workload.namespace].append(workload)
+        return found
+
+    def _gone(self, namespace: str) -> dict[Workload, list[Use]]:
+        if namespace not in self._gone_in:
+            workloads = (each for each in self._by_namespace[namespace] if each.pods)
+            pod_names = PodNames(sorted(workloads, key=lambda each: each.key))
+            gone = self._gone_in[namespace] = defaultdict(list)
+            for name in self._measured.names.get(namespace, ()):
+                pod = self._snapshot.pods.get(f"{namespace}/{name}")
+                if not (pod and pod.alive) and (owner := pod_names.owner(namespace, name)):
+                    gone[owner].append(self._snapshot.usage[namespace, name])
+        return self._gone_in[namespace]
 
     def of(self, workload: Workload, placements: Sequence[PodPlacement]) -> dict[str, Use]:
         """Returns the use of each of a workload's pods, by UID.
@@ -49,7 +75,7 @@ class UsageEstimator:
                 for each in placements
                 if each.pod.alive
             )
-            known = [*filter(None, outgoing), *self._gone.get(workload, ())]
+            known = [*filter(None, outgoing), *self._gone(workload.namespace).get(workload, ())]
         if not known:
             return {}
         typical = Use(*map(median, zip(*known, strict=True)))

@@ -1,0 +1,52 @@
+"""Times the webhook's answers, in a process of its own so that nothing else holds up its clock.
+
+python -m bench.scale.probe PORT REQUESTS_A_SECOND SECONDS < pod.json
+"""
+
+import asyncio
+import statistics
+import sys
+import time
+
+import aiohttp
+import msgspec
+
+
+async def p99(service, pod, rate, seconds):
+    """In milliseconds."""
+    command = sys.executable, "-m", __spec__.name, *map(str, (service.webhook_port, rate, seconds))
+    pipe = asyncio.subprocess.PIPE
+    probe = await asyncio.create_subprocess_exec(
+        *command, stdin=pipe, stdout=pipe, start_new_session=True
+    )
+    return float((await probe.communicate(msgspec.json.encode(pod)))[0])
+
+
+async def main(port, rate, seconds):
+    """Requests go out on time, answered or not."""
+    pod, waits = msgspec.json.decode(sys.stdin.buffer.read()), []
+    request = {"uid": "u", "resource": {"resource": "pods"}, "operation": "CREATE", "dryRun": True}
+    request |= {"namespace": pod["metadata"]["namespace"]}
+    unbound = pod | {"spec": pod["spec"] | {"nodeName": ""}}
+    body = msgspec.json.encode({"request": request | {"object": unbound}})
+
+    async def ask(session):
+        began = time.perf_counter()
+        async with session.post(f"https://127.0.0.1:{port:.0f}/", data=body, ssl=False) as response:
+            assert msgspec.json.decode(await response.read())["response"]["allowed"]
+        waits.append(time.perf_counter() - began)
+
+    async with aiohttp.ClientSession() as session:
+        # The API server keeps its connections open, so handshakes are not counted.
+        await asyncio.gather(*(ask(session) for _ in range(10)))
+        waits.clear()
+        async with asyncio.TaskGroup() as tasks:
+            began = time.monotonic()
+            for i in range(int(rate * seconds)):
+                await asyncio.sleep(began + i / rate - time.monotonic())
+                tasks.create_task(ask(session))
+    print(1000 * statistics.quantiles(waits, n=100)[-1])
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*map(float, sys.argv[1:])))
