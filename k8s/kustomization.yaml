@@ -13,4 +13,4 @@ resources:
 images:
   - name: rescheduler
     newName: rescheduler
-    newTag: 0.1.0
+    newTag: 0.2.0

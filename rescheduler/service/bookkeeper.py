@@ -13,6 +13,7 @@ from rescheduler.ledger.accounting import Accountant
 from rescheduler.ledger.records import KEY, decoded
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.planner import Plan
+from rescheduler.runtime.threads import in_background
 from rescheduler.service.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,9 @@ class Bookkeeper:
             policy = self._deps.policy()
             if informers.synced:
                 price = policy.traffic.price_per_gb
-                accountant.update(informers.store.view(), self._monthly_costs, price, time.time())
+                # It may look at every pod, which would hold up the webhook.
+                facts = informers.snapshot(), self._monthly_costs, price, time.time()
+                await in_background(accountant.update, *facts)
             if (current := msgspec.json.encode(accountant.ledger)) != stored:
                 try:
                     await self._state.write(data | {KEY: current.decode()})

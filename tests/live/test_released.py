@@ -1,26 +1,28 @@
-"""The Tenants and Moves that release 0.1 stored fit today's CRDs, and are read whole."""
+"""The Tenants and Moves that each release stored fit today's CRDs, and are read whole."""
 
 from pathlib import Path
 
 import msgspec
+import pytest
 import yaml
 
 from rescheduler.cluster import kinds
 from rescheduler.kube.informers import read_once
 
-STORED = Path(__file__).parents[1] / "data" / "resources-0.1.yaml"
+DATA = Path(__file__).parents[1] / "data"
 
 
-async def test_no_field_is_lost(installed):
-    tenant, move = yaml.safe_load_all(STORED.read_text())
-    await installed.add(tenant, move)
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+async def test_no_field_is_lost(installed, release):
+    *tenants, move = yaml.safe_load_all((DATA / f"resources-{release}.yaml").read_text())
+    await installed.add(tenants, move)
     path = kinds.MOVE.path("default", move["metadata"]["name"], "status")
     await installed.api.patch(path, {"status": move["status"]})
 
     taken = await read_once(installed.api)
-    [read_tenant], [read_move] = taken.tenants.values(), taken.moves.values()
+    [read_move] = taken.moves.values()
     for read, written in (
-        (read_tenant.spec, tenant["spec"]),
+        *((taken.tenants[each["metadata"]["name"]].spec, each["spec"]) for each in tenants),
         (read_move.spec, move["spec"]),
         (read_move.status, move["status"]),
     ):

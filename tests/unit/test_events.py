@@ -24,6 +24,8 @@ from tests.kit.phrases import manifest
 from tests.kit.planning import NOW, planned, policy, snapshot, traffic
 from tests.kit.random_clusters import SPACES, random_case
 
+AMBIENT, PRICE = {"istio.io/dataplane-mode": "ambient"}, well_known.HOURLY_PRICE
+
 
 def _key(made):
     return made["kind"], made["metadata"].get("namespace"), made["metadata"]["name"]
@@ -137,6 +139,13 @@ class World:
                 lambda: self.patch("ReplicaSet", {"metadata": {"uid": "made anew"}}),
                 lambda: self.patch("Namespace", {"metadata": {"annotations": c.PIN}}),
                 lambda: self.patch("Service", {"spec": {"internalTrafficPolicy": "Local"}}),
+                lambda: self.patch("Service", {"spec": {"trafficDistribution": "PreferSameZone"}}),
+                lambda: self.patch("Service", {"spec": {"selector": {"app": "app1"}}}),
+                lambda: self.patch("Namespace", {"metadata": {"labels": AMBIENT}}),
+                lambda: self.patch(
+                    "Node", {"metadata": {"annotations": {PRICE: str(rng.random())}}}
+                ),
+                lambda: [self.put(each) for each in c.powerful(c.account(space))],
                 lambda: self.patch("PodDisruptionBudget", {"metadata": {"generation": 2}}),
                 lambda: self.patch("Tenant", {"spec": {"mode": "observe"}}),
                 lambda: self.patch("Move", {"status": {"phase": "Cancelled"}}),

@@ -1,23 +1,34 @@
-"""What release 0.1 promised still holds. Later releases add files here, and edit none."""
+"""What each release promised and stored still holds. A release adds files, and edits none."""
 
+import json
 from operator import attrgetter
 from pathlib import Path
 
+import msgspec
 import pytest
 import typer
 import yaml
 from msgspec import inspect
 
 from rescheduler.cli import app
+from rescheduler.cli.inputs import Sources, gather
+from rescheduler.cluster import well_known
+from rescheduler.cluster.telemetry import Prices
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
-from rescheduler.planner import Explanation
+from rescheduler.ledger.records import Tally, decoded
+from rescheduler.planner import Explanation, MultiStepPlan
 from rescheduler.planner.output.result import Plan
 from rescheduler.service.metrics import Metrics
 from tests.kit.monitoring import described
 
 DATA = Path(__file__).parents[1] / "data"
-PROMISED = yaml.safe_load((DATA / "interface-0.1.yaml").read_text())
+RELEASES = ("0.1", "0.2")
+
+
+@pytest.fixture(params=RELEASES)
+def promised(request):
+    return yaml.safe_load((DATA / f"interface-{request.param}.yaml").read_text())
 
 
 def json_keys(shape, prefix=""):
@@ -32,21 +43,27 @@ def json_keys(shape, prefix=""):
             yield from json_keys(each, prefix)
 
 
-@pytest.mark.parametrize("name", PROMISED["commands"])
-def test_each_command_has_its_flags(name):
-    options = typer.main.get_command(app).commands[name].params
-    assert set(PROMISED["commands"][name]) <= {flag for each in options for flag in each.opts}
+def test_each_command_has_its_flags(promised):
+    for name, flags in promised["commands"].items():
+        options = typer.main.get_command(app).commands[name].params
+        assert set(flags) <= {flag for each in options for flag in each.opts}, name
 
 
-@pytest.mark.parametrize(("name", "printed"), [("plan", Plan), ("explain", Explanation)])
-def test_the_json_has_its_keys(name, printed):
-    assert set(PROMISED["json"][name]) <= set(json_keys(inspect.type_info(printed)))
+def test_the_json_has_its_keys(promised):
+    for name, keys in promised["json"].items():
+        printed = {"plan": Plan, "explain": Explanation, "history.total": Tally}[name]
+        assert set(keys) <= set(json_keys(inspect.type_info(printed))), name
 
 
-def test_each_metric_has_its_name_and_labels():
+def test_each_metric_has_its_name_and_labels(promised):
     metrics = Metrics()
     exported = described(metrics.registry) | described(metrics.of_leader)
-    assert set(PROMISED["metrics"]) <= {name for name, _ in exported}
+    assert set(promised["metrics"]) <= {name for name, _ in exported}
+
+
+def test_each_mark_keeps_its_name(promised):
+    ours = {value for value in vars(well_known).values() if isinstance(value, str)}
+    assert set(promised.get("marks", ["rescheduler.io/evict"])) <= ours
 
 
 def attributes(written, section, prefix=""):
@@ -58,8 +75,25 @@ def attributes(written, section, prefix=""):
         yield from attributes(value, inner, f"{name}.") if nested else [name]
 
 
-def test_every_key_of_a_stored_config_is_read():
-    text = (DATA / "config-0.1.yaml").read_text()
-    policy = parse_policy(text, "0.1")
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_key_of_a_stored_config_is_read(release):
+    text = (DATA / f"config-{release}.yaml").read_text()
+    policy = parse_policy(text, release)
     paths = attributes(yaml.safe_load(text), inspect.type_info(Policy))
     assert [path for path in paths if attrgetter(path)(policy) == attrgetter(path)(Policy())] == []
+
+
+def test_the_stored_plan_and_the_ledger_are_read_whole():
+    data = yaml.safe_load((DATA / "state-0.2.yaml").read_text())
+    plan = msgspec.json.decode(data["agenda.v1.json"], type=MultiStepPlan)
+    for key, read in (("agenda.v1.json", plan), ("ledger.v1.json", decoded(data))):
+        assert json.loads(msgspec.json.encode(read)) == json.loads(data[key])
+
+
+def test_a_snapshot_of_release_0_2_opens_with_its_prices_and_routing():
+    sources = Sources(None, None, [DATA / "snapshot-v1-0.2.json"], None, None)
+    taken, policy, warnings, _ = gather(sources, lambda _: None)
+    assert (warnings, taken.version, policy.min_replicas) == ([], (1, 34), 2)
+    assert taken.prices == Prices({"a": 0.2}, {("m7i.large", "spot", "zone-a"): 0.05})
+    assert taken.traffic.cross_zone_share == 0.25
+    assert [len(each) for each in (taken.endpoint_slices, taken.hpas, taken.vpas)] == [1, 1, 1]

@@ -99,3 +99,15 @@ def test_neither_threads_nor_a_shortage_of_slots_change_a_finding(generated, mon
     strained, arrays = found()
     assert len(arrays.sums_of) == 2 < arrays.slot_of.size
     assert (plain == strained).all()
+
+
+def test_each_replica_has_the_traffic_score_of_its_own_node(generated):
+    model = Model(generated, policy(traffic={"weight": 1, "maxServerLoad": 0}), History(), NOW)
+    simulation, scores = Simulation(model), model.arrays.scores
+    found, compared = simulation.find_candidates(model.judged, scored=True), 0
+    for p in np.flatnonzero(model.judged).tolist():
+        simulation.gains(p, scored=True)
+        if scores[a.TRAFFIC_SCORE].any():
+            compared += 1
+            assert found["score"][p] == pytest.approx(scores[a.SCORE, model.node(p)])
+    assert compared > 500
