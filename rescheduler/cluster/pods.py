@@ -7,7 +7,7 @@ from msgspec import Raw, json
 from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.podspec import PodSpec, WireRequirements, WireSpec, pod_spec
+from rescheduler.cluster.podspec import PodSpec, WireRequirements, WireSpec, mounts_of, pod_spec
 from rescheduler.cluster.quantity import Quantity, amounts, frozen, largest
 from rescheduler.cluster.resources import Resources
 from rescheduler.cluster.sharing import shared
@@ -151,60 +151,70 @@ class WirePod(Object, frozen=True):
 
     def record(self) -> Pod:
         """Builds the record, which shares its spec and labels with the pod's replicas."""
-        metadata, wire, status = self.metadata, self.spec, self.status
-        owner = metadata.controller
-        daemon = owner and owner.kind == "DaemonSet" and wire.node_name
-        if daemon and not wire.topology_spread_constraints:
-            # Each names its own node, and would be a pod class by itself for nothing.
-            wire = wire.without_node_affinity()
-        spec = pod_spec(wire, metadata, stored=bool(metadata.creation_timestamp))
-        ready = (c for c in status.conditions or () if c.type == "Ready" and c.status == "True")
-        ready_since = next((seconds(c.last_transition_time) for c in ready), None)
-        move, hint = map(metadata.annotation, (well_known.MOVE, well_known.PREFERRED))
-        cost = metadata.annotation(well_known.DELETION_COST)
-        return Pod(
-            namespace=metadata.namespace_or_default,
+        metadata, status, node = self.metadata, self.status, self.spec.node_name
+        common, ready_since = self._common(), None
+        for each in status.conditions or ():
+            if each.type == "Ready" and each.status == "True":
+                ready_since = seconds(each.last_transition_time)
+                break
+        pod = replace(
+            common,
             name=metadata.name,
             uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
-            labels=metadata.label_set,
-            spec=spec,
-            allocated=spec.resources
-            if _matches_spec(wire, status)
-            else _allocated(spec.resources, status),
-            owner=owner,
-            node=sys.intern(self.spec.node_name or ""),
-            nominated=status.nominated_node_name,
+            node=sys.intern(node or ""),
             created=seconds(metadata.creation_timestamp),
-            phase=sys.intern(status.phase),
             ready_since=ready_since,
+            edited=self._edited(),
+        )
+        running = status.phase == "Running" and ready_since is not None and node
+        passing = status.nominated_node_name or metadata.deletion_timestamp or common.pinned_until
+        if running and not passing and _matches_spec(self.spec, status):
+            return pod
+        return replace(
+            pod,
+            allocated=pod.allocated
+            if _matches_spec(self.spec, status)
+            else _allocated(pod.allocated, status),
+            nominated=status.nominated_node_name,
+            phase=sys.intern(status.phase),
             terminating=metadata.deletion_timestamp is not None,
-            static="kubernetes.io/config.mirror" in (metadata.annotations or ()),
-            pin=well_known.pin(metadata.annotations or {}, metadata.labels or {}),
-            move=move if move and is_name(move) else "",
-            gated=any(gate.name == well_known.GATE for gate in self.spec.scheduling_gates or ()),
-            deletion_cost=_deletion_cost(cost),
-            expendable=cost == well_known.LOWEST_DELETION_COST,
-            hinted=bool(hint) and self.spec.prefers_by_name(hint),
-            detached_from=None if owner else _detached_from(metadata),
-            unschedulable=not self.spec.node_name
+            unschedulable=not node
             and any(c.reason == "Unschedulable" for c in status.conditions or ()),
             failing=ready_since is None and _failing(status),
             restarts=_restarts(status) if ready_since is None else 0,
             ended=_ended(metadata, status) if status.phase == "Failed" else 0.0,
             stops_by=seconds(metadata.deletion_timestamp),
-            starting_since=self._bound_at()
-            if wire.node_name and status.phase == "Pending"
-            else None,
-            edited=self._edited(),
-            autosized=any(map(metadata.annotation, well_known.VPA_MARKS)),
-            evictable=metadata.evictable,
-            pinned_until=self._pinned_until(),
+            starting_since=self._bound_at() if node and status.phase == "Pending" else None,
+            pinned_until=common.pinned_until
+            and common.pinned_until + (seconds(status.start_time) or math.inf),
         )
 
-    def _pinned_until(self) -> float:
-        if not (duration := well_known.pinned_for(self.metadata.annotations or {})):
-            return 0.0
-        return (seconds(self.status.start_time) or math.inf) + duration
+    def _common(self) -> Pod:
+        """Returns a running pod's record with all that this one shares with its replicas.
+
+        Those are listed one after another, so the last one's nearly always serves.
+        """
+        metadata, wire = self.metadata, self.spec
+        owners, marks = metadata.owner_references, metadata.annotations
+        daemon = (
+            owners
+            and wire.node_name
+            and any(o.controller and o.kind == "DaemonSet" for o in owners)
+        )
+        if daemon and not wire.topology_spread_constraints:
+            # Each names its own node, and would be a pod class by itself for nothing.
+            wire = wire.without_node_affinity()
+        key = (
+            (metadata.namespace, owners, metadata.labels, not metadata.creation_timestamp),
+            marks and {name: marks[name] for name in well_known.ON_PODS.intersection(marks)},
+            replace(wire, node_name=None, volumes=None),
+            mounts_of(wire, metadata),
+        )
+        known, pod = _last[0]
+        if pod is None or known != key:
+            pod = _template_pod(wire, replace(metadata, annotations=key[1]))
+            _last[0] = key, pod
+        return pod
 
     def _bound_at(self) -> float:
         bound = (c for c in self.status.conditions or () if c.type == "PodScheduled")
@@ -216,6 +226,43 @@ class WirePod(Object, frozen=True):
             return generation > 1
         # Before 1.33 a pod has no generation, and only a kubelet that can resize reports these.
         return any(each.resources for each in self.status.container_statuses or ())
+
+
+_last: list[tuple[object, Pod | None]] = [(None, None)]
+
+
+def _template_pod(wire: WireSpec, metadata: Metadata) -> Pod:
+    """Builds a record with no name, node or status. Its `pinned_until` is the pin's duration."""
+    owner, marks = metadata.controller, metadata.annotations or {}
+    spec = pod_spec(wire, metadata, stored=bool(metadata.creation_timestamp))
+    move, hint = map(metadata.annotation, (well_known.MOVE, well_known.PREFERRED))
+    cost = metadata.annotation(well_known.DELETION_COST)
+    return Pod(
+        namespace=metadata.namespace_or_default,
+        name="",
+        uid="",
+        labels=metadata.label_set,
+        spec=spec,
+        allocated=spec.resources,
+        owner=owner,
+        node="",
+        nominated="",
+        created=0.0,
+        phase="Running",
+        ready_since=None,
+        terminating=False,
+        static=well_known.MIRROR in marks,
+        pin=well_known.pin(marks, metadata.labels or {}),
+        move=move if move and is_name(move) else "",
+        gated=any(gate.name == well_known.GATE for gate in wire.scheduling_gates or ()),
+        deletion_cost=_deletion_cost(cost),
+        expendable=cost == well_known.LOWEST_DELETION_COST,
+        hinted=bool(hint) and wire.prefers_by_name(hint),
+        detached_from=None if owner else _detached_from(metadata),
+        autosized=any(map(metadata.annotation, well_known.VPA_MARKS)),
+        evictable=metadata.evictable,
+        pinned_until=well_known.pinned_for(marks),
+    )
 
 
 def bare_pod(item: Raw | bytes) -> Pod:

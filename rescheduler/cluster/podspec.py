@@ -221,6 +221,7 @@ class WireSpec(Wire, frozen=True):
 
 _MOST_RECENT = 512
 _recent: dict[bytes, PodSpec] = {}
+_resources_of: dict[bytes, Resources] = {}
 _encode = json.Encoder().encode
 
 
@@ -229,14 +230,15 @@ def pod_spec(spec: WireSpec, metadata: Metadata, *, stored: bool = False) -> Pod
 
     `stored` is true for a pod that the API server has created, and false for a template.
     """
-    mounts = tuple(_mounts(spec, metadata))
+    mounts = mounts_of(spec, metadata)
     ours = metadata.annotation(well_known.REQUIRED), metadata.annotation(well_known.PREFERRED)
-    # Replicas are listed one after another, and differ only in what is left out here.
+    # Replicas differ only in what is left out here.
     common = replace(spec, node_name=None, volumes=None)
     key = _encode((common, mounts, metadata.labels, ours, stored))
     if (known := _recent.get(key)) is None:
         if len(_recent) >= _MOST_RECENT:
             _recent.clear()
+            _resources_of.clear()
         known = _recent[key] = _pod_spec(spec, metadata, mounts, stored)
     return known
 
@@ -250,7 +252,7 @@ def _pod_spec(
     unmerged = {} if stored else labels
     nodes = affinity.node_affinity or _NodeAffinity()
     record = PodSpec(
-        resources=shared(_resources(spec)),
+        resources=_recent_resources(spec),
         node_selector=shared(frozenset((spec.node_selector or {}).items())),
         node_affinity=_required_nodes(nodes.required, metadata.annotation(well_known.REQUIRED)),
         preferred_nodes=_preferred_nodes(
@@ -271,6 +273,14 @@ def _pod_spec(
         has_readiness_gate=bool(spec.readiness_gates),
     )
     return shared(record)
+
+
+def _recent_resources(spec: WireSpec) -> Resources:
+    """A workload's templates and pods differ in much, but seldom in this."""
+    key = _encode((spec.containers, spec.init_containers, spec.resources, spec.overhead))
+    if (known := _resources_of.get(key)) is None:
+        known = _resources_of[key] = shared(_resources(spec))
+    return known
 
 
 def _resources(spec: WireSpec) -> Resources:
@@ -372,20 +382,28 @@ def _host_ports(spec: WireSpec) -> Iterator[Port]:
                 yield Port(0, number, port.protocol or "TCP", port.host_ip or "0.0.0.0")
 
 
-def _mounts(spec: WireSpec, metadata: Metadata) -> Iterator[Mount]:
-    pod = metadata.name
+def mounts_of(spec: WireSpec, metadata: Metadata) -> tuple[Mount, ...]:
+    """Returns the volumes that bear on placement."""
+    found: tuple[Mount, ...] = ()
     for volume in spec.volumes or ():
-        sources = (key for key, value in volume.items() if key != "name" and value is not None)
-        source = next(sources, "emptyDir")
-        if source == "ephemeral":
-            yield Mount(source, f"{pod}-{volume.get('name')}" if pod else "")
-        elif source in LOCAL_VOLUMES:
-            name = str(volume.get("name", ""))
-            yield Mount(source, volume=name, safe=_marked_safe(name, metadata))
-        elif source not in _PORTABLE_VOLUMES:
-            details = volume.get(source)
-            named = details if isinstance(details, dict) else {}
-            yield Mount(source, str(named.get("claimName") or named.get("driver") or ""))
+        source = "emptyDir"
+        for key in volume:
+            if key != "name" and volume[key] is not None:
+                source = key
+                break
+        if source not in _PORTABLE_VOLUMES:
+            found += (_mount(volume, source, metadata),)
+    return found
+
+
+def _mount(volume: dict[str, Any], source: str, metadata: Metadata) -> Mount:
+    if source == "ephemeral":
+        return Mount(source, f"{metadata.name}-{volume.get('name')}" if metadata.name else "")
+    if source in LOCAL_VOLUMES:
+        name = str(volume.get("name", ""))
+        return Mount(source, volume=name, safe=_marked_safe(name, metadata))
+    named = details if isinstance(details := volume[source], dict) else {}
+    return Mount(source, str(named.get("claimName") or named.get("driver") or ""))
 
 
 def _marked_safe(volume: str, metadata: Metadata) -> bool:

@@ -84,6 +84,11 @@ _FREE_WHEN = {
     "descheduler.alpha.kubernetes.io/evict": "true",
     "descheduler.alpha.kubernetes.io/prefer-no-eviction": "false",
 }
+MIRROR = "kubernetes.io/config.mirror"
+# Every annotation that is read of a pod.
+ON_PODS = frozenset(
+    (*_FREE_WHEN, *VPA_MARKS, MOVE, PREFERRED, REQUIRED, DELETION_COST, SAFE_VOLUMES, MIRROR)
+)
 
 
 def pin(annotations: Mapping[str, str], labels: Mapping[str, str], *, pod: bool = True) -> str:

@@ -20,6 +20,7 @@ TIMEOUT = 30.0
 CONNECT_TIMEOUT = 10.0
 THROTTLED_RETRIES = 4
 MAX_RETRY_AFTER = 10
+_SPACING = 0.002
 
 
 @asynccontextmanager
@@ -43,6 +44,7 @@ class _TokenBucket:
     def __init__(self, qps: float) -> None:
         self._qps = qps
         self._tokens = self._burst = max(1.0, 2 * qps)
+        self._next = 0.0
         self._filled = time.monotonic()
 
     async def take(self) -> None:
@@ -51,8 +53,11 @@ class _TokenBucket:
         # A negative balance serves callers in order with no lock.
         self._tokens = min(self._burst, self._tokens + (now - self._filled) * self._qps) - 1
         self._filled = now
-        if self._tokens < 0:
-            await asyncio.sleep(-self._tokens / self._qps)
+        # Even a burst is spread out, or its answers would hold up the webhook together.
+        turn = max(now - self._tokens / self._qps, now, self._next)
+        self._next = turn + _SPACING * (self._qps < 1 / _SPACING)
+        if turn > now:
+            await asyncio.sleep(turn - now)
 
 
 class Api:

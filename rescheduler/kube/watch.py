@@ -53,6 +53,7 @@ class Encoding(NamedTuple):
     """A media type in which to ask for lists, and what turns a page of it into JSON."""
 
     media_type: str
+    page_size: int
     as_json: Callable[[bytes], Awaitable[bytes]]
 
 
@@ -101,7 +102,11 @@ async def _pages(
     """Yields each page of a list while the next is already being fetched."""
 
     async def fetch(token: str) -> _Page:
-        params = {"limit": str(PAGE_SIZE), "continue": token, **selectors}
+        params = {
+            "limit": str(encoding.page_size if encoding else PAGE_SIZE),
+            "continue": token,
+            **selectors,
+        }
         body = await api.get_raw(path, encoding.media_type if encoding else "", **params)
         try:
             return msgspec.json.decode(

@@ -70,7 +70,11 @@ def test_a_set_less_its_exemptions_repels_as_the_plain_set_does(seed, monkeypatc
         simulation.move(simulation.evaluate(0, 23)._replace(lingers=True))
         for p in range(1, arrays.pods.size):
             simulation.gains(p)
-            method = arrays.evicts_first & (arrays.failures == 0)
+            method = (
+                arrays.evicts_first
+                & (arrays.failures == 0)
+                & (arrays.every != simulation.model.node(p))
+            )
             found.append(np.array([arrays.tiers[a.TIER_GAIN], arrays.failures, method]))
         return np.array(found), (arrays.rules["other_set"] != a.NOWHERE).any()
 

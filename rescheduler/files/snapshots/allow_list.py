@@ -14,7 +14,7 @@ from rescheduler.cluster.wire import Json
 Rule = dict[str, "Rule"] | Callable[[Any], Any] | None
 
 _OTHERS_ANNOTATIONS = (
-    "kubernetes.io/config.mirror",
+    well_known.MIRROR,
     "deployment.kubernetes.io/revision",
     well_known.DELETION_COST,
     well_known.SAFE_TO_EVICT,

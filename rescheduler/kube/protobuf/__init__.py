@@ -19,6 +19,8 @@ from rescheduler.kube.watch import Encoding
 # The kinds that a large cluster has many or large objects of.
 _KINDS = (kinds.POD, kinds.NODE, kinds.DEPLOYMENT, kinds.REPLICA_SET)
 _MEDIA_TYPE = "application/vnd.kubernetes.protobuf"
+# The server walks all the rest of its cache for each page, so they should be few.
+_PAGE_SIZE = 2500
 _MAGIC = b"k8s\0"
 
 
@@ -38,8 +40,9 @@ def as_json(kind: Kind, page: bytes) -> bytes:
         size, room = transcode(source, schema.fields, schema.names, stack, out), 4 * room
     if size == MALFORMED:
         raise ValueError("it is not valid protobuf")
+    text = out[:size].tobytes()
     # Text that is not UTF-8 can be stored through protobuf. The server's own JSON replaces it too.
-    return str(out[:size].data, "utf-8", "replace").encode()
+    return text if text.isascii() else text.decode(errors="replace").encode()
 
 
 def warm_up() -> None:
@@ -51,4 +54,6 @@ async def _in_a_thread(kind: Kind, page: bytes) -> bytes:
     return await asyncio.to_thread(as_json, kind, page)
 
 
-ENCODINGS = {kind: Encoding(_MEDIA_TYPE, partial(_in_a_thread, kind)) for kind in _KINDS}
+ENCODINGS = {
+    kind: Encoding(_MEDIA_TYPE, _PAGE_SIZE, partial(_in_a_thread, kind)) for kind in _KINDS
+}
