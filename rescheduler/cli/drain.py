@@ -119,7 +119,7 @@ def _require_fit(snapshot: "Snapshot", policy: "Policy", names: list[str]) -> No
     if snapshot.paused:
         raise UserError(f"No pod moves while {snapshot.paused}. Nothing was changed.")
     with terminal.progress() as say:
-        say("Planning (a first run also compiles, for a minute)")
+        say("Planning (a first run also compiles)")
         history, drained = (
             planner.History(snapshot.moves.values()),
             planner.as_drained(snapshot, names),

@@ -11,6 +11,7 @@ from rescheduler.errors import UserError
 from rescheduler.moves import edits
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.planner import Choice, opted_in, place_new
+from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.threads import in_background
 
 log = logging.getLogger(__name__)
@@ -18,10 +19,25 @@ log = logging.getLogger(__name__)
 _TICK = 0.05
 # Small enough that the first pods of a burst do not wait for the last.
 _BATCH = 40
+_LONGEST_PAUSE = 300.0
 
 
-async def steer_new_pods(deps: Dependencies, snapshot: Callable[[], Snapshot]) -> None:
-    """Nominates nodes for gated pods that have no Move, batch by batch, until it is cancelled."""
+async def steer_new_pods(
+    deps: Dependencies, snapshot: Callable[[], Snapshot], precomputed: Callable[[Pod], Choice]
+) -> None:
+    """Nominates nodes for gated pods that have no Move, batch by batch, until it is cancelled.
+
+    Where a model of the cluster is slow to build, most batches get `precomputed` choices instead.
+    """
+    pace = Pace()
+
+    async def choose(pods: list[Pod]) -> dict[str, Choice]:
+        if not pace.due(None):
+            return {pod.key: precomputed(pod) for pod in pods}
+        with pace.working(None, 0, _LONGEST_PAUSE):
+            facts = snapshot(), deps.policy(), time.time(), {pod.key for pod in pods}, deps.cache
+            return await in_background(place_new, *facts)
+
     # A pod that we may not edit is left to the orphan collector, or it would hold up all others.
     tried: set[str] = set()
     while True:
@@ -32,7 +48,10 @@ async def steer_new_pods(deps: Dependencies, snapshot: Callable[[], Snapshot]) -
         waiting = [pod for pod in waiting if pod.namespace != "kube-system"][:_BATCH]
         if waiting and deps.informers.synced:
             tried.update(pod.uid for pod in waiting)
-            await _steer(deps, snapshot(), waiting)
+            # The config may have changed since the webhook gated them.
+            view, policy = deps.informers.store.view(), deps.policy()
+            steered = [pod for pod in waiting if opted_in(view, policy, pod.namespace)]
+            await _steer(deps, waiting, await choose(steered) if steered else {})
 
 
 def _replaceable(pod: Pod) -> bool:
@@ -40,14 +59,7 @@ def _replaceable(pod: Pod) -> bool:
     return not pod.pin and pod.owner is not None and pod.owner.kind in ("ReplicaSet", "StatefulSet")
 
 
-async def _steer(deps: Dependencies, snapshot: Snapshot, pods: list[Pod]) -> None:
-    policy = deps.policy()
-    # The config may have changed since the webhook gated them.
-    keys = {pod.key for pod in pods if opted_in(snapshot, policy, pod.namespace)}
-    choices: dict[str, Choice] = {}
-    if keys:
-        choices = await in_background(place_new, snapshot, policy, time.time(), keys, deps.cache)
-
+async def _steer(deps: Dependencies, pods: list[Pod], choices: dict[str, Choice]) -> None:
     async def nominate(pod: Pod, choice: Choice) -> None:
         try:
             await edits.nominate(deps.api, pod, choice, prefer=_replaceable(pod))

@@ -12,7 +12,6 @@ from rescheduler.runtime.threads import in_background
 _T = TypeVar("_T")
 
 _M_MMAP_THRESHOLD = -3
-_plans_under_way = 0
 
 
 def tune() -> None:
@@ -35,16 +34,12 @@ def freeze_heap() -> None:
 
 
 async def run_without_gc(work: Callable[..., _T], *args: Any) -> _T:
-    """Runs planning work in a thread, with garbage collection off.
+    """Runs planning work in a thread, with garbage collection off. One may run at a time.
 
     A collection would walk a model that soon frees itself.
     """
-    global _plans_under_way
-    _plans_under_way += 1
     gc.disable()
     try:
         return await in_background(work, *args)
     finally:
-        _plans_under_way -= 1
-        if not _plans_under_way:
-            gc.enable()
+        gc.enable()

@@ -11,8 +11,8 @@ from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
 from rescheduler.kube.informers import InformerCache
 from rescheduler.planner import Smoother
+from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.threads import in_background
-from rescheduler.service.pace import Pace
 from rescheduler.telemetry.prices import PriceSource
 from rescheduler.telemetry.traffic import TrafficSource
 from rescheduler.telemetry.usage import STEPS, UsageSource

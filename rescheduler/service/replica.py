@@ -32,7 +32,8 @@ from rescheduler.moves.orphans import OrphanCollector, release_all
 from rescheduler.moves.pod_index import PodIndex
 from rescheduler.moves.room_keeper import RoomKeeper
 from rescheduler.moves.writer import MoveWriter
-from rescheduler.planner import PlanningCache, opted_in, precompute_choices, warm_up
+from rescheduler.planner import Choice, PlanningCache, opted_in, precompute_choices, warm_up
+from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.serving import serve
 from rescheduler.runtime.threads import in_background
 from rescheduler.service import endpoints, interpreter, rights, stored_plan
@@ -41,7 +42,6 @@ from rescheduler.service.cycle_timer import CycleTimer
 from rescheduler.service.cycles import CycleRunner
 from rescheduler.service.measurements import Measurements
 from rescheduler.service.metrics import Metrics
-from rescheduler.service.pace import Pace
 from rescheduler.service.settings import Settings
 from rescheduler.webhook import certificates
 from rescheduler.webhook import server as webhook
@@ -54,6 +54,8 @@ log = logging.getLogger(__name__)
 _SHUTDOWN_TIMEOUT = 30.0
 _RETRY_DELAY = 10.0
 _OLDEST_CHOICES = 300.0
+# A slower query goes on beside the cycle, which uses the last answer.
+_LONGEST_WAIT_FOR_READINGS = 5.0
 _OWN_NAMESPACE = SERVICE_ACCOUNT / "namespace"
 
 
@@ -139,6 +141,8 @@ class Replica:
         )
         self._assistant = Assistant(self._deps, self._measurements.snapshot, self._can_surge)
         self._timer = CycleTimer()
+        # Held by a cycle, and while choices are worked out: two models would double the peak.
+        self._planning = asyncio.Lock()
         self._dispatcher: Dispatcher | None = None
         self._stopping = False
         informers.store.listeners.append(self._timer.note)
@@ -222,6 +226,7 @@ class Replica:
     async def _lead(self) -> None:
         """Runs the leader's tasks for one term: the dispatcher, new pods and planning cycles."""
         deps, snapshot = self._deps, self._measurements.snapshot
+        precomputed = self._hints.placements.choose_at_gate
         self._metrics.leading(True)
         try:
             self._dispatcher = dispatcher = Dispatcher(deps, snapshot)
@@ -238,7 +243,7 @@ class Replica:
                 async with dispatcher.start_lock:
                     await self._measurements.refresh(deps.policy())
                 for name, work in (
-                    ("new pods", lambda: steer_new_pods(deps, snapshot)),
+                    ("new pods", lambda: steer_new_pods(deps, snapshot, precomputed)),
                     ("cordons", lambda: keep_cordons(deps)),
                     ("room", keeper.run),
                     ("history", bookkeeper.run),
@@ -250,47 +255,54 @@ class Replica:
             self._metrics.leading(False)
 
     async def _plan(self, cycles: CycleRunner, bookkeeper: Bookkeeper) -> None:
-        while not self._stopping:
-            await self._measurements.refresh(self._policy())
-            policy = self._policy()
-            if not self._informers.synced:
-                await asyncio.sleep(0.5)
-                continue
-            try:
-                bookkeeper.note_prices(
-                    await cycles.run_once(self._measurements.snapshot(), policy, time.monotonic())
-                )
-                self._lease.note_cycle()
-            except UserError as error:
-                log.warning("The cycle was cut short: %s", error)
-                self._lease.note_failure(str(error))
-            except Exception as error:
-                self._lease.note_failure(type(error).__name__)
-                raise
-            await self._timer.wait(policy.interval)
+        async with asyncio.TaskGroup() as tasks:
+            reading: asyncio.Task[None] | None = None
+            while not self._stopping:
+                if reading is None or reading.done():
+                    reading = tasks.create_task(self._measurements.refresh(self._policy()))
+                await asyncio.wait([reading], timeout=_LONGEST_WAIT_FOR_READINGS)
+                async with self._planning:
+                    synced = self._informers.synced
+                    if synced:
+                        await self._cycle(cycles, bookkeeper)
+                await (self._timer.wait(self._policy().interval) if synced else asyncio.sleep(0.5))
+
+    async def _cycle(self, cycles: CycleRunner, bookkeeper: Bookkeeper) -> None:
+        try:
+            facts = self._measurements.snapshot(), self._policy(), time.monotonic()
+            bookkeeper.note_prices(await cycles.run_once(*facts))
+            self._lease.note_cycle()
+        except UserError as error:
+            log.warning("The cycle was cut short: %s", error)
+            self._lease.note_failure(str(error))
+        except Exception as error:
+            self._lease.note_failure(type(error).__name__)
+            raise
 
     async def _precompute_placements(self) -> None:
         """Keeps the webhook's choices of node for new pods current.
 
         Every replica answers the webhook, so each computes its own.
         """
-        # A cache of its own, since it groups the steered workloads as if each were in mid-rollout.
-        pace, cache = Pace(), PlanningCache()
+        pace = Pace()
         while True:
             policy, view = self._policy(), self._informers.store.view()
             steered = [name for name in view.namespaces if opted_in(view, policy, name)]
             if pace.due((steered, policy)) and self._informers.synced:
                 if steered and not self._lease.leading:
                     await self._measurements.refresh(policy)
-                with pace.working((steered, policy), policy.interval, _OLDEST_CHOICES):
-                    cache, choices = cache if steered else PlanningCache(), {}
-                    if steered:
-                        snapshot = self._measurements.snapshot
-                        choices = await interpreter.run_without_gc(
-                            precompute_choices, snapshot(), policy, time.time(), cache
-                        )
-                self._hints.set_choices(choices)
+                async with self._planning:
+                    with pace.working((steered, policy), policy.interval, _OLDEST_CHOICES):
+                        self._hints.set_choices(await self._choices(policy) if steered else {})
             await asyncio.sleep(min(policy.interval, 2.0))
+
+    async def _choices(self, policy: Policy) -> dict[str, list[Choice]]:
+        # They take the steered workloads to be in mid-rollout, which the leader's cycles do not.
+        cache = self._deps.cache.copy() if self._lease.leading else self._deps.cache
+        snapshot = self._measurements.snapshot()
+        return await interpreter.run_without_gc(
+            precompute_choices, snapshot, policy, time.time(), cache
+        )
 
     async def _shut_down(self) -> None:
         """Frees every gated or detached pod: this may be an uninstall, with no successor."""

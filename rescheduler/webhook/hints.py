@@ -39,7 +39,7 @@ class Hints:
         # By namespace and the owner's UID, so that no Move reaches into another namespace.
         self._awaiting: dict[tuple[str, str], Move] = {}
         self._unschedulable_at: dict[tuple[str, str], float] = {}
-        self._placements = PlacementCache(store)
+        self.placements = PlacementCache(store)
         # Since when the store shows each pod at our gate, and when we gated those it has yet to.
         self._at_gate: dict[str, float] = {}
         self._just_gated: deque[float] = deque()
@@ -64,7 +64,7 @@ class Hints:
 
     def set_choices(self, choices: dict[str, list[Choice]]) -> None:
         """Replaces the precomputed choices of node for opted-in new pods."""
-        self._placements.renew(choices)
+        self.placements.renew(choices)
         since = time.monotonic() - _LEFT_ALONE
         self._unschedulable_at = {k: at for k, at in self._unschedulable_at.items() if at > since}
 
@@ -106,7 +106,7 @@ class Hints:
             and self._pods_to_come(namespace, owner) <= _MOST_AT_GATE
             and self._take_place_at_gate(dry_run)
         )
-        choice = self._placements.choose(namespace, owner, spec, dry_run)
+        choice = self.placements.choose(namespace, owner, spec, dry_run)
         return Hint(choice, gate=gate) if choice or gate else None
 
     def _pods_to_come(self, namespace: str, owner: Json) -> int:

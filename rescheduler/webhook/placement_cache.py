@@ -18,7 +18,8 @@ class PlacementCache:
         self._choices: dict[str, list[Choice]] = {}
         # By owner's UID: the nodes that its pods are on, and those chosen for its unbound pods.
         self._bound: dict[str, list[str]] = defaultdict(list)
-        self._assumed: dict[str, deque[str]] = defaultdict(deque)
+        # A pod that is gated is given a choice twice, so the gate has an account of its own.
+        self._assumed: dict[tuple[str, bool], deque[str]] = defaultdict(deque)
         # The choices handed to pods whose workload has none of its own. It is one count for all
         # namespaces, whose best nodes are mostly the same.
         self._generic_used = 0
@@ -34,25 +35,34 @@ class PlacementCache:
         if after and before != after:
             owner, node = after
             self._bound[owner].append(node)
-            if assumed := self._assumed.get(owner):
-                assumed.popleft()
+            for at_gate in (False, True):
+                if assumed := self._assumed.get((owner, at_gate)):
+                    assumed.popleft()
 
     def renew(self, choices: dict[str, list[Choice]]) -> None:
         """Replaces the choices, which are keyed by "namespace/Kind/name" or by namespace."""
         self._choices, self._generic_used = choices, 0
         self._assumed.clear()
 
+    def choose_at_gate(self, pod: Pod) -> Choice:
+        """Returns the next choice for a pod that waits at our gate, or an empty one."""
+        owner = pod.owner
+        own = owner and self._of_workload(pod.namespace, owner.kind, owner.name)
+        return self._first_free(own, (owner.uid, True), False) if owner and own else ()
+
+    def _of_workload(self, namespace: str, kind: object, name: str) -> list[Choice] | None:
+        if kind != "ReplicaSet":
+            return self._choices.get(f"{namespace}/{kind}/{name}")
+        keys = (
+            f"{namespace}/{each}/{name.rpartition('-')[0]}" for each in ("Deployment", "Rollout")
+        )
+        return next((self._choices[key] for key in keys if key in self._choices), None)
+
     def choose(self, namespace: str, owner: Json, spec: Json, dry_run: bool) -> Choice:
         """Returns the next choice for a pod, or an empty one. A dry run does not use it up."""
-        kind, name = owner.get("kind"), owner.get("name", "")
-        workload = (
-            f"Deployment/{name.rpartition('-')[0]}" if kind == "ReplicaSet" else f"{kind}/{name}"
-        )
-        own = self._choices.get(f"{namespace}/{workload}")
-        if own is None:
-            own = self._choices.get(f"{namespace}/{workload.replace('Deployment/', 'Rollout/', 1)}")
+        own = self._of_workload(namespace, owner.get("kind"), owner.get("name", ""))
         if own is not None:
-            return self._first_free(own, owner.get("uid", ""), dry_run)
+            return self._first_free(own, (owner.get("uid", ""), False), dry_run)
         generic = self._choices.get(namespace, [])
         # These were computed for a generic pod, and must not outvote a pod's own constraints.
         constrained = spec.get("affinity") or spec.get("topologySpreadConstraints")
@@ -62,14 +72,16 @@ class PlacementCache:
         self._generic_used += not dry_run
         return choice
 
-    def _first_free(self, choices: list[Choice], owner: str, dry_run: bool) -> Choice:
-        taken = Counter([*self._bound.get(owner, ()), *self._assumed.get(owner, ())])
+    def _first_free(
+        self, choices: list[Choice], account: tuple[str, bool], dry_run: bool
+    ) -> Choice:
+        taken = Counter([*self._bound.get(account[0], ()), *self._assumed.get(account, ())])
         for choice in choices:
             best = choice[0][0]
             taken[best] -= 1
             if taken[best] < 0:
                 if not dry_run:
-                    self._assumed[owner].append(best)
+                    self._assumed[account].append(best)
                 return choice
         return ()
 

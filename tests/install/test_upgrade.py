@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox import Sandbox
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.observer import Observer
 from rescheduler.sandbox.service import Service, configure
+from rescheduler.webhook.registration import client_config_patch
 from tests.kit.service import at_rest, eventually, held_pods, nodes_of, reread, steering_works
 
 ROOT, RELEASE = Path(__file__).parents[2], "24d73a8"
@@ -35,6 +37,7 @@ async def test_a_surge_is_finished_or_handed_back_and_no_pod_goes_dark(
     async with Sandbox() as box:
         await box.install(earlier / "k8s")
         await configure(box, CONFIG)
+        shipped = (await box.api.get(REGISTRATION))["webhooks"][0]["clientConfig"]
         await box.add(node("a"), node("b"), [deployment(name, "a", cpu=1) for name in "xy"])
         box.kubelet.holds = lambda pod: True
         async with Observer(box.api) as observer:
@@ -50,6 +53,8 @@ async def test_a_surge_is_finished_or_handed_back_and_no_pod_goes_dark(
                 [move] = await eventually(landing, "a replacement to be bound")
                 # A metric that it did not have shows that this is the earlier release.
                 assert "rescheduler_paused" not in (await old.get("/metrics"))[1]
+                # Here the webhook has an address, where a cluster's has the Service.
+                await box.api.patch(REGISTRATION, client_config_patch(shipped))
                 await box.install()
                 await configure(box, CONFIG)
                 await old.stop(how)

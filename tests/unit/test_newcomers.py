@@ -207,6 +207,15 @@ def test_a_further_replica_takes_a_choice_that_its_siblings_have_left():
     assert handed(placements("default/Deployment/web", "abcd", web), owner, 3) == "bd-"
 
 
+def test_a_gated_pod_gets_the_choice_that_the_webhook_gave_it():
+    [pod] = snapshot(c.web([None])).pods.values()
+    owner = msgspec.to_builtins(pod.owner)
+    ahead = placements("default/Deployment/web", "ab")
+    assert handed(ahead, owner, 2) == "ab"
+    assert [ahead.choose_at_gate(pod) for _ in range(3)] == [(("a", 100),), (("b", 100),), ()]
+    assert placements("default", "ab").choose_at_gate(pod) == ()
+
+
 def test_pods_of_unknown_workloads_take_turns_unless_they_have_wishes_of_their_own():
     ahead = placements("default", "ab")
     assert handed(ahead, {}, 1, c.repelling("web", soft=True)) == "-"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rescheduler.service.pace import Pace
+from rescheduler.runtime.pace import Pace
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The cache that saves one cycle from repeating the work of the last. It changes no result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rescheduler.planner.state.columns import Column
@@ -26,3 +26,7 @@ class PlanningCache:
     columns: dict[object, Column] = field(default_factory=dict)
     # What all verdicts rest on, and each pod class's own verdict.
     verdicts: tuple[object, Mapping[PodClass, Any]] = (None, {})
+
+    def copy(self) -> "PlanningCache":
+        """Returns a cache that starts from this one, and leaves it as it is."""
+        return replace(self, columns=self.columns.copy())
