@@ -14,21 +14,27 @@ _HOUR = 3600
 @contextlib.asynccontextmanager
 async def recording(box, path):
     version, chunks = (await box.api.get(path, limit=1))["metadata"]["resourceVersion"], []
+    async with asyncio.TaskGroup() as tasks:
+        task = tasks.create_task(_record(box.api.urgent(_HOUR), path, version, chunks))
+        yield chunks
+        task.cancel()
 
-    async def record():
+
+async def _record(api, path, version, chunks):
+    """A busy server ends watches, so each goes on from the last whole event of the one before."""
+    while True:
         params = {"watch": "true", "resourceVersion": version, "timeoutSeconds": _HOUR}
-        async with box.api.urgent(_HOUR).stream(path, **params) as stream:
+        async with api.stream(path, **params) as stream:
             async for chunk in stream:
                 chunks.append(chunk)
-
-    task = asyncio.create_task(record())
-    try:
-        yield chunks
-        if task.done():
-            raise RuntimeError(f"The watch of {path} ended early.") from task.exception()
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
+        lines = b"".join(chunks).split(b"\n")[:-1]
+        chunks[:] = (line + b"\n" for line in lines)
+        if lines:
+            last = msgspec.json.decode(lines[-1])
+            if last["type"] == "ERROR":
+                raise RuntimeError(f"The watch of {path} failed: {last['object']['message']}")
+            version = last["object"]["metadata"]["resourceVersion"]
+        print(f"  The server ended the watch of {path}.", flush=True)
 
 
 def objects_in(chunks):
