@@ -65,6 +65,9 @@ class Lease:
         self._period = duration / 7.5
         self._holder = ""
         self._seen: Json = {}
+        # The Lease as our last attempt wrote it, if it did, and when that attempt began.
+        self._written: Json | None = None
+        self._tried = -math.inf
         self._expires = -math.inf
         self._deadline = -math.inf
         self._notes = {PLANNED: "", PLANNING_FAILURE: ""}
@@ -121,7 +124,8 @@ class Lease:
         while self._holder == self._identity:
             try:
                 async with asyncio.timeout(self._deadline - time.monotonic()):
-                    await asyncio.sleep(self._period)
+                    # From the last one's start, so that a slow answer does not delay the next.
+                    await asyncio.sleep(self._tried + self._period - time.monotonic())
                     await self._acquire_or_renew()
             except TimeoutError:
                 return
@@ -129,22 +133,36 @@ class Lease:
     async def _acquire_or_renew(self) -> bool:
         """Tries once to take or renew the lease, and returns whether we hold it."""
         # Others count from when they see our write, which is later than this.
-        started = time.monotonic()
+        self._tried = started = time.monotonic()
         try:
-            lease = await self._api.find(self._path)
-            # A deleted Lease frees nothing: its holder may not have noticed yet.
-            if lease:
-                self._observe(lease)
-            self.error = None
-            if self.held and self._holder != self._identity:
-                return False
-            self._observe(await self._write(lease))
+            written = await self._rewrite()
+            if written is None:
+                lease = await self._api.find(self._path)
+                # A deleted Lease frees nothing: its holder may not have noticed yet.
+                if lease:
+                    self._observe(lease)
+                self.error = None
+                if self.held and self._holder != self._identity:
+                    return False
+                written = await self._write(lease)
+            self._observe(written)
+            self._written = written
         except UserError as error:
             if not (isinstance(error, ApiError) and error.status == 409):
                 self._complain(error)
             return False
         self._deadline = started + self._duration * 2 / 3
         return time.monotonic() < self._deadline
+
+    async def _rewrite(self) -> Json | None:
+        """Renews in one request, or returns None unless the Lease is still as we wrote it."""
+        written, self._written = self._written, None
+        try:
+            return written and await self._write(written)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            return None
 
     def _complain(self, error: UserError) -> None:
         self.error = error

@@ -86,6 +86,27 @@ async def test_a_leader_yields_to_a_holder_that_it_finds(box):
     assert (await spec(box))["holderIdentity"] == "b"
 
 
+async def test_a_leader_goes_on_when_its_lease_is_edited_or_deleted(box):
+    story = []
+
+    async def renewed():
+        before = await box.api.find(PATH)
+        await until(lambda: differs_from(before))
+
+    async def differs_from(before):
+        return await box.api.find(PATH) != before
+
+    async with replica(box.api, "a", story, duration=6) as (a, _):
+        await until(lambda: a.leading)
+        await box.api.patch(PATH, {"metadata": {"annotations": {"owner": "platform"}}})
+        await renewed()
+        assert (await box.api.get(PATH))["metadata"]["annotations"]["owner"] == "platform"
+        await box.api.delete(PATH)
+        await renewed()
+        assert (await spec(box))["holderIdentity"] == "a"
+        assert story == ["a starts"]
+
+
 async def test_failing_work_frees_the_lease_and_raises(box):
     async def work():
         raise KeyError("broken")
