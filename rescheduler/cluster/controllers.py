@@ -6,10 +6,11 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.podspec import PodSpec, WireSpec, pod_spec
+from rescheduler.cluster.podspec import PodSpec
 from rescheduler.cluster.selectors import LabelSelector, Selector
 from rescheduler.cluster.sharing import shared
 from rescheduler.cluster.wire import Condition, Labels, Metadata, Object, Owner, Record, Wire
+from rescheduler.cluster.wire_spec import WireSpec, pod_spec
 
 # `unobserved`: its controller has not yet seen the latest generation.
 # `progressing`: a Rollout is not at rest. That is also so while one of its pods is being replaced.

@@ -7,7 +7,7 @@ from msgspec import Raw, json
 from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.podspec import PodSpec, WireRequirements, WireSpec, mounts_of, pod_spec
+from rescheduler.cluster.podspec import PodSpec
 from rescheduler.cluster.quantity import Quantity, amounts, frozen, largest
 from rescheduler.cluster.resources import Resources
 from rescheduler.cluster.sharing import shared
@@ -22,6 +22,7 @@ from rescheduler.cluster.wire import (
     is_name,
     seconds,
 )
+from rescheduler.cluster.wire_spec import WireRequirements, WireSpec, mounts_of, pod_spec
 
 # Why a container waits, where it has been tried and has failed.
 _FAILING = frozenset(
