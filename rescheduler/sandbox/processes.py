@@ -17,8 +17,10 @@ from rescheduler.sandbox.polling import until
 from rescheduler.sandbox.programs import locate
 
 START_TIMEOUT = 120
-# Go lets a heap double between collections. With a large cluster that would exhaust the machine.
-_SOFT_MEMORY_LIMIT = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 2 // 5
+# Go lets a heap double between collections. With a large cluster that would exhaust the machine,
+# so each program has a share of its memory as a soft limit.
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+_SHARES, _OTHERS_SHARE = {"kube-apiserver": 0.35, "kube-controller-manager": 0.2}, 0.1
 
 # Each line names the processes then alive. The pipe closes when we die, even of SIGKILL, so this
 # needs no signal handler and nothing peculiar to Linux.
@@ -118,6 +120,7 @@ class Processes:
     async def start(self, name: str, *flags: str, program: Path | None = None) -> None:
         """Starts the sandbox's program `name`, or `program`, with its output in a log."""
         program = program or await locate(name)
+        soft_limit = int(_MEMORY * _SHARES.get(name, _OTHERS_SHARE))
         with self._log(name).open("ab") as log:
             self._running[name] = subprocess.Popen(
                 [program, *flags],
@@ -126,7 +129,7 @@ class Processes:
                 stderr=log,
                 cwd=self.folder,
                 # Nothing of the user's: no kubeconfig, no proxy, no ETCD_* settings.
-                env={"HOME": str(self.folder), "GOMEMLIMIT": str(_SOFT_MEMORY_LIMIT)},
+                env={"HOME": str(self.folder), "GOMEMLIMIT": str(soft_limit)},
                 # Ctrl-C is for us alone: we still need the cluster while we wind down.
                 start_new_session=True,
             )
