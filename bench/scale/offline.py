@@ -11,6 +11,7 @@ from rescheduler.kube.watch import Watch
 from rescheduler.moves.pod_index import PodIndex
 from rescheduler.service.cycle_timer import CycleTimer
 from rescheduler.webhook.hints import Hints
+from rescheduler.webhook.placement_cache import PlacementCache
 from tests.kit.command import PROGRAM
 
 _IN_A_CHUNK = 10
@@ -26,7 +27,8 @@ def plan(dump, traffic):
 def events_a_second(dump, stream):
     """Into a store that holds the whole cluster and has the service's listeners."""
     store = Store()
-    PodIndex(store), Hints(store, Policy, bool), store.listeners.append(CycleTimer().note)
+    PodIndex(store), Hints(store, PlacementCache(store), Policy, bool)
+    store.listeners.append(CycleTimer().note)
     store.load(read_dump(dump))
     store.snapshot()
     watch, lines = Watch(None, kinds.POD, store.tables[kinds.POD]), stream.splitlines()

@@ -17,7 +17,7 @@ from rescheduler.errors import UserError
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.lookups import live_nodes
 from rescheduler.planner import effective_mode, plan_assists
-from rescheduler.runtime.threads import in_background
+from rescheduler.runtime.threads import run_without_gc
 
 log = logging.getLogger(__name__)
 
@@ -148,10 +148,11 @@ class Assistant:
         await deps.informers.catch_up(
             lambda view: all(view.nodes[name].leaving for name in nodes & view.nodes.keys()), 2
         )
-        policy, keys = deps.policy(), {pod.key for pod in pods}
-        planned = await in_background(
-            plan_assists, self._snapshot(), policy, time.time(), keys, deps.cache
-        )
+        async with deps.planning.take():
+            policy, keys = deps.policy(), {pod.key for pod in pods}
+            planned = await run_without_gc(
+                plan_assists, self._snapshot(), policy, time.time(), keys, deps.cache
+            )
         for move in planned:
             try:
                 await deps.writer.create(move, policy.steering)

@@ -17,7 +17,7 @@ from rescheduler.moves.reconciler import MoveReconciler
 from rescheduler.moves.relapses import Relapses
 from rescheduler.moves.writer import path_of
 from rescheduler.planner import RETRY_LATER, Refusal, effective_mode, kept_for, validate
-from rescheduler.runtime.threads import in_background
+from rescheduler.runtime.threads import run_without_gc
 
 log = logging.getLogger(__name__)
 
@@ -129,14 +129,14 @@ class Dispatcher:
             del self._reconcilers[reconciler.move.key]
 
     async def _start_unless_locked(self, with_proposals: bool) -> None:
-        """Starts the waiting Moves, or leaves them for the next tick if the lock is taken.
+        """Starts the waiting Moves, or leaves them for the next tick if it would have to wait.
 
-        It never waits for the lock, since a Move that has just begun needs its reconciler.
+        A Move that has just begun needs its reconciler.
         """
-        if self.start_lock.locked():
+        if self.start_lock.locked() or self._deps.planning.busy:
             self._changed.set()
         elif not self.stopping:
-            async with self.start_lock:
+            async with self._deps.planning.take(), self.start_lock:
                 await self._start_waiting(with_proposals)
 
     def _as_approved(self, move: Move) -> Move:
@@ -168,7 +168,7 @@ class Dispatcher:
             key: waiting.get(key, m) if m.waiting else m for key, m in snapshot.moves.items()
         }
         try:
-            refusals = await in_background(
+            refusals = await run_without_gc(
                 validate, replace(snapshot, moves=current), policy, now, due, deps.cache, _turns
             )
         except Exception:  # A bug in planning must not strand the moves under way.

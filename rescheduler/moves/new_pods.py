@@ -12,7 +12,7 @@ from rescheduler.moves import edits
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.planner import Choice, opted_in, place_new
 from rescheduler.runtime.pace import Pace
-from rescheduler.runtime.threads import in_background
+from rescheduler.runtime.threads import run_without_gc
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +32,12 @@ async def steer_new_pods(
     pace = Pace()
 
     async def choose(pods: list[Pod]) -> dict[str, Choice]:
-        if not pace.due(None):
+        if not pace.due(None) or deps.planning.busy:
             return {pod.key: precomputed(pod) for pod in pods}
-        with pace.working(None, 0, _LONGEST_PAUSE):
-            facts = snapshot(), deps.policy(), time.time(), {pod.key for pod in pods}, deps.cache
-            return await in_background(place_new, *facts)
+        async with deps.planning.take():
+            with pace.working(None, _LONGEST_PAUSE):
+                facts = snapshot(), deps.policy(), time.time(), {pod.key for pod in pods}
+                return await run_without_gc(place_new, *facts, deps.cache)
 
     # A pod that we may not edit is left to the orphan collector, or it would hold up all others.
     tried: set[str] = set()

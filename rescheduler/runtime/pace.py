@@ -21,8 +21,8 @@ class Pace:
         return settings != self._settings or self._clock() >= self._not_before
 
     @contextmanager
-    def working(self, settings: object, shortest: float, longest: float) -> Iterator[None]:
-        """Times the work. Its next start is then between these many seconds after this one."""
+    def working(self, settings: object, longest: float, shortest: float = 0) -> Iterator[None]:
+        """Times the work. Its next start is then `shortest` to `longest` seconds after this one."""
         began = self._clock()
         yield
         pause = min(_PAUSE_PER_SECOND * (self._clock() - began - _QUICK), longest)

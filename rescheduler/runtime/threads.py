@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -29,3 +30,15 @@ async def in_background(work: Callable[..., _T], *args: Any) -> _T:
 
     threading.Thread(target=run, name=work.__name__, daemon=True).start()
     return await future
+
+
+async def run_without_gc(work: Callable[..., _T], *args: Any) -> _T:
+    """Runs planning work in the background, with garbage collection off until any such ends.
+
+    A collection stops all threads, and would walk a model that soon frees itself.
+    """
+    gc.disable()
+    try:
+        return await in_background(work, *args)
+    finally:
+        gc.enable()

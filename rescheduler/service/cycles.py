@@ -25,6 +25,7 @@ from rescheduler.planner import (
     effective_mode,
     in_window,
 )
+from rescheduler.runtime.threads import run_without_gc
 from rescheduler.service import interpreter
 from rescheduler.service.metrics import Metrics
 from rescheduler.service.stored_plan import StoredPlan
@@ -129,7 +130,7 @@ class CycleRunner:
         if self._last and self._last[0] == inputs and now < self._last[1].until:
             return self._last[1]
         first = self._last is None
-        result = await interpreter.run_without_gc(
+        result = await run_without_gc(
             cycle_outcome, snapshot, policy, history, now, self._deps.cache
         )
         self._last = inputs, result

@@ -4,12 +4,6 @@ import contextlib
 import ctypes
 import gc
 import sys
-from collections.abc import Callable
-from typing import Any, TypeVar
-
-from rescheduler.runtime.threads import in_background
-
-_T = TypeVar("_T")
 
 _M_MMAP_THRESHOLD = -3
 
@@ -31,15 +25,3 @@ def freeze_heap() -> None:
     They are still freed once nothing refers to them.
     """
     gc.freeze()
-
-
-async def run_without_gc(work: Callable[..., _T], *args: Any) -> _T:
-    """Runs planning work in a thread, with garbage collection off. One may run at a time.
-
-    A collection would walk a model that soon frees itself.
-    """
-    gc.disable()
-    try:
-        return await in_background(work, *args)
-    finally:
-        gc.enable()

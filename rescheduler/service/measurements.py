@@ -41,11 +41,11 @@ class Measurements:
         settings, longest = (prometheus, policy.traffic), window / STEPS
         async with self._reading:
             if self._traffic_pace.due(settings):
-                with self._traffic_pace.working(settings, 0, longest):
+                with self._traffic_pace.working(settings, longest):
                     traffic = await self._traffic_source.read(prometheus, policy.traffic)
                     self._flows = await in_background(self._smoother.traffic, traffic)
             if self._usage_pace.due(settings):
-                with self._usage_pace.working(settings, 0, longest):
+                with self._usage_pace.working(settings, longest):
                     usage, self._doubts = await self._usage_source.read(
                         prometheus, window, self._api
                     )

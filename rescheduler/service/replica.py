@@ -35,7 +35,8 @@ from rescheduler.moves.writer import MoveWriter
 from rescheduler.planner import Choice, PlanningCache, opted_in, precompute_choices, warm_up
 from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.serving import serve
-from rescheduler.runtime.threads import in_background
+from rescheduler.runtime.threads import in_background, run_without_gc
+from rescheduler.runtime.turns import Turns
 from rescheduler.service import endpoints, interpreter, rights, stored_plan
 from rescheduler.service.bookkeeper import Bookkeeper
 from rescheduler.service.cycle_timer import CycleTimer
@@ -46,6 +47,7 @@ from rescheduler.service.settings import Settings
 from rescheduler.webhook import certificates
 from rescheduler.webhook import server as webhook
 from rescheduler.webhook.hints import Hints
+from rescheduler.webhook.placement_cache import PlacementCache
 from rescheduler.webhook.registration import Registration
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,8 @@ _RETRY_DELAY = 10.0
 _OLDEST_CHOICES = 300.0
 # A slower query goes on beside the cycle, which uses the last answer.
 _LONGEST_WAIT_FOR_READINGS = 5.0
+# From so many pods on, models of the cluster are built one at a time, to stay within the memory.
+_MANY_PODS = 50_000
 _OWN_NAMESPACE = SERVICE_ACCOUNT / "namespace"
 
 
@@ -132,8 +136,12 @@ class Replica:
             writer,
             self._policy,
             PlanningCache(),
+            Turns(lambda: len(informers.store.view().pods) >= _MANY_PODS),
         )
-        self._hints = Hints(informers.store, self._deps.policy, lambda: self._lease.held)
+        self._placements = PlacementCache(informers.store)
+        self._hints = Hints(
+            informers.store, self._placements, self._policy, lambda: self._lease.held
+        )
         self._certificates = certificates.Certificates(
             StateObject(api, kinds.SECRET, namespace, installed.SECRET),
             Registration(api, namespace, options.webhook_url),
@@ -141,8 +149,6 @@ class Replica:
         )
         self._assistant = Assistant(self._deps, self._measurements.snapshot, self._can_surge)
         self._timer = CycleTimer()
-        # Held by a cycle, and while choices are worked out: two models would double the peak.
-        self._planning = asyncio.Lock()
         self._dispatcher: Dispatcher | None = None
         self._stopping = False
         informers.store.listeners.append(self._timer.note)
@@ -226,7 +232,7 @@ class Replica:
     async def _lead(self) -> None:
         """Runs the leader's tasks for one term: the dispatcher, new pods and planning cycles."""
         deps, snapshot = self._deps, self._measurements.snapshot
-        precomputed = self._hints.placements.choose_at_gate
+        precomputed = self._placements.choose_at_gate
         self._metrics.leading(True)
         try:
             self._dispatcher = dispatcher = Dispatcher(deps, snapshot)
@@ -261,7 +267,7 @@ class Replica:
                 if reading is None or reading.done():
                     reading = tasks.create_task(self._measurements.refresh(self._policy()))
                 await asyncio.wait([reading], timeout=_LONGEST_WAIT_FOR_READINGS)
-                async with self._planning:
+                async with self._deps.planning.take():
                     synced = self._informers.synced
                     if synced:
                         await self._cycle(cycles, bookkeeper)
@@ -291,18 +297,16 @@ class Replica:
             if pace.due((steered, policy)) and self._informers.synced:
                 if steered and not self._lease.leading:
                     await self._measurements.refresh(policy)
-                async with self._planning:
-                    with pace.working((steered, policy), policy.interval, _OLDEST_CHOICES):
-                        self._hints.set_choices(await self._choices(policy) if steered else {})
+                async with self._deps.planning.take():
+                    with pace.working((steered, policy), _OLDEST_CHOICES, policy.interval):
+                        self._placements.renew(await self._choices(policy) if steered else {})
             await asyncio.sleep(min(policy.interval, 2.0))
 
     async def _choices(self, policy: Policy) -> dict[str, list[Choice]]:
         # They take the steered workloads to be in mid-rollout, which the leader's cycles do not.
         cache = self._deps.cache.copy() if self._lease.leading else self._deps.cache
         snapshot = self._measurements.snapshot()
-        return await interpreter.run_without_gc(
-            precompute_choices, snapshot, policy, time.time(), cache
-        )
+        return await run_without_gc(precompute_choices, snapshot, policy, time.time(), cache)
 
     async def _shut_down(self) -> None:
         """Frees every gated or detached pod: this may be an uninstall, with no successor."""

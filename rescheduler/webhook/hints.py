@@ -12,7 +12,7 @@ from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.wire import Json
 from rescheduler.config.policy import Policy
-from rescheduler.planner import Choice, InScope, opted_in
+from rescheduler.planner import InScope, opted_in
 from rescheduler.webhook.placement_cache import PlacementCache
 from rescheduler.webhook.steering import Hint
 
@@ -33,13 +33,17 @@ class Hints:
     """
 
     def __init__(
-        self, store: Store, policy: Callable[[], Policy], has_leader: Callable[[], bool]
+        self,
+        store: Store,
+        placements: PlacementCache,
+        policy: Callable[[], Policy],
+        has_leader: Callable[[], bool],
     ) -> None:
         self._store, self._policy, self._has_leader = store, policy, has_leader
         # By namespace and the owner's UID, so that no Move reaches into another namespace.
         self._awaiting: dict[tuple[str, str], Move] = {}
         self._unschedulable_at: dict[tuple[str, str], float] = {}
-        self.placements = PlacementCache(store)
+        self._placements = placements
         # Since when the store shows each pod at our gate, and when we gated those it has yet to.
         self._at_gate: dict[str, float] = {}
         self._just_gated: deque[float] = deque()
@@ -60,13 +64,14 @@ class Hints:
             if self._just_gated:
                 self._just_gated.popleft()
         if isinstance(new, Pod) and new.unschedulable and new.hinted and new.owner:
-            self._unschedulable_at[new.namespace, new.owner.uid] = time.monotonic()
+            self._leave_alone(new.namespace, new.owner.uid)
 
-    def set_choices(self, choices: dict[str, list[Choice]]) -> None:
-        """Replaces the precomputed choices of node for opted-in new pods."""
-        self.placements.renew(choices)
-        since = time.monotonic() - _LEFT_ALONE
-        self._unschedulable_at = {k: at for k, at in self._unschedulable_at.items() if at > since}
+    def _leave_alone(self, namespace: str, owner: str) -> None:
+        now, since = time.monotonic(), self._unschedulable_at
+        since.pop((namespace, owner), None)
+        since[namespace, owner] = now
+        while since[oldest := next(iter(since))] < now - _LEFT_ALONE:
+            del since[oldest]
 
     def awaits(self, namespace: str, move: str) -> bool:
         """Whether this replica would steer the replacement of the named Move."""
@@ -106,7 +111,7 @@ class Hints:
             and self._pods_to_come(namespace, owner) <= _MOST_AT_GATE
             and self._take_place_at_gate(dry_run)
         )
-        choice = self.placements.choose(namespace, owner, spec, dry_run)
+        choice = self._placements.choose(namespace, owner, spec, dry_run)
         return Hint(choice, gate=gate) if choice or gate else None
 
     def _pods_to_come(self, namespace: str, owner: Json) -> int:

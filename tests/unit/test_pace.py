@@ -14,7 +14,7 @@ def test_the_pause_grows_with_the_work_and_ends_when_the_settings_change(
     now = 0.0
     pace = Pace(lambda: now)
     assert pace.due("a")
-    with pace.working("a", shortest, 180):
+    with pace.working("a", 180, shortest):
         now = took
     assert pace.due("b")
     now = next_start - 0.1

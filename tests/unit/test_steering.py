@@ -12,6 +12,7 @@ from rescheduler.sandbox import objects
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import pod
 from rescheduler.webhook.hints import Hints
+from rescheduler.webhook.placement_cache import PlacementCache
 from rescheduler.webhook.registration import WEBHOOK
 from rescheduler.webhook.steering import Hint, json_patch, preferring
 from tests.kit import cases as c
@@ -92,7 +93,7 @@ def test_the_pods_own_heaviest_preference_stays_the_one_that_karpenter_reads(own
 def test_no_further_pod_is_gated_while_one_has_waited_for_long(monkeypatch):
     clock, store = [0.0], Store()
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    hints = Hints(store, policy, has_leader=lambda: True)
+    hints = Hints(store, PlacementCache(store), policy, has_leader=lambda: True)
     hints.active = True
     [new] = c.pods_of(objects.deployment("web", ["a"]))
     new["spec"]["nodeName"] = ""
@@ -112,7 +113,7 @@ def test_no_pod_of_a_burst_is_gated(replicas, gated):
         objects.deployment("web", ["a"]), "ReplicaSet", {"spec": {"replicas": replicas}}
     )
     found = objects.namespace("default", {well_known.STEER_NEW_PODS: "true"}), *made
-    hints = Hints(store := Store(), policy, has_leader=lambda: True)
+    hints = Hints(store := Store(), PlacementCache(store), policy, has_leader=lambda: True)
     hints.active = True
     store.load((o["apiVersion"], o["kind"], json.dumps(o).encode()) for o in found)
     [new] = c.pods_of(made)
