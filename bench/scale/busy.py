@@ -138,12 +138,14 @@ async def measure(box, cluster, series, pod, minutes):
         ):
             spent = cpu_seconds(service.process)
             rolling = tasks.create_task(_roll_out(box, cluster, steered, rollouts))
-            webhook = tasks.create_task(probe.p99(service, pod, _REQUESTS_A_SECOND, seconds))
+            webhook = tasks.create_task(probe.p99s(service, pod, _REQUESTS_A_SECOND, seconds))
             means, longest = await _quarters(service, config, seconds)
             rolling.cancel()
             cycles, moves = await service.metric("cycles_total"), await service.moves()
+            p99, bare = await webhook
             found = {
-                "busy_webhook": await webhook,
+                "busy_webhook": p99,
+                "busy_bare": bare,
                 "busy_peak": mebibytes(service.process, "VmHWM"),
                 "busy_cores": (cpu_seconds(service.process) - spent) / seconds,
                 "busy_cycle": await service.metric("cycle_duration_seconds_sum") / cycles,

@@ -1,6 +1,6 @@
 """Times the webhook's answers, in a process of its own so that nothing else holds up its clock.
 
-python -m bench.scale.probe PORT REQUESTS_A_SECOND SECONDS < pod.json
+python -m bench.scale.probe URL REQUESTS_A_SECOND SECONDS < pod.json
 """
 
 import asyncio
@@ -11,18 +11,25 @@ import time
 import aiohttp
 import msgspec
 
-
-async def p99(service, pod, rate, seconds):
-    """In milliseconds."""
-    command = sys.executable, "-m", __spec__.name, *map(str, (service.webhook_port, rate, seconds))
-    pipe = asyncio.subprocess.PIPE
-    probe = await asyncio.create_subprocess_exec(
-        *command, stdin=pipe, stdout=pipe, start_new_session=True
-    )
-    return float((await probe.communicate(msgspec.json.encode(pod)))[0])
+from bench.scale.bare_webhook import bare_webhook
 
 
-async def main(port, rate, seconds):
+async def p99s(service, pod, rate, seconds):
+    """In milliseconds: the service's, and meanwhile that of a webhook that does nothing."""
+
+    async def p99(url):
+        command = sys.executable, "-m", __spec__.name, url, str(rate), str(seconds)
+        pipe = asyncio.subprocess.PIPE
+        probe = await asyncio.create_subprocess_exec(
+            *command, stdin=pipe, stdout=pipe, start_new_session=True
+        )
+        return float((await probe.communicate(msgspec.json.encode(pod)))[0])
+
+    async with bare_webhook() as baseline:
+        return await asyncio.gather(p99(f"https://127.0.0.1:{service.webhook_port}"), p99(baseline))
+
+
+async def main(url, rate, seconds):
     """Requests go out on time, answered or not."""
     pod, waits = msgspec.json.decode(sys.stdin.buffer.read()), []
     request = {"uid": "u", "resource": {"resource": "pods"}, "operation": "CREATE", "dryRun": True}
@@ -32,7 +39,7 @@ async def main(port, rate, seconds):
 
     async def ask(session):
         began = time.perf_counter()
-        async with session.post(f"https://127.0.0.1:{port:.0f}/", data=body, ssl=False) as response:
+        async with session.post(url, data=body, ssl=False) as response:
             assert msgspec.json.decode(await response.read())["response"]["allowed"]
         waits.append(time.perf_counter() - began)
 
@@ -49,4 +56,4 @@ async def main(port, rate, seconds):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*map(float, sys.argv[1:])))
+    asyncio.run(main(sys.argv[1], *map(float, sys.argv[2:])))

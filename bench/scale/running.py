@@ -115,11 +115,11 @@ async def _webhook(service, pod):
     changing = asyncio.create_task(keep_changing())
     async with recording(box, kinds.LEASE.path("kube-system")) as lease:
         began, planned = time.monotonic(), await service.metric("cycle_duration_seconds_sum")
-        p99 = await probe.p99(service, pod, _REQUESTS_A_SECOND, _SECONDS)
+        p99, bare = await probe.p99s(service, pod, _REQUESTS_A_SECOND, _SECONDS)
         planned = await service.metric("cycle_duration_seconds_sum") - planned
     changing.cancel()
     await box.api.patch(
         kinds.POD.path(metadata["namespace"], metadata["name"], "status"), {"status": pod["status"]}
     )
     share = planned / (time.monotonic() - began)
-    return {"webhook": p99, "planning": share, "lease": longest_lease_gap(lease)}
+    return {"webhook": p99, "bare": bare, "planning": share, "lease": longest_lease_gap(lease)}
