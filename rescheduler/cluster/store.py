@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.copies import Copies
 from rescheduler.cluster.limits import require_within_limit
 from rescheduler.cluster.pods import Pod, bare_pod
 from rescheduler.cluster.snapshot import SOURCES, SetAside, Snapshot, Source
@@ -52,7 +53,7 @@ class Table:
         self.set_aside: dict[str, SetAside] = {}
         self._listing: dict[str, Any] = {}
         self._listed_aside: dict[str, SetAside] = {}
-        self._copy: dict[str, Any] | None = None
+        self._copies = Copies(self.records)
         self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(source.wire, strict=False)
         self._notify = changed
 
@@ -76,11 +77,11 @@ class Table:
         for key in self.set_aside | self._listed_aside:
             self._note(key, self._listed_aside.get(key))
         for key in [key for key in records if key not in listing]:
-            self._changed(records.pop(key), None)
+            self._changed(key, records.pop(key), None)
         for key, record in listing.items():
             if (old := records.get(key)) is not record:
                 records[key] = record
-                self._changed(old, record)
+                self._changed(key, old, record)
 
     def put(self, item: Raw | bytes, *, strict: bool = False) -> None:
         """Adds or updates an object. An event that changes no field of the record is dropped.
@@ -101,7 +102,7 @@ class Table:
                 del self.records[key]
             else:
                 self.records[key] = record
-            self._changed(old, record)
+            self._changed(key, old, record)
 
     def _note(self, key: str, aside: SetAside | None) -> None:
         old = self.set_aside.pop(key, None)
@@ -115,9 +116,7 @@ class Table:
 
         It is the same object until something changes, so that its readers need not compare.
         """
-        if self._copy is None:
-            self._copy = self.records.copy()
-        return self._copy
+        return self._copies.take()
 
     def _decode(self, item: Raw | bytes, strict: bool) -> tuple[str, Any, SetAside | None]:
         """Decodes an object's JSON into its key, its record or None, and why it is set aside."""
@@ -145,8 +144,8 @@ class Table:
             bare = _without_nulls(msgspec.json.decode(item))
             return self._decoder.decode(msgspec.json.encode(bare))
 
-    def _changed(self, old: Any, new: Any) -> None:
-        self._copy = None
+    def _changed(self, key: str, old: Any, new: Any) -> None:
+        self._copies.changed(key)
         self._notify(old, new)
 
     def _key(self, metadata: _Name) -> str:
