@@ -1,6 +1,5 @@
 """The part of a pod's spec that placement depends on. Replicas share one such record."""
 
-
 from msgspec import field
 
 from rescheduler.cluster.resources import Resources

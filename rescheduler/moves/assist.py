@@ -148,7 +148,7 @@ class Assistant:
         await deps.informers.catch_up(
             lambda view: all(view.nodes[name].leaving for name in nodes & view.nodes.keys()), 2
         )
-        async with deps.planning.take():
+        async with deps.planning.hold():
             policy, keys = deps.policy(), {pod.key for pod in pods}
             planned = await run_without_gc(
                 plan_assists, self._snapshot(), policy, time.time(), keys, deps.cache

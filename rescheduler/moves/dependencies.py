@@ -9,7 +9,7 @@ from rescheduler.kube.informers import InformerCache
 from rescheduler.moves.pod_index import PodIndex
 from rescheduler.moves.writer import MoveWriter
 from rescheduler.planner import PlanningCache
-from rescheduler.runtime.turns import Turns
+from rescheduler.runtime.conditional_lock import ConditionalLock
 
 
 class Dependencies(NamedTuple):
@@ -21,5 +21,5 @@ class Dependencies(NamedTuple):
     writer: MoveWriter
     policy: Callable[[], Policy]
     cache: PlanningCache
-    # Whoever builds a model of the cluster takes a turn first, and its snapshot after that.
-    planning: Turns
+    # Whoever builds a model of the cluster holds this, and takes its snapshot under it.
+    planning: ConditionalLock

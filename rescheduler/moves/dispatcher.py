@@ -136,7 +136,7 @@ class Dispatcher:
         if self.start_lock.locked() or self._deps.planning.busy:
             self._changed.set()
         elif not self.stopping:
-            async with self._deps.planning.take(), self.start_lock:
+            async with self._deps.planning.hold(), self.start_lock:
                 await self._start_waiting(with_proposals)
 
     def _as_approved(self, move: Move) -> Move:

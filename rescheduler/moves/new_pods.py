@@ -34,7 +34,7 @@ async def steer_new_pods(
     async def choose(pods: list[Pod]) -> dict[str, Choice]:
         if not pace.due(None) or deps.planning.busy:
             return {pod.key: precomputed(pod) for pod in pods}
-        async with deps.planning.take():
+        async with deps.planning.hold():
             with pace.working(None, _LONGEST_PAUSE):
                 facts = snapshot(), deps.policy(), time.time(), {pod.key for pod in pods}
                 return await run_without_gc(place_new, *facts, deps.cache)

@@ -27,6 +27,7 @@ from rescheduler.moves.lookups import (
 )
 from rescheduler.moves.observation import to_give_up
 from rescheduler.moves.phases import PENDING_TIMEOUT
+from rescheduler.moves.pod_index import PodIndex
 from rescheduler.webhook.steering import names_nodes
 
 log = logging.getLogger(__name__)
@@ -93,13 +94,24 @@ async def release_all(api: Api, *, pending: bool = True) -> list[str]:
 
     Returns what was done. A pod that cannot be freed is reported after the others have been.
     """
-    done, failures = [], []
     unbound = await live_pods(api, field="spec.nodeName=") if pending else []
     # A new pod that the scheduler has yet to try is no worse off for its hint.
     stuck = [p for p in unbound if p.hinted and not p.gated and (p.move or p.unschedulable)]
+    detached = await live_pods(api, label=well_known.DETACHED)
+    return await _release(api, detached, await live_pods(api, label=well_known.GATE), stuck)
+
+
+async def release_indexed(api: Api, index: PodIndex) -> None:
+    """Reattaches the detached pods and lifts the gates that our watch has shown, with no list."""
+    detached, gated = ([pod for pod, _ in each.values()] for each in (index.detached, index.gated))
+    await _release(api, detached, gated, [])
+
+
+async def _release(api: Api, detached: list[Pod], gated: list[Pod], stuck: list[Pod]) -> list[str]:
+    done, failures = [], []
     for pods, free, result in (
-        (await live_pods(api, label=well_known.DETACHED), _reattach, "is back with its ReplicaSet"),
-        (await live_pods(api, label=well_known.GATE), _lift_gate, "is free to be scheduled"),
+        (detached, _reattach, "is back with its ReplicaSet"),
+        (gated, _lift_gate, "is free to be scheduled"),
         (stuck, _replace, "was Pending and is replaced"),
     ):
         for pod in (pod for pod in pods if pod.namespace != "kube-system"):

@@ -28,15 +28,15 @@ from rescheduler.moves.cordons import keep_cordons
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.dispatcher import Dispatcher
 from rescheduler.moves.new_pods import steer_new_pods
-from rescheduler.moves.orphans import OrphanCollector, release_all
+from rescheduler.moves.orphans import OrphanCollector, release_all, release_indexed
 from rescheduler.moves.pod_index import PodIndex
 from rescheduler.moves.room_keeper import RoomKeeper
 from rescheduler.moves.writer import MoveWriter
 from rescheduler.planner import Choice, PlanningCache, opted_in, precompute_choices, warm_up
+from rescheduler.runtime.conditional_lock import ConditionalLock
 from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.serving import serve
 from rescheduler.runtime.threads import in_background, run_without_gc
-from rescheduler.runtime.turns import Turns
 from rescheduler.service import endpoints, interpreter, rights, stored_plan
 from rescheduler.service.bookkeeper import Bookkeeper
 from rescheduler.service.cycle_timer import CycleTimer
@@ -54,6 +54,7 @@ log = logging.getLogger(__name__)
 
 # Within terminationGracePeriodSeconds of k8s/deployment.yaml.
 _SHUTDOWN_TIMEOUT = 30.0
+_LONGEST_LIST = 8.0
 _RETRY_DELAY = 10.0
 _OLDEST_CHOICES = 300.0
 # A slower query goes on beside the cycle, which uses the last answer.
@@ -136,7 +137,7 @@ class Replica:
             writer,
             self._policy,
             PlanningCache(),
-            Turns(lambda: len(informers.store.view().pods) >= _MANY_PODS),
+            ConditionalLock(lambda: len(informers.store.view().pods) >= _MANY_PODS),
         )
         self._placements = PlacementCache(informers.store)
         self._hints = Hints(
@@ -267,7 +268,7 @@ class Replica:
                 if reading is None or reading.done():
                     reading = tasks.create_task(self._measurements.refresh(self._policy()))
                 await asyncio.wait([reading], timeout=_LONGEST_WAIT_FOR_READINGS)
-                async with self._deps.planning.take():
+                async with self._deps.planning.hold():
                     synced = self._informers.synced
                     if synced:
                         await self._cycle(cycles, bookkeeper)
@@ -297,7 +298,7 @@ class Replica:
             if pace.due((steered, policy)) and self._informers.synced:
                 if steered and not self._lease.leading:
                     await self._measurements.refresh(policy)
-                async with self._deps.planning.take():
+                async with self._deps.planning.hold():
                     with pace.working((steered, policy), _OLDEST_CHOICES, policy.interval):
                         self._placements.renew(await self._choices(policy) if steered else {})
             await asyncio.sleep(min(policy.interval, 2.0))
@@ -317,9 +318,27 @@ class Replica:
                 await self._await_a_leader()
                 if self._dispatcher:
                     await self._dispatcher.shut_down()
-                    await release_all(self._api, pending=False)
+                    await self._release()
         except (UserError, TimeoutError) as error:
-            log.error("Pods may be left gated or detached; run `rescheduler release`. %s", error)
+            cause = str(error) or "Time ran out."
+            log.error("Pods may be left gated or detached; run `rescheduler release`. %s", cause)
+
+    async def _release(self) -> None:
+        """Frees the pods that we know of, and then any that only a list shows.
+
+        A server that reads its lists from etcd takes long over a large cluster's pods.
+        """
+        try:
+            await release_indexed(self._api, self._deps.pod_index)
+        except UserError as error:
+            log.warning("%s", error)
+        try:
+            async with asyncio.timeout(_LONGEST_LIST):
+                await release_all(self._api, pending=False)
+        except TimeoutError:
+            index = self._deps.pod_index
+            if index.gated or index.detached or not self._informers.synced:
+                raise
 
     async def _await_a_leader(self) -> None:
         """Waits, while pods are gated or detached, until a leader proves alive or we lead.

@@ -4,10 +4,13 @@ import json
 import signal
 
 from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster.store import Store
 from rescheduler.kube.client import connect
 from rescheduler.kube.installed import CONFIG, PLAN
 from rescheduler.kube.permissions import Right, lacking
 from rescheduler.kube.state_object import StateObject
+from rescheduler.moves.orphans import release_indexed
+from rescheduler.moves.pod_index import PodIndex
 from rescheduler.planner.state.history import PlannedStep
 from rescheduler.sandbox import free_port
 from rescheduler.sandbox.box import shipped
@@ -107,6 +110,24 @@ async def test_release_frees_every_pod_when_all_of_ours_is_gone(box):
     status, output, _ = await command("release", "--kubeconfig", box.kubeconfig)
     assert (status, len(output.splitlines()), await held_pods(box)) == (0, 2, [])
     await eventually(same(lambda: uids_of(box, "web"), {move.spec.pod_uid}))
+
+
+async def test_the_pods_that_a_watch_has_shown_are_freed(box):
+    await box.install()
+    await configure(box, QUICK | STILL)
+    await box.add(node("a"), node("b"), deployment("web", ["a"]))
+    async with Service(box) as service:
+        await steering_works(box)
+        await surge_held(box)
+        await service.stop(signal.SIGKILL)
+    gate = {"schedulingGates": [{"name": well_known.GATE}]}
+    await box.add(pod("gated", labels={well_known.GATE: "true"}, spec=gate))
+    index = PodIndex(store := Store())
+    store.load(("v1", "Pod", json.dumps(each).encode()) for each in await box.pods())
+    assert len(await held_pods(box)) == 2
+    async with connect(await box.kubeconfig_for("kube-system", "rescheduler")) as api:
+        await release_indexed(api, index)
+    assert await held_pods(box) == []
 
 
 async def test_a_pod_that_starts_without_its_config_map_only_observes(installed):

@@ -1,18 +1,18 @@
-"""Large work takes turns."""
+"""Large work runs one piece at a time."""
 
 import asyncio
 
 import pytest
 
-from rescheduler.runtime.turns import Turns
+from rescheduler.runtime.conditional_lock import ConditionalLock
 
 
 @pytest.mark.parametrize(("large", "expected"), [(True, "aabbcc"), (False, "abcabc")])
 async def test_only_large_work_waits(large, expected):
-    turns, story = Turns(lambda: large), []
+    lock, story = ConditionalLock(lambda: large), []
 
     async def work(name):
-        async with turns.take():
+        async with lock.hold():
             story.append(name)
             await asyncio.sleep(0)
             story.append(name)
@@ -21,17 +21,17 @@ async def test_only_large_work_waits(large, expected):
     assert "".join(story) == expected
 
 
-async def test_it_is_busy_between_two_turns_and_free_after_a_cancelled_one():
-    turns = Turns(lambda: True)
+async def test_it_is_busy_between_two_holders_and_free_after_a_cancelled_one():
+    lock = ConditionalLock(lambda: True)
 
     async def work():
-        async with turns.take():
+        async with lock.hold():
             await asyncio.Event().wait()
 
-    async with turns.take():
+    async with lock.hold():
         waiting = asyncio.create_task(work())
         await asyncio.sleep(0)
-    assert turns.busy
+    assert lock.busy
     waiting.cancel()
     await asyncio.wait([waiting])
-    assert not turns.busy
+    assert not lock.busy

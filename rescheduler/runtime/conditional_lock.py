@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 
-class Turns:
+class ConditionalLock:
     """A lock that is taken only while `large` says that the work is too large to overlap."""
 
     def __init__(self, large: Callable[[], bool]) -> None:
@@ -15,12 +15,12 @@ class Turns:
 
     @property
     def busy(self) -> bool:
-        """Whether `take` may have to wait."""
+        """Whether `hold` may have to wait."""
         return self._holding_or_waiting > 0
 
     @asynccontextmanager
-    async def take(self) -> AsyncIterator[None]:
-        """Waits for a turn, in the order of asking, and holds it."""
+    async def hold(self) -> AsyncIterator[None]:
+        """Holds the lock if the work is large. Waiters get it in the order of asking."""
         if not self._large():
             yield
             return
