@@ -7,6 +7,7 @@ It takes about an hour, 20 GiB of memory and 5 GB of disk.
 
 import argparse
 import asyncio
+import statistics
 import sys
 import tempfile
 from functools import partial
@@ -26,6 +27,7 @@ ROWS = {
     "memory": "peak memory, with a new list after 410 (MiB)",
     "cold": "cold start to the first plan (s)",
     "cold_cpu": "  its CPU (s)",
+    "slowest_cold": "  the slowest of three (s)",
     "warm": "a cycle from a warm store (s)",
     "warm_cpu": "  its CPU (s)",
     "idle": "a cycle in which nothing changed (CPU s)",
@@ -78,8 +80,10 @@ async def at_size(nodes, folder, descheduler, minutes):
         if descheduler:
             # Thresholds at which it evicts nothing, so this is the least that a cycle costs it.
             async with alive(box):
-                cycles = [await deschedule(descheduler, box, 0.1, 100) for _ in range(2)]
-            found["peer"], found["peer_cpu"], found["peer_memory"] = min(cycles)
+                cycles = [
+                    await deschedule(descheduler, box, 0.1, 100) for _ in range(running.STARTS)
+                ]
+            found["peer"], found["peer_cpu"], found["peer_memory"] = statistics.median_low(cycles)
         figures, events = await running.measure(box, traffic, sample, 30 * nodes)
         found["dump"], found["dump_memory"] = offline.plan(dump, traffic)
         found["dump_size"] = dump.stat().st_size / 2**20

@@ -14,7 +14,7 @@ from rescheduler.cluster import kinds
 from rescheduler.sandbox import until
 from rescheduler.sandbox.service import Service, configure
 
-_ROUNDS = 5
+STARTS, _ROUNDS = 3, 5
 _REQUESTS_A_SECOND, _SECONDS = 100, 20
 
 
@@ -31,16 +31,27 @@ async def _cycles(service, count):
             await asyncio.sleep(0.25)
 
 
+async def _cold_start(service):
+    """Seconds to the first plan, and CPU seconds."""
+    began = time.monotonic()
+    await service.start()
+    async with alive(service.box):
+        await _cycles(service, 1)
+    return time.monotonic() - began, cpu_seconds(service.process)
+
+
 async def measure(box, traffic, sample, pods):
     """The figures, and the pod events that were recorded meanwhile."""
     await configure(box, {"mode": "observe", "interval": "1h"})
-    service, found = Service(box, "--traffic", traffic), {}
-    began = time.monotonic()
-    await service.start()
+    starts, found, service = [], {}, Service(box, "--traffic", traffic)
     try:
-        async with alive(box):
-            await _cycles(service, 1)
-        found["cold"], found["cold_cpu"] = time.monotonic() - began, cpu_seconds(service.process)
+        for _ in range(STARTS - 1):
+            starts.append(await _cold_start(service))
+            await service.stop()
+            service = Service(box, "--traffic", traffic)
+        starts.append(await _cold_start(service))
+        found["cold"], found["cold_cpu"] = statistics.median_low(starts)
+        found["slowest_cold"] = max(starts)[0]
         found["scored"] = await service.metric("scored_pods")
         async with recording(box, kinds.POD.path()) as events:
             found["warm"], found["warm_cpu"] = await _warm_cycles(service, sample)
