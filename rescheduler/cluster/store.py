@@ -51,7 +51,9 @@ class Table:
         self.source = source
         self.records: dict[str, Any] = {}
         self.set_aside: dict[str, SetAside] = {}
+        # Of the list under way: what is new or changed, and the records that it has yet to show.
         self._listing: dict[str, Any] = {}
+        self._unlisted: dict[str, Any] = {}
         self._listed_aside: dict[str, SetAside] = {}
         self._copies = Copies(self.records)
         self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(source.wire, strict=False)
@@ -59,29 +61,27 @@ class Table:
 
     def begin(self) -> None:
         """Starts a new list, forgetting any that was never committed."""
-        self._listing, self._listed_aside = {}, {}
+        self._listing, self._unlisted, self._listed_aside = {}, self.records.copy(), {}
 
     def listed(self, item: Raw | bytes) -> None:
         """Adds an object to the list under way."""
         key, record, aside = self._decode(item, strict=False)
         if aside:
             self._listed_aside[key] = aside
-        if record is not None:
-            # Keeping the old record where it is equal means that a new list needs no second copy.
-            old = self.records.get(key)
-            self._listing[key] = old if old == record else record
+        if record is not None and record != self._unlisted.pop(key, None):
+            self._listing[key] = record
 
     def commit(self) -> None:
         """Replaces the records with the finished list, and reports each difference."""
-        listing, self._listing, records = self._listing, {}, self.records
+        listing, gone, records = self._listing, self._unlisted, self.records
+        self._listing, self._unlisted = {}, {}
         for key in self.set_aside | self._listed_aside:
             self._note(key, self._listed_aside.get(key))
-        for key in [key for key in records if key not in listing]:
+        for key in gone:
             self._changed(key, records.pop(key), None)
         for key, record in listing.items():
-            if (old := records.get(key)) is not record:
-                records[key] = record
-                self._changed(key, old, record)
+            old, records[key] = records.get(key), record
+            self._changed(key, old, record)
 
     def put(self, item: Raw | bytes, *, strict: bool = False) -> None:
         """Adds or updates an object. An event that changes no field of the record is dropped.

@@ -23,8 +23,10 @@ from rescheduler.sandbox.processes import free_port
 from rescheduler.webhook.registration import client_config_patch
 
 # Runs the command, but stops it if its standard input closes, as it does when we are killed.
+# As in the image, it has no SciPy, which numba loads wherever it finds it.
 _TETHERED = """
-import os, threading
+import os, sys, threading
+sys.modules["scipy"] = None
 from rescheduler.cli import main
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
 main()
