@@ -83,7 +83,9 @@ async def at_size(nodes, folder, descheduler, minutes):
                 cycles = [
                     await deschedule(descheduler, box, 0.1, 100) for _ in range(running.STARTS)
                 ]
-            found["peer"], found["peer_cpu"], found["peer_memory"] = statistics.median_low(cycles)
+            found["peer"], found["peer_cpu"], found["peer_memory"] = map(
+                statistics.median, zip(*cycles, strict=True)
+            )
         figures, events = await running.measure(box, traffic, sample, 30 * nodes)
         found["dump"], found["dump_memory"] = offline.plan(dump, traffic)
         found["dump_size"] = dump.stat().st_size / 2**20

@@ -50,7 +50,7 @@ async def measure(box, traffic, sample, pods):
             await service.stop()
             service = Service(box, "--traffic", traffic)
         starts.append(await _cold_start(service))
-        found["cold"], found["cold_cpu"] = statistics.median_low(starts)
+        found["cold"], found["cold_cpu"] = map(statistics.median, zip(*starts, strict=True))
         found["slowest_cold"] = max(starts)[0]
         found["scored"] = await service.metric("scored_pods")
         async with recording(box, kinds.POD.path()) as events:

@@ -6,6 +6,8 @@ import gc
 import sys
 
 _M_MMAP_THRESHOLD = -3
+# Below an array over a large cluster's pods, and above the 256 KiB of each of asyncio's reads.
+_MAPPED_FROM = 320 * 1024
 
 
 def tune() -> None:
@@ -16,7 +18,7 @@ def tune() -> None:
     gc.set_threshold(30_000, 2, 100)
     # Left to itself, glibc raises this, and then each thread's heap keeps its peak for good.
     with contextlib.suppress(AttributeError, OSError):
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MAPPED_FROM)
 
 
 def freeze_heap() -> None:
