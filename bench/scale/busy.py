@@ -13,7 +13,7 @@ import msgspec
 
 from bench.measured import cpu_seconds, mebibytes
 from bench.scale import probe
-from bench.scale.fill import PATIENCE
+from bench.scale.fill import PATIENCE, alive
 from bench.scale.recording import longest_lease_gap, objects_in, recording
 from rescheduler.cluster import kinds, quantity, well_known
 from rescheduler.kube import installed
@@ -23,6 +23,7 @@ from rescheduler.sandbox.service import Service, configure
 
 _BETWEEN_ROLLOUTS, _MOST_REPLICAS_ROLLED = 4.0, 20
 _STEERED_NAMESPACES = 10
+_NEVER_GIVE_WAY = ("kube-apiserver", "etcd")
 _REQUESTS_A_SECOND = 20
 _SCRAPED_EVERY, _WINDOW = 60, 1800
 # One for each quarter of the time. Packing always makes a long plan.
@@ -62,10 +63,14 @@ def _flows(cluster):
 
 
 def _give_way():
-    """Lowers the priority of the programs started so far, as if they had machines of their own."""
+    """Lowers the priority of the programs started so far, as if they had machines of their own.
+
+    Not the API server's or etcd's: scoring would starve them, and with them the Lease.
+    """
     for status in Path("/proc").glob("[0-9]*/status"):
         with contextlib.suppress(OSError):
-            if f"PPid:\t{os.getpid()}\n" in status.read_text():
+            text = status.read_text()
+            if f"PPid:\t{os.getpid()}\n" in text and text.split()[1] not in _NEVER_GIVE_WAY:
                 for thread in status.with_name("task").iterdir():
                     os.setpriority(os.PRIO_PROCESS, int(thread.name), os.nice(0) + 10)
                 status.with_name("autogroup").write_text("10")
@@ -86,6 +91,18 @@ async def _controllers_at_rest(box, services):
 
     await box.resume()
     await until(quiet, 2 * PATIENCE, "the controllers to come to rest")
+
+
+@contextlib.asynccontextmanager
+async def _started(box):
+    service = Service(box)
+    await service.start()
+    try:
+        async with alive(box):
+            await until(service.ready, PATIENCE, "the service to be ready")
+        yield service
+    finally:
+        await service.stop()
 
 
 async def _roll_out(box, cluster, steered, done):
@@ -131,7 +148,7 @@ async def measure(box, cluster, series, pod, minutes):
         await configure(box, config)
         _give_way()
         async with (
-            Service(box) as service,
+            _started(box) as service,
             recording(box, kinds.POD.path()) as events,
             recording(box, kinds.LEASE.path("kube-system")) as lease,
             asyncio.TaskGroup() as tasks,

@@ -20,7 +20,8 @@ START_TIMEOUT = 120
 # Go lets a heap double between collections. With a large cluster that would exhaust the machine,
 # so each program has a share of its memory as a soft limit.
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-_SHARES, _OTHERS_SHARE = {"kube-apiserver": 0.35, "kube-controller-manager": 0.2}, 0.1
+_SHARES = {"kube-apiserver": 0.35, "kube-controller-manager": 0.24, "kube-scheduler": 0.15}
+_OTHERS_SHARE = 0.1
 
 # Each line names the processes then alive. The pipe closes when we die, even of SIGKILL, so this
 # needs no signal handler and nothing peculiar to Linux.
