@@ -1,6 +1,6 @@
 """What was measured: bytes between pods, what pods really use, and what nodes cost."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -59,11 +59,17 @@ class Traffic(Struct, frozen=True):
     overrides: Overrides = Overrides()
 
 
-class Use(NamedTuple):
-    """A pod's measured use of CPU and memory."""
+class Use(Struct, frozen=True, gc=False):
+    """A pod's measured use of CPU and memory.
+
+    It is no tuple, since a reading of every pod would set off the collector, which stops the loop.
+    """
 
     millicores: float
     memory_bytes: float
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.millicores, self.memory_bytes))
 
 
 # By (namespace, pod name). Pods that are gone may appear: their use belongs to their workload.

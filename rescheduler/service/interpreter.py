@@ -5,7 +5,7 @@ import ctypes
 import gc
 import sys
 
-_M_MMAP_THRESHOLD = -3
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 # Below an array over a large cluster's pods, and above the 256 KiB of each of asyncio's reads.
 _MAPPED_FROM = 320 * 1024
 
@@ -16,9 +16,12 @@ def tune() -> None:
     sys.setswitchinterval(0.00005)
     # We make almost no reference cycles, so collections can be rare.
     gc.set_threshold(30_000, 2, 100)
-    # Left to itself, glibc raises this, and then each thread's heap keeps its peak for good.
     with contextlib.suppress(AttributeError, OSError):
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MAPPED_FROM)
+        mallopt = ctypes.CDLL(None).mallopt
+        # Left to itself, glibc raises this, and then the heap keeps its peak for good.
+        mallopt(_M_MMAP_THRESHOLD, _MAPPED_FROM)
+        # With a heap for each thread, what one piece of work frees is of no use to the next.
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def freeze_heap() -> None:

@@ -57,7 +57,7 @@ class UsageSource:
         for origin in (_PROMETHEUS, _METRICS_API):
             try:
                 if origin == _PROMETHEUS and prometheus.url:
-                    usage = await _from_prometheus(prometheus, window)
+                    usage = await _from_prometheus(prometheus, window, self._last)
                 elif origin == _METRICS_API and api:
                     usage = await self._from_metrics_api(api, window)
                 else:
@@ -88,7 +88,7 @@ class UsageSource:
         return self._history.medians
 
 
-async def _from_prometheus(prometheus: Prometheus, window: float) -> Usage:
+async def _from_prometheus(prometheus: Prometheus, window: float, last: Usage) -> Usage:
     step = math.ceil(window / STEPS)
 
     def steps(series: str) -> str:
@@ -98,12 +98,15 @@ async def _from_prometheus(prometheus: Prometheus, window: float) -> Usage:
 
     usage: dict[tuple[str, str], Use] = {}
     cores: dict[tuple[str, str], float] = {}
+    # Several readings are alive at once, and keys are half of each, so they share them.
+    keys = await asyncio.to_thread(lambda: {pod: pod for pod in last})
 
     async def ask(promql: str, note: Callable[[tuple[str, str], float], None]) -> None:
         def read(rows: Iterator[Row]) -> tuple[()]:
             for labels, value in rows:
                 if 0 <= value < math.inf:
-                    note((sys.intern(labels.get("namespace", "")), labels.get("pod", "")), value)
+                    pod = sys.intern(labels.get("namespace", "")), labels.get("pod", "")
+                    note(keys.setdefault(pod, pod), value)
             return ()
 
         if partial := (await query(prometheus, promql, read)).partial:

@@ -91,7 +91,7 @@ class CostTerms:
 
         # CPU and memory: each class's load [C], by requests or use, and each node's capacity [N].
         used = self.index.columns.named(
-            "use", lambda each: each.use or (0, 0), np.dtype((float, 2))
+            "use", lambda each: tuple(each.use or (0, 0)), np.dtype((float, 2))
         )
         self.loads = [
             in_mean_nodes(np.maximum(self.needs[:, k], used[:, k]), resources.capacity[k])

@@ -129,7 +129,7 @@ def _pressure(context: Context) -> _Found:
     if not context.policy.triggers.node_pressure:
         return
     index, why = context.index, dict[str, str]()
-    use = np.array([each.use[1] if each.use else 0 for each in index.classes], float)
+    use = np.array([each.use.memory_bytes if each.use else 0 for each in index.classes], float)
     homes = index.placements["home"]
     used = np.bincount(homes + 1, use[index.placements["pod_class"]], len(index.nodes) + 1)[1:]
     for node, memory in zip(index.nodes.records, used.tolist(), strict=True):

@@ -71,11 +71,12 @@ class Smoother:
         last = self._usage
         readings = np.fromiter((value for use in usage.values() for value in use), float)
         cpus, memories = self._uses.smooth(_rows(last, usage), readings.reshape(-1, 2)).T.tolist()
-        self._usage = {
-            pod: last[pod] if last.get(pod) == (cpu, memory) else Use(cpu, memory)
-            for pod, cpu, memory in zip(usage, cpus, memories, strict=True)
+        steady = {
+            pod: known if (known := last.get(pod)) == use else use
+            for pod, use in zip(usage, map(Use, cpus, memories), strict=True)
         }
-        # The order is part of what `smooth` remembers.
-        if self._usage == last and all(a == b for a, b in zip(usage, last, strict=True)):
-            self._usage = last
+        # The order is part of what `smooth` remembers. One `==` would hold the GIL throughout.
+        pairs = zip(steady.items(), last.items(), strict=False)
+        if len(steady) != len(last) or not all(new == old for new, old in pairs):
+            self._usage = steady
         return self._usage
