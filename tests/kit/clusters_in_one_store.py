@@ -67,7 +67,8 @@ async def check_matchers(server):
     assert unfiltered.state == "unknown" and "put $matchers" in unfiltered.warnings[0]
 
     usage, _ = await UsageSource().read(policy(ours).prometheus, 1800, None)
-    assert usage == {("shop", "web"): pytest.approx((1000, MIB), rel=0.01)}
+    assert list(usage) == [("shop", "web")]
+    assert tuple(usage["shop", "web"]) == pytest.approx((1000, MIB), rel=0.01)
 
     for matchers, state in ((ours, "ok"), ({"cluster": "prd"}, "warning"), ('a=~"("', "failed")):
         assert (await measurements.prometheus(policy(matchers))).state == state

@@ -61,7 +61,7 @@ async def test_prometheus_gives_each_pod_its_usual_use_once(server, metrics):
     )
     config = telemetry.Prometheus(url=server.url)
     usage, warnings = await UsageSource(instant=True).read(config, WINDOW, metrics.api)
-    assert usage == {
+    assert {pod: tuple(use) for pod, use in usage.items()} == {
         WEB: pytest.approx((600, 250 * MIB), rel=0.01),
         ("shop", "spiky"): pytest.approx((500, 200 * MIB), rel=0.01),
         ("shop", "gone"): pytest.approx((500, 200 * MIB), rel=0.01),
