@@ -48,6 +48,8 @@ class Dispatcher:
         self._deps, self._snapshot = deps, snapshot
         self._reconcilers: dict[str, MoveReconciler] = {}
         self._started: set[str] = set()
+        # Finished Moves are kept for hours, and far outnumber these.
+        self._open: dict[str, Move] = {}
         self._relapses = Relapses()
         self.stopping = False
         self._changed = asyncio.Event()
@@ -58,6 +60,7 @@ class Dispatcher:
         """Handles Moves until it is cancelled, pausing while a watch is out of sync."""
         informers = self._deps.informers
         informers.store.listeners.append(self._on_change)
+        self._open = {key: m for key, m in informers.store.view().moves.items() if m.open}
         checked = cleaned = watched = 0.0
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -88,6 +91,10 @@ class Dispatcher:
         record = new or old
         if isinstance(record, Move):
             self._changed.set()
+            if record is new and record.open:
+                self._open[record.key] = record
+            else:
+                self._open.pop(record.key, None)
         namespace = getattr(record, "namespace", "")
         for reconciler in self._reconcilers.values():
             if namespace in ("", reconciler.move.namespace):
@@ -109,12 +116,9 @@ class Dispatcher:
             _SHUTDOWN_TIMEOUT,
         )
 
-    def _moves(self) -> list[Move]:
-        return list(self._deps.informers.store.view().moves.values())
-
     def _start_reconcilers(self, tasks: asyncio.TaskGroup) -> None:
         """Starts a reconciler for each running Move that has none."""
-        for move in self._moves():
+        for move in self._open.values():
             if move.running and move.key not in self._reconcilers:
                 reconciler = MoveReconciler(self._deps, move, resumed=move.key not in self._started)
                 reconciler.stopping = self.stopping
@@ -149,7 +153,7 @@ class Dispatcher:
 
     async def _start_waiting(self, with_proposals: bool) -> None:
         """Validates the waiting Moves, and begins, delays, cancels or expires each."""
-        deps, moves = self._deps, self._moves()
+        deps, moves = self._deps, list(self._open.values())
         policy, now = deps.policy(), time.time()
         taken = {t for m in moves if m.phase in ("Steering", "Replacing") for t in _turns(m)}
         waiting = {move.key: self._as_approved(move) for move in moves if move.waiting}
@@ -220,7 +224,7 @@ class Dispatcher:
     async def _delete_finished(self) -> None:
         """Deletes finished Moves, but none that a plan still counts on."""
         policy, now = self._deps.policy(), time.time()
-        for move in self._moves():
+        for move in list(self._deps.informers.store.view().moves.values()):
             due = not move.open and now > move.as_of(now).finished + kept_for(move, policy)
             if due and not move.metadata.deletion_timestamp:
                 await _guarded(self._deps.api.delete(path_of(move), uid=move.metadata.uid))

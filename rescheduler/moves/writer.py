@@ -119,7 +119,8 @@ class MoveWriter:
     async def finish(self, move: Move, outcome: str, message: str, **changes: Any) -> Move:
         """Ends a Move with an outcome, counts its workload's misses, and records an Event."""
         moves = self._informers.store.view().moves.values()
-        own = (m for m in moves if m.workload == move.workload and m.key != move.key)
+        near = (m for m in moves if m.metadata.namespace == move.metadata.namespace)
+        own = (m for m in near if m.workload == move.workload and m.key != move.key)
         earlier, relapsed = History(own).as_of(time.time()).misses(move.workload), not move.open
         move = await self.update_status(
             move,
