@@ -72,7 +72,7 @@ spec:
               sleep: {seconds: 2}
           # As in chart/values.yaml.
           resources:
-            requests: {cpu: 100m, memory: 704Mi}
+            requests: {cpu: 100m, memory: 896Mi}
             limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false

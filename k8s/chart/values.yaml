@@ -23,7 +23,7 @@ metricsPort: 8080
 replicas: 2
 # As in ../deployment.yaml.
 resources:
-  requests: {cpu: 100m, memory: 704Mi}
+  requests: {cpu: 100m, memory: 896Mi}
   limits: {memory: 1Gi}
 priorityClassName: system-cluster-critical
 nodeSelector:
