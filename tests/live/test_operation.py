@@ -95,7 +95,8 @@ async def test_a_bad_start_gives_one_clear_message(installed, tmp_path):
     assert "Cannot reach the API server" in await complaint(tmp_path / "nowhere")
 
 
-async def test_release_frees_every_pod_when_all_of_ours_is_gone(box):
+async def strand_two_pods(box):
+    """Leaves one pod detached and one gated, with no service. Returns the surge's Move."""
     await box.install()
     await configure(box, QUICK | STILL)
     await box.add(node("a"), node("b"), deployment("web", ["a"]))
@@ -105,6 +106,11 @@ async def test_release_frees_every_pod_when_all_of_ours_is_gone(box):
         await service.stop(signal.SIGKILL)
     gate = {"schedulingGates": [{"name": well_known.GATE}]}
     await box.add(pod("gated", labels={well_known.GATE: "true"}, spec=gate))
+    return move
+
+
+async def test_release_frees_every_pod_when_all_of_ours_is_gone(box):
+    move = await strand_two_pods(box)
     await box.kubectl("delete", "-k", shipped("k8s"))
     assert len(await held_pods(box)) == 2
     status, output, _ = await command("release", "--kubeconfig", box.kubeconfig)
@@ -113,15 +119,7 @@ async def test_release_frees_every_pod_when_all_of_ours_is_gone(box):
 
 
 async def test_the_pods_that_a_watch_has_shown_are_freed(box):
-    await box.install()
-    await configure(box, QUICK | STILL)
-    await box.add(node("a"), node("b"), deployment("web", ["a"]))
-    async with Service(box) as service:
-        await steering_works(box)
-        await surge_held(box)
-        await service.stop(signal.SIGKILL)
-    gate = {"schedulingGates": [{"name": well_known.GATE}]}
-    await box.add(pod("gated", labels={well_known.GATE: "true"}, spec=gate))
+    await strand_two_pods(box)
     index = PodIndex(store := Store())
     store.load(("v1", "Pod", json.dumps(each).encode()) for each in await box.pods())
     assert len(await held_pods(box)) == 2
