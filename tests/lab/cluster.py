@@ -45,7 +45,8 @@ class Lab(Sandbox):
                 "Use one that boots with systemd.unified_cgroup_hierarchy=0."
             )
         # While there is still a network to fetch them from.
-        await locate("kubelet")
+        for program in ("kubelet", "helm"):
+            await locate(program)
         async with contextlib.AsyncExitStack() as stack:
             switch = stack.enter_context(Namespace())
             namespaces = {site: stack.enter_context(Namespace()) for site in self._sites}

@@ -70,8 +70,10 @@ async def test_no_request_fails_while_an_only_replica_is_drained_unless_we_are_a
         else:
             await lab.kubectl("drain", home, "--timeout=120s")
 
-        [only] = (await lab.api.get(POD.path(space), labelSelector="app=web"))["items"]
-        assert only["spec"]["nodeName"] == other
+        listed = (await lab.api.get(POD.path(space), labelSelector="app=web"))["items"]
+        # A kubelet reports that a pod has ended, and only then removes it.
+        alive = [x for x in listed if x["status"]["phase"] not in ("Succeeded", "Failed")]
+        assert [each["spec"].get("nodeName") for each in alive] == [other]
         drained = len(await answered(lab, space, before))
         requests = (await answered(lab, space, drained))[before:]
         await lab.kubectl("annotate", "node", home, "rescheduler.io/drain-")
