@@ -26,6 +26,8 @@ _BUSY_TICK = 0.05
 _REVALIDATE_INTERVAL = 5.0
 _CLEANUP_INTERVAL = 30.0
 _SHUTDOWN_TIMEOUT = 8.0
+# Moves looked at before the webhook and the lease get a turn.
+_YIELD_EVERY = 100
 
 
 def _turns(move: Move) -> set[Hashable]:
@@ -60,7 +62,8 @@ class Dispatcher:
         """Handles Moves until it is cancelled, pausing while a watch is out of sync."""
         informers = self._deps.informers
         informers.store.listeners.append(self._on_change)
-        self._open = {key: m for key, m in informers.store.view().moves.items() if m.open}
+        for move in informers.store.view().moves.values():
+            self._on_change(None, move)
         checked = cleaned = watched = 0.0
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -91,6 +94,7 @@ class Dispatcher:
         record = new or old
         if isinstance(record, Move):
             self._changed.set()
+            self._relapses.note(record)
             if record is new and record.open:
                 self._open[record.key] = record
             else:
@@ -224,7 +228,9 @@ class Dispatcher:
     async def _delete_finished(self) -> None:
         """Deletes finished Moves, but none that a plan still counts on."""
         policy, now = self._deps.policy(), time.time()
-        for move in list(self._deps.informers.store.view().moves.values()):
+        for count, move in enumerate(list(self._deps.informers.store.view().moves.values()), 1):
+            if count % _YIELD_EVERY == 0:
+                await asyncio.sleep(0)
             due = not move.open and now > move.as_of(now).finished + kept_for(move, policy)
             if due and not move.metadata.deletion_timestamp:
                 await _guarded(self._deps.api.delete(path_of(move), uid=move.metadata.uid))

@@ -15,14 +15,24 @@ class Relapses:
     """Finds the succeeded Moves whose replacements have failed since."""
 
     def __init__(self) -> None:
+        self._watched: set[str] = set()
         # By the replacement's UID.
         self._unready_since: dict[str, float] = {}
+
+    def note(self, move: Move) -> None:
+        """Watches a Move that is new or has changed, if it has succeeded."""
+        if move.phase == "Succeeded":
+            self._watched.add(move.key)
 
     def find(self, view: Snapshot, probation: float, now: float) -> Iterator[tuple[Move, str]]:
         """Yields each such Move, with the message for its status."""
         earlier, self._unready_since = self._unready_since, {}
-        for move in view.moves.values():
-            if move.phase != "Succeeded" or not 0 <= now - move.finished <= WATCHED_FOR:
+        for key in sorted(self._watched):
+            move = view.moves.get(key)
+            if move is None or move.phase != "Succeeded" or now - move.finished > WATCHED_FOR:
+                self._watched.remove(key)
+                continue
+            if now < move.finished:
                 continue
             pod = view.pods.get(f"{move.namespace}/{move.status.replacement}")
             if pod is None or pod.uid != move.status.replacement_uid:

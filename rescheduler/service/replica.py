@@ -304,10 +304,20 @@ class Replica:
             await asyncio.sleep(min(policy.interval, 2.0))
 
     async def _choices(self, policy: Policy) -> dict[str, list[Choice]]:
-        # They take the steered workloads to be in mid-rollout, which the leader's cycles do not.
-        cache = self._deps.cache.copy() if self._lease.leading else self._deps.cache
-        snapshot = self._measurements.snapshot()
-        return await run_without_gc(precompute_choices, snapshot, policy, time.time(), cache)
+        snapshot, cache, leading = (
+            self._measurements.snapshot(),
+            self._deps.cache,
+            self._lease.leading,
+        )
+
+        def choices() -> dict[str, list[Choice]]:
+            # They take the steered workloads to be in mid-rollout, and the leader's cycles do not.
+            # The copy ends in this thread, or the next collection would walk it on the loop.
+            return precompute_choices(
+                snapshot, policy, time.time(), cache.copy() if leading else cache
+            )
+
+        return await run_without_gc(choices)
 
     async def _shut_down(self) -> None:
         """Frees every gated or detached pod: this may be an uninstall, with no successor."""
