@@ -2,7 +2,7 @@
 
 It takes about an hour, 20 GiB of memory and 5 GB of disk.
 
-    python -m bench.scale [--descheduler BINARY] [--nodes 500 5000] [--busy-minutes 20]
+    python -m bench.scale [--descheduler BINARY] [--nodes 500 5000] [--busy-minutes 20] [--own-core]
 """
 
 import argparse
@@ -69,7 +69,7 @@ def show(title, rows, results):
         print(f"{rows[key]:48} {value:>10,.{0 if value >= 100 else 3}f}", flush=True)
 
 
-async def at_size(nodes, folder, descheduler, minutes):
+async def at_size(nodes, folder, descheduler, minutes, own_core):
     cluster, dump, traffic = LargeCluster(nodes), folder / "dump.json", folder / "traffic.csv"
     write_traffic(traffic, cluster.flows())
     found, series = {}, []
@@ -92,7 +92,7 @@ async def at_size(nodes, folder, descheduler, minutes):
         found |= figures | {"events": offline.events_a_second(dump, events)}
         show(f"At {nodes:,} nodes", ROWS, found)
         if minutes:
-            found |= await busy.measure(box, cluster, series, sample[0], minutes)
+            found |= await busy.measure(box, cluster, series, sample[0], minutes, own_core)
             show(f"{minutes:g} minutes at work", BUSY_ROWS, found)
     return found
 
@@ -128,12 +128,15 @@ async def main():
     parser.add_argument("--descheduler", type=Path)
     parser.add_argument("--nodes", type=int, nargs="+", default=[500, 5000])
     parser.add_argument("--busy-minutes", type=float, default=20)
+    parser.add_argument("--own-core", action="store_true", help="for the service, while at work")
     options, results = parser.parse_args(), []
     warm_up_all()
     with tempfile.TemporaryDirectory() as folder:
         for nodes in options.nodes:
             minutes = options.busy_minutes * (nodes == options.nodes[-1])
-            results.append(await at_size(nodes, Path(folder), options.descheduler, minutes))
+            results.append(
+                await at_size(nodes, Path(folder), options.descheduler, minutes, options.own_core)
+            )
     checks = list(limits(results[0], results[-1]))
     print()
     for what, measured, most in checks:

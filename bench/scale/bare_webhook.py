@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import socket
 import sys
 
@@ -9,12 +10,13 @@ from aiohttp import web
 
 
 @contextlib.asynccontextmanager
-async def bare_webhook():
+async def bare_webhook(cores):
     """Runs it in a process of its own, and gives its URL."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         process = await asyncio.create_subprocess_exec(
             sys.executable, "-m", __spec__.name, stdin=listener, start_new_session=True
         )
+        os.sched_setaffinity(process.pid, cores)
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:

@@ -7,12 +7,11 @@ import os
 import random
 import statistics
 import time
-from pathlib import Path
 
 import msgspec
 
 from bench.measured import cpu_seconds, mebibytes
-from bench.scale import probe
+from bench.scale import neighbours, probe
 from bench.scale.fill import PATIENCE, alive
 from bench.scale.recording import longest_lease_gap, objects_in, recording
 from rescheduler.cluster import kinds, quantity, well_known
@@ -23,7 +22,6 @@ from rescheduler.sandbox.service import Service, configure
 
 _BETWEEN_ROLLOUTS, _MOST_REPLICAS_ROLLED = 4.0, 20
 _STEERED_NAMESPACES = 10
-_NEVER_GIVE_WAY = ("kube-apiserver", "etcd")
 _REQUESTS_A_SECOND = 20
 _SCRAPED_EVERY, _WINDOW = 60, 1800
 # One for each quarter of the time. Packing always makes a long plan.
@@ -62,22 +60,6 @@ def _flows(cluster):
         yield Series("rescheduler_traffic_bytes_total", labels, rate=rate, start=-_WINDOW)
 
 
-def _give_way():
-    """Lowers the priority of the programs started so far, as if they had machines of their own.
-
-    Not the API server's or etcd's: scoring would starve them, and with them the Lease.
-    """
-    for status in Path("/proc").glob("[0-9]*/status"):
-        with contextlib.suppress(OSError):
-            text = status.read_text()
-            if f"PPid:\t{os.getpid()}\n" in text and text.split()[1] not in _NEVER_GIVE_WAY:
-                for thread in status.with_name("task").iterdir():
-                    os.setpriority(os.PRIO_PROCESS, int(thread.name), os.nice(0) + 10)
-                status.with_name("autogroup").write_text("10")
-                # The kernel takes one such write in a tenth of a second.
-                time.sleep(0.11)
-
-
 async def _controllers_at_rest(box, services):
     """Their first pass writes each Service's endpoints and each workload's status."""
     versions = [0]
@@ -94,9 +76,10 @@ async def _controllers_at_rest(box, services):
 
 
 @contextlib.asynccontextmanager
-async def _started(box):
+async def _started(box, cores):
     service = Service(box)
     await service.start()
+    os.sched_setaffinity(service.process.pid, cores)
     try:
         async with alive(box):
             await until(service.ready, PATIENCE, "the service to be ready")
@@ -135,7 +118,7 @@ async def _quarters(service, config, seconds):
     return means, longest
 
 
-async def measure(box, cluster, series, pod, minutes):
+async def measure(box, cluster, series, pod, minutes, own_core):
     steered, rollouts, seconds = cluster.namespaces[:_STEERED_NAMESPACES], [], 60 * minutes
     async with Prometheus(step=_SCRAPED_EVERY) as prometheus:
         print("Starting the controllers and loading Prometheus ...", flush=True)
@@ -146,9 +129,10 @@ async def measure(box, cluster, series, pod, minutes):
             await box.api.patch(kinds.NAMESPACE.path(name=name), opted_in)
         config = _CONFIG | {"prometheus": {"url": prometheus.url, "timeout": "2m"}}
         await configure(box, config)
-        _give_way()
+        neighbours.give_way()
+        cores = neighbours.spare_a_core() if own_core else os.sched_getaffinity(0)
         async with (
-            _started(box) as service,
+            _started(box, cores) as service,
             recording(box, kinds.POD.path()) as events,
             recording(box, kinds.LEASE.path("kube-system")) as lease,
             asyncio.TaskGroup() as tasks,

@@ -4,6 +4,7 @@ python -m bench.scale.probe URL REQUESTS_A_SECOND SECONDS < pod.json
 """
 
 import asyncio
+import os
 import statistics
 import sys
 import time
@@ -15,7 +16,11 @@ from bench.scale.bare_webhook import bare_webhook
 
 
 async def p99s(service, pod, rate, seconds):
-    """In milliseconds: the service's, and meanwhile that of a webhook that does nothing."""
+    """In milliseconds: the service's, and meanwhile that of a webhook that does nothing.
+
+    That webhook and both clients run on the service's cores.
+    """
+    cores = os.sched_getaffinity(service.process.pid)
 
     async def p99(url):
         command = sys.executable, "-m", __spec__.name, url, str(rate), str(seconds)
@@ -23,9 +28,10 @@ async def p99s(service, pod, rate, seconds):
         probe = await asyncio.create_subprocess_exec(
             *command, stdin=pipe, stdout=pipe, start_new_session=True
         )
+        os.sched_setaffinity(probe.pid, cores)
         return float((await probe.communicate(msgspec.json.encode(pod)))[0])
 
-    async with bare_webhook() as baseline:
+    async with bare_webhook(cores) as baseline:
         return await asyncio.gather(p99(f"https://127.0.0.1:{service.webhook_port}"), p99(baseline))
 
 
