@@ -15,6 +15,7 @@ from bench.scale import neighbours, probe
 from bench.scale.fill import PATIENCE, alive
 from bench.scale.recording import longest_lease_gap, objects_in, recording
 from rescheduler.cluster import kinds, quantity, well_known
+from rescheduler.cluster.moves import MISSES
 from rescheduler.kube import installed
 from rescheduler.sandbox import until
 from rescheduler.sandbox.prometheus import Prometheus, Series
@@ -171,7 +172,10 @@ async def measure(box, cluster, series, pod, minutes, own_core):
 
 
 def _landings(moves, events):
-    """Counted from the pods' own events, not from what the service reports."""
+    """Counted from the pods' own events, not from what the service reports.
+
+    A replacement that found no node is astray too.
+    """
     homes, hinted = {}, {}
     for pod in objects_in(events):
         metadata, marks = pod["metadata"], pod["metadata"].get("annotations", {})
@@ -179,10 +183,16 @@ def _landings(moves, events):
             homes[metadata["uid"]] = node
             if well_known.PREFERRED in marks and well_known.MOVE not in marks:
                 hinted[metadata["uid"]] = node in marks[well_known.PREFERRED].split(",")
-    replaced = [move for move in moves if move.status.replacement_uid in homes]
+    replaced = [
+        move
+        for move in moves
+        if (uid := move.status.replacement_uid) and (uid in homes or move.phase in MISSES)
+    ]
     return {
         "replacements": len(replaced),
-        "landed": sum(homes[move.status.replacement_uid] == move.spec.target for move in replaced),
+        "landed": sum(
+            homes.get(move.status.replacement_uid) == move.spec.target for move in replaced
+        ),
         "steered": len(hinted),
         "followed": sum(hinted.values()),
     }
