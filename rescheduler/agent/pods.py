@@ -9,7 +9,7 @@ from rescheduler.cluster import well_known
 from rescheduler.cluster.wire import Metadata, Wire
 
 # A ReplicaSet is named after its owner and the hash in one of these, so we need not read it.
-_HASH_LABELS = (well_known.TEMPLATE_HASH, well_known.DETACHED, "rollouts-pod-template-hash")
+_HASH_LABELS = (*well_known.HASH_LABELS, well_known.HASH_PUT_ASIDE)
 # A StatefulSet's pods keep their own history, and a static pod's owner is its node.
 _OWN_NAME = ("StatefulSet", "Node")
 
@@ -71,7 +71,7 @@ def decode(item: msgspec.Raw | bytes) -> Pod:
 def _workload(metadata: Metadata) -> str:
     labels, owners = metadata.labels or {}, metadata.owner_references or ()
     owner = next((each for each in owners if each.controller), None)
-    if owner is None and well_known.DETACHED in labels:
+    if owner is None and well_known.HASH_PUT_ASIDE in labels:
         owner = next((each for each in owners if each.kind == "ReplicaSet"), None)
     if owner is None or owner.kind in _OWN_NAME:
         return metadata.name

@@ -5,9 +5,7 @@ from typing import ClassVar, Literal
 from msgspec import field
 from msgspec.structs import replace
 
-from rescheduler.cluster import well_known
 from rescheduler.cluster.podspec import PodSpec
-from rescheduler.cluster.selectors import LabelSelector, Selector
 from rescheduler.cluster.sharing import shared
 from rescheduler.cluster.wire import Condition, Labels, Metadata, Object, Owner, Record, Wire
 from rescheduler.cluster.wire_spec import WireSpec, pod_spec
@@ -52,8 +50,6 @@ class Controller(Record, frozen=True):
     state: ControllerState
     # It rises with each change of the spec, such as of `replicas`.
     generation: int = 0
-    # The pods that it would adopt, or None if no detached pod could be among them.
-    adopts: Selector | None = None
     # Whether the API server refuses to create its pods.
     refused: bool = False
     # Whether its owner lifts our cautions about moving its pods.
@@ -96,7 +92,6 @@ class _Strategy(Wire, frozen=True):
 
 class _Spec(Wire, frozen=True):
     replicas: int = 1
-    selector: LabelSelector | None = None
     template: _Template = _Template()
     min_ready_seconds: int = 0
     strategy: _Strategy = _Strategy()
@@ -142,16 +137,9 @@ class _WireController(Object, frozen=True):
             or metadata.annotation("deployment.kubernetes.io/revision"),
             state=state,
             generation=metadata.generation,
-            adopts=self._adopts(),
             refused=replica_failure(self.status.conditions),
             evictable=metadata.evictable,
         )
-
-    def _adopts(self) -> Selector | None:
-        selector = self.spec.selector
-        if self.KIND == "Deployment" or selector is None:
-            return None
-        return None if well_known.hash_label(selector.match_labels or {}) else Selector.of(selector)
 
 
 class WireDeployment(_WireController, frozen=True):

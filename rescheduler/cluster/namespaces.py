@@ -60,6 +60,8 @@ class DisruptionBudget(Record, frozen=True):
     met: bool
     # The field by which it forbids every voluntary eviction, as in "maxUnavailable: 0", or "".
     zero: str = ""
+    # Whether it is relative to the replicas that its pods' controllers want.
+    relative: bool = False
 
 
 class _BudgetSpec(Wire, frozen=True):
@@ -102,6 +104,7 @@ class WireDisruptionBudget(Object, frozen=True):
             met=allowed > 0
             or (current and status.current_healthy >= max(status.desired_healthy, 1)),
             zero=self.spec.zero(),
+            relative=not isinstance(self.spec.min_available, int),
         )
 
 

@@ -1,11 +1,10 @@
 """Records of DaemonSets, Jobs and ReplicationControllers.
 
-We foresee none of their pods. But they can adopt a detached pod, or take its room in a quota.
+We foresee none of their pods. But they can take an evicted pod's room in a quota.
 """
 
 from rescheduler.cluster.controllers import replica_failure
-from rescheduler.cluster.selectors import LabelSelector, Selector
-from rescheduler.cluster.wire import Condition, Object, Record, Wire, label_set
+from rescheduler.cluster.wire import Condition, Object, Record, Wire
 
 
 class OtherController(Record, frozen=True):
@@ -14,16 +13,10 @@ class OtherController(Record, frozen=True):
     kind: str
     namespace: str
     name: str
-    # The pods that it would adopt, or None if no detached pod could be among them.
-    adopts: Selector | None
     # How many pods it wants now.
     replicas: int
     # Whether the API server is known to refuse to create them.
     refused: bool = False
-
-
-class _DaemonSetSpec(Wire, frozen=True):
-    selector: LabelSelector | None = None
 
 
 class _DaemonSetStatus(Wire, frozen=True):
@@ -33,7 +26,6 @@ class _DaemonSetStatus(Wire, frozen=True):
 class WireDaemonSet(Object, frozen=True):
     """A DaemonSet as the API server sends it."""
 
-    spec: _DaemonSetSpec = _DaemonSetSpec()
     status: _DaemonSetStatus = _DaemonSetStatus()
 
     def record(self) -> OtherController:
@@ -42,14 +34,11 @@ class WireDaemonSet(Object, frozen=True):
             "DaemonSet",
             self.metadata.namespace_or_default,
             self.metadata.name,
-            Selector.of(self.spec.selector),
             self.status.desired_number_scheduled,
         )
 
 
 class _JobSpec(Wire, frozen=True):
-    selector: LabelSelector | None = None
-    manual_selector: bool = False
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False
@@ -67,7 +56,7 @@ class WireJob(Object, frozen=True):
     status: _JobStatus = _JobStatus()
 
     def record(self) -> OtherController:
-        """Builds the record. A selector that the API server wrote selects only the Job's own."""
+        """Builds the record."""
         spec, succeeded = self.spec, self.status.succeeded
         true = {each.type for each in self.status.conditions or () if each.status == "True"}
         over = not true.isdisjoint(("Complete", "Failed"))
@@ -79,13 +68,11 @@ class WireJob(Object, frozen=True):
             "Job",
             self.metadata.namespace_or_default,
             self.metadata.name,
-            Selector.of(spec.selector) if spec.manual_selector and not over else None,
             0 if over or spec.suspend else wanted,
         )
 
 
 class _ReplicationSpec(Wire, frozen=True):
-    selector: dict[str, str] | None = None
     replicas: int = 1
 
 
@@ -105,7 +92,6 @@ class WireReplicationController(Object, frozen=True):
             "ReplicationController",
             self.metadata.namespace_or_default,
             self.metadata.name,
-            Selector(label_set(self.spec.selector)) if self.spec.selector else None,
             self.spec.replicas,
             replica_failure(self.status.conditions),
         )

@@ -21,6 +21,8 @@ class OwnerKind(NamedTuple):
     through_replica_sets: bool = False
     # Why one that does not allow two copies of a pod does not.
     no_surge: str = "only a RollingUpdate Deployment with maxSurge above 0 allows two copies"
+    # Whether the disruption controller counts its replicas once, when it controls a detached pod.
+    counted_once: bool = True
 
 
 OWNERS = (
@@ -33,6 +35,7 @@ OWNERS = (
         interchangeable=True,
         through_replica_sets=True,
         no_surge="its Rollout has a maxSurge of 0, or routes traffic by its pods' hash",
+        counted_once=False,
     ),
 )
 # Flagger owns no pod. It owns the Deployment X-primary, and scales X up for an analysis.
@@ -47,6 +50,12 @@ def owner_kind(kind: str, api_version: str = "") -> OwnerKind | None:
     if not api_version:
         return _BY_NAME.get(kind)
     return _BY_GROUP.get((api_version.rpartition("/")[0], kind))
+
+
+def heads_replica_sets(owner: Owner) -> bool:
+    """Returns whether an owner is of a kind that has ReplicaSets make its pods."""
+    known = owner_kind(owner.kind, owner.api_version)
+    return known is not None and known.through_replica_sets
 
 
 def canary_of(name: str, owner: Owner) -> str:

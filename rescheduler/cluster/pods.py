@@ -7,6 +7,7 @@ from msgspec import Raw, json
 from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
+from rescheduler.cluster.owners import heads_replica_sets
 from rescheduler.cluster.podspec import PodSpec
 from rescheduler.cluster.quantity import Quantity, amounts, frozen, largest
 from rescheduler.cluster.resources import Resources
@@ -56,11 +57,12 @@ class Pod(Record, frozen=True):
     gated: bool
     # Its owner's `pod-deletion-cost`, or 0 if it has none that is above that.
     deletion_cost: int = 0
-    # Whether it has the lowest deletion cost, by which a rollback gives a pod up.
+    # Whether a rollback has given it up, by a deletion cost of ours.
     expendable: bool = False
     # Whether its affinity has a preference that its annotation names as ours.
     hinted: bool = False
-    # The ReplicaSet that a surge has taken it from.
+    # The ReplicaSet that a surge has taken it from, or its workload once that ReplicaSet is
+    # deleted. Such a pod has no `owner`.
     detached_from: Owner | None = None
     # Whether the scheduler has tried it and found no node.
     unschedulable: bool = False
@@ -234,10 +236,11 @@ _last: list[tuple[object, Pod | None]] = [(None, None)]
 
 def _template_pod(wire: WireSpec, metadata: Metadata) -> Pod:
     """Builds a record with no name, node or status. Its `pinned_until` is the pin's duration."""
-    owner, marks = metadata.controller, metadata.annotations or {}
+    marks = metadata.annotations or {}
+    detached_from = _detached_from(metadata)
     spec = pod_spec(wire, metadata, stored=bool(metadata.creation_timestamp))
     move, hint = map(metadata.annotation, (well_known.MOVE, well_known.PREFERRED))
-    cost = metadata.annotation(well_known.DELETION_COST)
+    cost = marks.get(well_known.OWN_DELETION_COST, metadata.annotation(well_known.DELETION_COST))
     return Pod(
         namespace=metadata.namespace_or_default,
         name="",
@@ -245,7 +248,7 @@ def _template_pod(wire: WireSpec, metadata: Metadata) -> Pod:
         labels=metadata.label_set,
         spec=spec,
         allocated=spec.resources,
-        owner=owner,
+        owner=None if detached_from else metadata.controller,
         node="",
         nominated="",
         created=0.0,
@@ -257,9 +260,9 @@ def _template_pod(wire: WireSpec, metadata: Metadata) -> Pod:
         move=move if move and is_name(move) else "",
         gated=any(gate.name == well_known.GATE for gate in wire.scheduling_gates or ()),
         deletion_cost=_deletion_cost(cost),
-        expendable=cost == well_known.LOWEST_DELETION_COST,
+        expendable=well_known.OWN_DELETION_COST in marks,
         hinted=bool(hint) and wire.prefers_by_name(hint),
-        detached_from=None if owner else _detached_from(metadata),
+        detached_from=detached_from,
         autosized=any(map(metadata.annotation, well_known.VPA_MARKS)),
         evictable=metadata.evictable,
         pinned_until=well_known.pinned_for(marks),
@@ -280,13 +283,18 @@ def bare_pod(item: Raw | bytes) -> Pod:
 
 
 def _detached_from(metadata: Metadata) -> Owner | None:
-    """Returns the ReplicaSet of a pod that bears every trace of a detach, and not just a label."""
-    labels = metadata.labels or {}
-    if well_known.DETACHED not in labels or well_known.hash_label(labels):
-        return None
-    suffix = f"-{labels[well_known.DETACHED]}"
+    """Returns where a pod is from, if it bears every trace of a detach and not just a mark."""
+    controller = metadata.controller
     owners = metadata.owner_references or ()
-    return next((o for o in owners if o.kind == "ReplicaSet" and o.name.endswith(suffix)), None)
+    replica_sets = (each for each in owners if each.kind == "ReplicaSet")
+    if controller:
+        marked = heads_replica_sets(controller) and metadata.annotation(well_known.MOVE)
+        return next(replica_sets, controller) if marked else None
+    labels = metadata.labels or {}
+    if well_known.HASH_PUT_ASIDE not in labels or well_known.hash_label(labels):
+        return None
+    suffix = f"-{labels[well_known.HASH_PUT_ASIDE]}"
+    return next((each for each in replica_sets if each.name.endswith(suffix)), None)
 
 
 def _restarts(status: _Status) -> int:

@@ -96,3 +96,6 @@ class PodSpec(Record, frozen=True, cache_hash=True):
     # The schedulers, other than the default one, that it names.
     schedulers: tuple[str, ...] = ()
     has_readiness_gate: bool = False
+    # The seconds that its probes allow it to start in, and that it may take to stop.
+    startup_allowance: int = 0
+    grace_period: int = 30

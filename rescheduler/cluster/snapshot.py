@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from rescheduler.cluster import autoscalers, controllers, kinds, network, rbac, storage, well_known
+from rescheduler.cluster import autoscalers, controllers, kinds, network, rbac, storage
 from rescheduler.cluster import namespaces as ns
 from rescheduler.cluster import other_controllers as others
 from rescheduler.cluster.endpoint_slices import EndpointSlice, WireEndpointSlice
@@ -123,13 +123,6 @@ class Snapshot(Struct, frozen=True):
         kind, _, name = move.spec.workload.partition("/")
         return self.owners(owner_kind(kind)).get(f"{move.namespace}/{name}")
 
-    def swapped_label(self, pod: Pod) -> str:
-        """Returns the key of the label that a detached pod had, by its ReplicaSet's template."""
-        owner = pod.detached_from
-        creator = owner and self.replica_sets.get(f"{pod.namespace}/{owner.name}")
-        labels = creator.template.labels if creator and creator.template else ()
-        return well_known.hash_label(labels) or well_known.TEMPLATE_HASH
-
 
 class Source(NamedTuple):
     """A kind that planning reads, with its table in the snapshot and its wire struct."""
@@ -145,9 +138,7 @@ class Source(NamedTuple):
 
 _RBAC = "the rbac criterion drops out"
 _CLAIMS = "pods with a claim stay"
-GUESSED = (
-    "which pods they would adopt, and whether they wait for a quota, is guessed from their pods"
-)
+GUESSED = "any that has pods is taken to wait for room in a quota"
 SOURCES = (
     Source(kinds.POD, "pods", WirePod),
     Source(kinds.NODE, "nodes", WireNode),
@@ -175,7 +166,7 @@ SOURCES = (
         kinds.NETWORK_POLICY,
         "network_policies",
         network.WireNetworkPolicy,
-        "the networkPolicy criterion drops out, and no pod surges",
+        "the networkPolicy criterion drops out",
     ),
     Source(kinds.DAEMON_SET, "daemon_sets", others.WireDaemonSet, GUESSED),
     Source(kinds.JOB, "jobs", others.WireJob, GUESSED),

@@ -18,9 +18,11 @@ HOURLY_PRICE = "rescheduler.io/hourly-price"
 
 # The name of our scheduling gate, and a label on each pod that carries it.
 GATE = "rescheduler.io/gated"
-# A label on a pod that a surge took from its ReplicaSet. It keeps the pod's template hash.
-DETACHED = "rescheduler.io/detached"
-# Annotations on a steered pod: its Move, and the nodes that we wrote into its affinity.
+# Releases up to 0.2 detached a pod by moving its template hash to this label. It is only read.
+HASH_PUT_ASIDE = "rescheduler.io/detached"
+# An annotation on a pod whose deletion cost is ours. It keeps the owner's, or "" for none.
+OWN_DELETION_COST = "rescheduler.io/deletion-cost-was"
+# Annotations on a steered or detached pod: its Move, and the nodes that we wrote into its affinity.
 MOVE = "rescheduler.io/move"
 PREFERRED = "rescheduler.io/preferred"
 REQUIRED = "rescheduler.io/required"
@@ -33,7 +35,7 @@ GROUP = "rescheduler.io/group"
 
 TEMPLATE_HASH = "pod-template-hash"
 ROLLOUT_HASH = "rollouts-pod-template-hash"
-# The labels by which a ReplicaSet holds its pods. A surge swaps the first that a pod has.
+# The labels by which a ReplicaSet tells its pods from those of other revisions.
 HASH_LABELS = (ROLLOUT_HASH, TEMPLATE_HASH)
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 LOWEST_DELETION_COST = "-2147483647"
@@ -86,9 +88,10 @@ _FREE_WHEN = {
 }
 MIRROR = "kubernetes.io/config.mirror"
 # Every annotation that is read of a pod.
-ON_PODS = frozenset(
-    (*_FREE_WHEN, *VPA_MARKS, MOVE, PREFERRED, REQUIRED, DELETION_COST, SAFE_VOLUMES, MIRROR)
-)
+ON_PODS = frozenset((*_FREE_WHEN, *VPA_MARKS, MOVE, PREFERRED, REQUIRED, SAFE_VOLUMES, MIRROR)) | {
+    DELETION_COST,
+    OWN_DELETION_COST,
+}
 
 
 def pin(annotations: Mapping[str, str], labels: Mapping[str, str], *, pod: bool = True) -> str:
@@ -117,6 +120,6 @@ def pinned_for(annotations: Mapping[str, str]) -> float:
 
 
 def hash_label(labels: Mapping[str, str] | Iterable[tuple[str, str]]) -> str | None:
-    """Returns the key of the label that a surge swaps, from a pod's or a template's labels."""
+    """Returns the key of the template hash label, from a pod's or a template's labels."""
     keys = dict(labels)
     return next((key for key in HASH_LABELS if key in keys), None)

@@ -50,12 +50,20 @@ class _RestartRule(Wire, frozen=True):
     action: str = ""
 
 
+class _Probe(Wire, frozen=True):
+    initial_delay_seconds: int = 0
+    period_seconds: int = 0
+    failure_threshold: int = 0
+
+
 class _Container(Wire, frozen=True):
     name: str = ""
     resources: WireRequirements | None = None
     restart_policy: str = ""
     restart_policy_rules: tuple[_RestartRule, ...] | None = None
     ports: tuple[Port, ...] | None = None
+    startup_probe: _Probe | None = None
+    readiness_probe: _Probe | None = None
 
 
 class _Term(Wire, frozen=True):
@@ -129,6 +137,7 @@ class WireSpec(Wire, frozen=True):
     scheduling_gates: tuple[_Named, ...] | None = None
     readiness_gates: tuple[_Present, ...] | None = None
     host_users: bool | None = None
+    termination_grace_period_seconds: int = 30
     workload_ref: _Present | None = None
     scheduling_group: _Present | None = None
 
@@ -195,8 +204,24 @@ def _pod_spec(
         unmodelled=_unmodelled(spec, labels),
         schedulers=() if spec.scheduler_name in ("", DEFAULT_SCHEDULER) else (spec.scheduler_name,),
         has_readiness_gate=bool(spec.readiness_gates),
+        startup_allowance=_startup_allowance(spec),
+        grace_period=spec.termination_grace_period_seconds,
     )
     return shared(record)
+
+
+def _startup_allowance(spec: WireSpec) -> int:
+    """Sidecars start one after another, and then the other containers together."""
+
+    def allowed(container: _Container) -> int:
+        unready = (container.readiness_probe or _Probe()).initial_delay_seconds
+        if (probe := container.startup_probe) is None:
+            return unready
+        probing = (probe.period_seconds or 10) * (probe.failure_threshold or 3)
+        return max(probe.initial_delay_seconds + probing, unready)
+
+    sidecars = sum(map(allowed, spec.init_containers or ()))
+    return sidecars + max(map(allowed, spec.containers or ()), default=0)
 
 
 def _recent_resources(spec: WireSpec) -> Resources:

@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.owners import heads_replica_sets
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
@@ -47,11 +48,11 @@ def sample_pods(snapshot: Snapshot, policy: Policy) -> list[Pod]:
         namespace = snapshot.namespaces.get(pod.namespace)
         if pod.namespace in found or pod.namespace == NAMESPACE or namespace is None:
             continue
-        labels = dict(pod.labels)
-        owned = pod.owner and pod.owner.kind == kinds.REPLICA_SET.name
+        creator = pod.owner and snapshot.replica_sets.get(f"{pod.namespace}/{pod.owner.name}")
+        owned = creator and creator.owner and heads_replica_sets(creator.owner)
         in_scope = scope.namespace(namespace) and scope.pod(pod.labels)
         free = not (pod.pin or namespace.pin or pod.move)
-        if owned and well_known.hash_label(labels) and pod.serving and in_scope and free:
+        if owned and pod.serving and in_scope and free:
             found[pod.namespace] = pod
     return [found[name] for name in sorted(found)[:_MOST_NAMESPACES]]
 

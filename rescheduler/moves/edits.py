@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.wire import Json, Owner
+from rescheduler.cluster.wire import Json, label
 from rescheduler.kube.client import Api
+from rescheduler.kube.evictions import Eviction, evict
 from rescheduler.kube.failures import ApiError
-from rescheduler.moves.lookups import live_hash_label
+from rescheduler.moves.lookups import live_hash_label, live_owner
 from rescheduler.webhook.steering import preferring
 
 _TRIES = 5
@@ -43,39 +44,39 @@ async def _patch(api: Api, live: Json, patch: Json, subresource: str = "") -> Js
     return await api.patch(path, patch)
 
 
-def _owners(live: Json, replica_set: Owner | None, control: bool) -> list[Json]:
-    return [
-        each | {"controller": control} if replica_set and each["uid"] == replica_set.uid else each
-        for each in live["metadata"].get("ownerReferences") or ()
-    ]
+def _controlled_by(live: Json, controller: Json) -> list[Json]:
+    """Returns a pod's owner references, with this one as the controller."""
+    present = live["metadata"].get("ownerReferences") or ()
+    others = [each for each in present if each["uid"] != controller["uid"]]
+    demoted = [each | {"controller": False} if each.get("controller") else each for each in others]
+    return [*demoted, controller | {"controller": True}]
+
+
+def _controller(live: Json) -> Json | None:
+    owners = live["metadata"].get("ownerReferences") or ()
+    return next((each for each in owners if each.get("controller")), None)
 
 
 async def detach(api: Api, pod: Pod, move: str) -> bool:
-    """Takes a pod from its ReplicaSet by swapping its template hash label. Returns if it did.
+    """Takes a pod from its ReplicaSet, by making its workload the controller. Returns if it did.
 
-    The ReplicaSet makes a replacement, while the pod's Service still sends it traffic. The owner
-    stays as a reference that does not control, so deleting the Deployment collects the pod.
+    The ReplicaSet makes a replacement. No label changes, so Services, policies and budgets select
+    the pod as before, and since it has a controller, nobody adopts it and `kubectl drain` takes it.
     """
+    replica_set = await live_owner(api, pod.namespace, pod.owner)
+    if replica_set is None or (workload := _controller(replica_set)) is None:
+        return False
+    reference = {key: workload[key] for key in ("apiVersion", "kind", "name", "uid")}
 
     def change(live: Json) -> Json | None:
         metadata = live["metadata"]
-        labels = metadata.get("labels") or {}
-        pinned = well_known.pin(metadata.get("annotations") or {}, labels)
-        key = well_known.hash_label(labels)
-        if (
-            pinned
-            or key is None
-            or well_known.DETACHED in labels
-            or "deletionTimestamp" in metadata
-        ):
+        pinned = well_known.pin(metadata.get("annotations") or {}, metadata.get("labels") or {})
+        owned = (_controller(live) or {}).get("uid") == replica_set["metadata"]["uid"]
+        if pinned or not owned or "deletionTimestamp" in metadata:
             return None
-        return {
-            "metadata": {
-                "labels": {key: None, well_known.DETACHED: labels[key]},
-                "annotations": {well_known.MOVE: move},
-                "ownerReferences": _owners(live, pod.owner, control=False),
-            }
-        }
+        marks = {well_known.MOVE: move}
+        owners = _controlled_by(live, reference)
+        return {"metadata": {"annotations": marks, "ownerReferences": owners}}
 
     return await _edit(api, pod, change)
 
@@ -83,41 +84,57 @@ async def detach(api: Api, pod: Pod, move: str) -> bool:
 async def reattach(api: Api, pod: Pod) -> bool:
     """Gives a detached pod back to its ReplicaSet. Returns whether it did.
 
-    The ReplicaSet then has a pod too many, so first `give_up` the one that it should delete.
+    The ReplicaSet then has a pod too many, so first `give_up` the one that it should delete. If it
+    has been deleted, the pod is evicted: it would have gone with it.
     """
-    key = await live_hash_label(api, pod)
+    if (origin := pod.detached_from) is None:
+        return False
+    if origin.kind != kinds.REPLICA_SET.name:
+        return await evict(api, pod.namespace, pod.name, pod.uid) is Eviction.ACCEPTED
+    labels: Json = {}
+    if revision := label(pod.labels, well_known.HASH_PUT_ASIDE):
+        labels = {await live_hash_label(api, pod): revision, well_known.HASH_PUT_ASIDE: None}
 
     def change(live: Json) -> Json | None:
-        revision = (live["metadata"].get("labels") or {}).get(well_known.DETACHED)
-        if revision is None or "deletionTimestamp" in live["metadata"]:
+        owners = live["metadata"].get("ownerReferences") or ()
+        kept = [each for each in owners if not each.get("controller")]
+        detached = any(each["uid"] == origin.uid for each in kept)
+        if not detached or "deletionTimestamp" in live["metadata"]:
             return None
-        return {
-            "metadata": {
-                "labels": {key: revision, well_known.DETACHED: None},
-                "annotations": {well_known.MOVE: None},
-                "ownerReferences": _owners(live, pod.detached_from, control=True),
-            }
-        }
+        owners = [o | {"controller": True} if o["uid"] == origin.uid else o for o in kept]
+        marks = {well_known.MOVE: None}
+        return {"metadata": {"labels": labels, "annotations": marks, "ownerReferences": owners}}
 
     return await _edit(api, pod, change)
 
 
 async def give_up(api: Api, pod: Pod) -> bool:
     """Gives a pod the lowest deletion cost, so that its ReplicaSet deletes it first."""
-    return await _set_deletion_cost(api, pod, well_known.LOWEST_DELETION_COST)
+
+    def change(live: Json) -> Json | None:
+        present = live["metadata"].get("annotations") or {}
+        if well_known.OWN_DELETION_COST in present:
+            return None
+        marks = {
+            well_known.DELETION_COST: well_known.LOWEST_DELETION_COST,
+            well_known.OWN_DELETION_COST: present.get(well_known.DELETION_COST, ""),
+        }
+        return {"metadata": {"annotations": marks}}
+
+    return await _edit(api, pod, change)
 
 
 async def keep(api: Api, pod: Pod) -> bool:
-    """Removes our deletion cost from a pod that its ReplicaSet is to keep after all."""
-    return await _set_deletion_cost(api, pod, None)
+    """Puts back the deletion cost of a pod that we gave up, unless another has set it since."""
 
-
-async def _set_deletion_cost(api: Api, pod: Pod, cost: str | None) -> bool:
     def change(live: Json) -> Json | None:
-        present = (live["metadata"].get("annotations") or {}).get(well_known.DELETION_COST)
-        if (present == well_known.LOWEST_DELETION_COST) == (cost is not None):
+        present = live["metadata"].get("annotations") or {}
+        if well_known.OWN_DELETION_COST not in present:
             return None
-        return {"metadata": {"annotations": {well_known.DELETION_COST: cost}}}
+        marks: Json = {well_known.OWN_DELETION_COST: None}
+        if present.get(well_known.DELETION_COST) == well_known.LOWEST_DELETION_COST:
+            marks[well_known.DELETION_COST] = present[well_known.OWN_DELETION_COST] or None
+        return {"metadata": {"annotations": marks}}
 
     return await _edit(api, pod, change)
 

@@ -84,7 +84,7 @@ async def live_owner(api: Api, namespace: str, owner: Owner | None) -> Json | No
 
 
 async def live_hash_label(api: Api, pod: Pod) -> str:
-    """Returns the key of the label that a detached pod had, by its ReplicaSet's template."""
+    """Returns the key of a detached pod's template hash label, by its ReplicaSet's template."""
     owner = await live_owner(api, pod.namespace, pod.detached_from)
     labels = owner["spec"]["template"]["metadata"].get("labels") if owner else None
     return well_known.hash_label(labels or {}) or well_known.TEMPLATE_HASH

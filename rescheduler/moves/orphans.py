@@ -18,7 +18,6 @@ from rescheduler.kube.evictions import Eviction, evict
 from rescheduler.moves import edits
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.lookups import (
-    live_hash_label,
     live_move,
     live_nodes,
     live_owner,
@@ -52,8 +51,10 @@ async def _reattach(api: Api, cached: Pod) -> bool:
     pod = await live_pod(api, cached.namespace, cached.name, cached.uid)
     if pod is None or not pod.alive or (owner := pod.detached_from) is None:
         return False
-    revision = dict(pod.labels)[well_known.DETACHED]
-    listed = await live_pods(api, pod.namespace, f"{await live_hash_label(api, pod)}={revision}")
+    replica_set = await live_owner(api, pod.namespace, owner)
+    wanted = replica_set["spec"]["selector"].get("matchLabels") or {} if replica_set else None
+    selector = ",".join(f"{key}={value}" for key, value in (wanted or {}).items())
+    listed = await live_pods(api, pod.namespace, selector) if replica_set else []
     siblings = [each for each in listed if each.owner and each.owner.uid == owner.uid]
     # A replacement that missed the webhook has no mark, but it is the newest.
     spare = max(
@@ -94,11 +95,12 @@ async def release_all(api: Api, *, pending: bool = True) -> list[str]:
 
     Returns what was done. A pod that cannot be freed is reported after the others have been.
     """
-    unbound = await live_pods(api, field="spec.nodeName=") if pending else []
+    pods = await live_pods(api, label="" if pending else well_known.GATE)
+    unbound = [pod for pod in pods if not pod.node]
     # A new pod that the scheduler has yet to try is no worse off for its hint.
     stuck = [p for p in unbound if p.hinted and not p.gated and (p.move or p.unschedulable)]
-    detached = await live_pods(api, label=well_known.DETACHED)
-    return await _release(api, detached, await live_pods(api, label=well_known.GATE), stuck)
+    detached = [pod for pod in pods if pod.detached]
+    return await _release(api, detached, [pod for pod in pods if pod.gated], stuck)
 
 
 async def release_indexed(api: Api, index: PodIndex) -> None:

@@ -7,7 +7,7 @@ from tests.kit import cases as c
 from tests.kit.phrases import manifest
 
 MARKS = (
-    *(well_known.MOVE, well_known.PREFERRED, well_known.REQUIRED, well_known.DETACHED),
+    *(well_known.MOVE, well_known.PREFERRED, well_known.REQUIRED, well_known.HASH_PUT_ASIDE),
     *(well_known.GATE, well_known.PROBE, well_known.GROUP, well_known.PAUSED, well_known.EVICT),
     *(well_known.STEER_NEW_PODS, well_known.DELETION_COST),
 )

@@ -14,6 +14,7 @@ from rescheduler.sandbox import Series, until
 from rescheduler.sandbox.observer import serving
 from rescheduler.sandbox.service import configure
 from rescheduler.webhook.registration import probe
+from tests.kit.detached import is_detached
 
 # Generous, because it is only ever used up by a test that fails.
 PATIENCE = 90
@@ -207,7 +208,8 @@ async def held_pods(box):
         pod["metadata"]["name"]
         for pod in await box.pods()
         if pod["spec"].get("schedulingGates")
-        or {well_known.GATE, well_known.DETACHED} & pod["metadata"].get("labels", {}).keys()
+        or well_known.GATE in pod["metadata"].get("labels", {})
+        or is_detached(pod)
     ]
 
 

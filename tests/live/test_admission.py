@@ -83,8 +83,8 @@ async def test_our_account_can_change_only_what_a_move_needs(service):
 
 
 @pytest.mark.parametrize("label", well_known.HASH_LABELS)
-async def test_our_account_can_only_put_a_hash_aside_and_back(service, label):
-    box, aside = service.box, well_known.DETACHED
+async def test_our_account_can_only_put_back_a_hash_that_was_put_aside(service, label):
+    box, aside = service.box, well_known.HASH_PUT_ASIDE
     [other] = set(well_known.HASH_LABELS) - {label}
     path = kinds.POD.path("default", "web")
     await box.add(node("a"), pod("web", "a"))
@@ -95,26 +95,30 @@ async def test_our_account_can_only_put_a_hash_aside_and_back(service, label):
     await box.api.patch(path, labels({label: "x"}))
     async with connect(await box.kubeconfig_for("kube-system", "rescheduler")) as ours:
         await eventually(lambda: refusal(ours, path, labels({"app": "other"})))
-        for forbidden, allowed in (
-            (
-                [
-                    {label: "y"},
-                    {label: None},
-                    {label: None, aside: "y"},
-                    {aside: "y"},
-                    {label: None, other: "x"},
-                    {other: "y"},
-                ],
-                {label: None, aside: "x"},
-            ),
-            (
-                [{aside: "y"}, {aside: None}, {aside: None, label: "y"}, {other: "y"}],
-                {aside: None, label: "x"},
-            ),
-        ):
-            for changed in forbidden:
-                assert "template hash aside" in await refusal(ours, path, labels(changed)), changed
-            await ours.patch(path, labels(allowed))
+        for changed in {label: "y"}, {label: None, aside: "x"}, {aside: "y"}, {other: "y"}:
+            assert "template hash" in await refusal(ours, path, labels(changed)), changed
+        await box.api.patch(path, labels({label: None, aside: "x"}))
+        for changed in {aside: "y"}, {aside: None}, {aside: None, label: "y"}, {other: "y"}:
+            assert "template hash" in await refusal(ours, path, labels(changed)), changed
+        await ours.patch(path, labels({aside: None, label: "x"}))
+
+
+async def test_our_account_cannot_have_a_pod_collected_by_way_of_its_owners(service):
+    box = service.box
+    await box.add(node("a"), deployment("web", ["a"]), pod("bare", "a"))
+    [owned] = await box.pods(app="web")
+    web, bare = (kinds.POD.path("default", name) for name in (owned["metadata"]["name"], "bare"))
+    replica_set = owned["metadata"]["ownerReferences"][0] | {"controller": False}
+    gone = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "gone", "uid": "1"}
+
+    def owners(*references):
+        return {"metadata": {"ownerReferences": references}}
+
+    async with connect(await box.kubeconfig_for("kube-system", "rescheduler")) as ours:
+        await eventually(lambda: refusal(ours, bare, owners(gone)))
+        for forbidden in [gone], [replica_set | {"uid": "2"}, gone], [gone | {"kind": "Job"}]:
+            assert "who owns" in await refusal(ours, web, owners(*forbidden)), forbidden
+        assert not await refusal(ours, web, owners(replica_set, gone))
 
 
 async def test_our_account_creates_and_deletes_no_pod_and_evicts_none_in_kube_system(service):

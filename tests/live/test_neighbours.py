@@ -128,19 +128,16 @@ async def test_a_pod_with_an_injected_sidecar_moves(service, tmp_path):
     assert (moved["spec"]["nodeName"], moved["spec"]["containers"][1]["name"]) == ("b", "proxy")
 
 
-async def test_a_pod_that_a_daemon_set_would_adopt_is_not_detached(service):
+async def test_a_pod_that_a_daemon_set_selects_too_surges_and_is_not_adopted(service):
     box, labels = service.box, {"app": "web"}
     await box.add(c.lopsided(), o.deployment("web", "a", cpu=1))
     spec = {"containers": [asks("1m")], "nodeSelector": {"agent": "wanted"}}
     template = {"metadata": {"labels": labels}, "spec": spec}
     await box.add(c.controller(kinds.DAEMON_SET, "agent", labels, template=template))
-    before = await uids_of(box, "web")
-    await tune(service)
-    await reaches(service, "refused_pods", 1, reason="only-replica")
-    assert (await service.moves(), await uids_of(box, "web")) == ([], before)
-
-    await box.api.delete(kinds.DAEMON_SET.path("default", "agent"))
-    assert await outcomes(service) == [("surge", "Succeeded")]
+    async with Observer(box.api) as observer:
+        await tune(service)
+        assert await outcomes(service) == [("surge", "Succeeded")]
+    assert observer.fewest["default/web"] == 1
 
 
 async def test_no_pod_is_evicted_from_a_full_quota_while_another_workload_waits(service):

@@ -6,6 +6,7 @@ from rescheduler.planner.validation import RETRY_LATER, validate
 from rescheduler.sandbox.objects import disruption_budget, node, pod
 from tests.kit import cases as c
 from tests.kit.cases import web
+from tests.kit.detached import detach
 from tests.kit.planning import NOW, planned, policy, refusal, snapshot
 
 WIDE = {"concurrent": 99, "perNode": 99, "perNamespace": 99, "perWorkload": 99}
@@ -84,9 +85,7 @@ def surging(phase, replacement_on):
     new = c.patched(web([replacement_on or None], cpu=1)[2], "Pod", {"metadata": {"name": "new"}})
     new[0]["metadata"]["uid"] = "new"
     move = c.move(subject, phase=phase, status={"replacement": "new", "replacementUID": "new"})
-    labels = old["metadata"]["labels"]
-    labels["rescheduler.io/detached"] = labels.pop("pod-template-hash")
-    old["metadata"]["ownerReferences"][0]["controller"] = False
+    detach(old, owners[0])
     return [owners, old, move, [] if replacement_on is None else new]
 
 

@@ -20,6 +20,7 @@ from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History
 from rescheduler.sandbox import objects as o
 from tests.kit import cases as c
+from tests.kit.detached import detach
 from tests.kit.phrases import manifest
 from tests.kit.planning import NOW, planned, policy, snapshot, traffic
 from tests.kit.random_clusters import SPACES, random_case
@@ -83,13 +84,9 @@ class World:
             head = {"kind": kind, "metadata": {"name": pod["metadata"]["labels"]["app"]}}
             phase = self.rng.choice(["Pending", "Replacing", "RollingBack", "Succeeded", "Missed"])
             self.put(c.move([head, pod], "n2", phase, ago=NOW - self.now))
-            if phase == "Replacing" and (
-                revision := pod["metadata"]["labels"].get(well_known.TEMPLATE_HASH)
-            ):
+            if phase == "Replacing" and kind == "Deployment":
                 detached = deepcopy(pod)
-                del detached["metadata"]["ownerReferences"]
-                del detached["metadata"]["labels"][well_known.TEMPLATE_HASH]
-                detached["metadata"]["labels"][well_known.DETACHED] = revision
+                detach(detached, {"apiVersion": "apps/v1", **head})
                 self.put(detached)
 
     def use(self):

@@ -1,4 +1,4 @@
-"""Moves that would undo what an owner asked for, or hand a pod or its quota to a rival."""
+"""Moves that would undo what an owner asked for, or hand a pod's quota to a rival."""
 
 import pytest
 from msgspec.structs import replace
@@ -139,49 +139,16 @@ def test_a_workload_with_too_few_replicas_stays():
     assert moves(web("aa", cpu=1), config={"minReplicas": 2})
 
 
-@pytest.mark.parametrize(
-    ("kind", "spec"),
-    [
-        (kinds.DAEMON_SET, {}),
-        (kinds.REPLICA_SET, {"replicas": 0}),
-        (kinds.REPLICATION_CONTROLLER, {}),
-        (kinds.STATEFUL_SET, {}),
-        (kinds.JOB, {"manualSelector": True}),
-    ],
-)
-def test_a_pod_that_another_controller_would_adopt_is_never_detached(kind, spec):
-    rival = c.controller(kind, "rival", WEB, **spec)
-    assert f"{kind.name}/rival would adopt it" in stays(web(), rival).reason
-    assert moves(web("aa", cpu=1), rival) == "evict"
-    assert moves(web(), c.controller(kind, "rival", WEB | {"role": "agent"}, **spec)) == "surge"
-    assert moves(web(), c.controller(kind, "rival", WEB, "elsewhere", **spec)) == "surge"
+def test_a_pod_surges_whoever_else_selects_it():
+    rival = c.controller(kinds.DAEMON_SET, "rival", WEB)
+    revision = c.pods_of(web())[0]["metadata"]["labels"][well_known.TEMPLATE_HASH]
+    by_hash = service("web", selector={well_known.TEMPLATE_HASH: revision})
+    assert moves(web(), rival, by_hash) == "surge"
 
 
-def test_a_selector_that_matches_only_once_the_pod_is_detached_counts():
-    def rival(key, operator):
-        selector = {"selector": {"matchExpressions": [where(key, operator)]}}
-        return manifest(kinds.DAEMON_SET, "rival", "default", spec=selector)
-
-    assert stays(web(), rival(well_known.TEMPLATE_HASH, "DoesNotExist")).code == "only-replica"
-    assert stays(web(), rival(well_known.DETACHED, "Exists")).code == "only-replica"
-    assert moves(web(), rival(well_known.TEMPLATE_HASH, "Exists")) == "surge"
-
-
-def test_a_controller_that_cannot_be_read_is_guessed_from_its_pods():
-    def daemon(labels):
-        return patched(pod("agent", "b", cpu="1m", labels=labels), "Pod", owned_by("DaemonSet"))
-
-    alike = daemon(WEB | {"role": "agent"})
-    assert "might adopt it" in stays(web(), alike).reason
-    assert "the snapshot has no daemonsets" in planned(c.lopsided(), web(), alike).warnings[0]
-    assert moves(web(labels={"team": "x"}), daemon({"app": "agent", "team": "x"})) == "surge"
-    seen = c.controller(kinds.DAEMON_SET, "web", WEB | {"role": "agent"})
-    assert moves(web(), alike, seen) == "surge"
-    assert moves(web(), unreadable=frozenset({kinds.DAEMON_SET, kinds.JOB})) == "surge"
-
-
-def test_a_pod_that_already_has_our_label_does_not_surge():
-    assert "already has the label" in stays(web(labels={well_known.DETACHED: "x"})).reason
+def test_a_snapshot_with_no_daemon_sets_says_what_is_guessed():
+    daemon = patched(pod("agent", "b", cpu="1m"), "Pod", owned_by("DaemonSet"))
+    assert "the snapshot has no daemonsets" in planned(c.lopsided(), web(), daemon).warnings[0]
 
 
 def quota(used):
@@ -230,20 +197,11 @@ def test_a_refused_controller_may_need_more_room_than_a_quota_has_left():
     assert moves(subject, waiter) == moves(subject, quota(8)) == "evict"
 
 
-@pytest.mark.parametrize(
-    ("limit", "rival"),
-    [
-        (
-            disruption_budget("web", min_available=2, healthy=2),
-            c.controller(kinds.DAEMON_SET, "rival", WEB),
-        ),
-        (quota(9), c.controller(kinds.JOB, "other", OTHER)),
-    ],
-)
-def test_a_cached_verdict_gives_way_to_a_new_rival(limit, rival):
+def test_a_cached_verdict_gives_way_to_a_new_rival():
+    limit, rival = quota(9), c.controller(kinds.JOB, "other", OTHER)
     before = snapshot(c.lopsided(), web("aa", cpu=1), limit)
     rivals, cache = snapshot(rival), PlanningCache()
-    after = replace(before, daemon_sets=rivals.daemon_sets, jobs=rivals.jobs)
+    after = replace(before, jobs=rivals.jobs)
     plans = [cycle_outcome(each, policy(), History(), NOW, cache).plan for each in (before, after)]
     assert [len(each.moves) for each in plans] == [1, 0]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.well_known import DETACHED, ROLLOUT_HASH, TEMPLATE_HASH, ZONE
+from rescheduler.cluster.well_known import ROLLOUT_HASH, TEMPLATE_HASH, ZONE
 from rescheduler.sandbox.objects import (
     disruption_budget,
     namespace,
@@ -14,6 +14,7 @@ from rescheduler.sandbox.objects import (
 )
 from tests.kit import cases as c
 from tests.kit.cases import patched, web
+from tests.kit.detached import detach
 from tests.kit.phrases import spread
 from tests.kit.planning import planned, routes, snapshot
 from tests.kit.verdicts import annotated, moves, owned_by, stays
@@ -53,27 +54,28 @@ def test_a_rollout_with_two_replica_sets_in_use_stays():
 @pytest.mark.parametrize(
     ("more", "extra"),
     [
-        ({}, service("web", selector={"app": "web", ROLLOUT_HASH: HASH})),
+        ({}, disruption_budget("web", max_unavailable=1, healthy=2)),
         ({"strategy": {"canary": {"maxSurge": 0}}}, []),
         ({"strategy": {"canary": {"trafficRouting": {"istio": {}}}}}, []),
     ],
 )
-def test_a_rollout_whose_hash_is_selected_by_moves_only_by_eviction(more, extra):
+def test_a_rollout_that_cannot_have_a_detached_pod_moves_only_by_eviction(more, extra):
     assert stays(argo(**more), extra).code == "only-replica"
     assert moves(argo("aa", **more), extra) == "evict"
-    assert moves(argo(), service("web")) == "surge"
+    by_hash = service("web", selector={"app": "web", ROLLOUT_HASH: HASH})
+    assert moves(argo(), by_hash, disruption_budget("web", min_available=1, healthy=1)) == "surge"
 
 
 @pytest.mark.parametrize(("build", "key"), [(argo, ROLLOUT_HASH), (web, TEMPLATE_HASH)])
-def test_a_detached_pod_counts_with_the_label_that_it_had(build, key):
+def test_a_detached_pod_counts_with_its_workload(build, key):
     subject = build("aa", spec=spread("web", matchLabelKeys=[key]))
-    move, metadata = c.move(subject, phase="Replacing"), c.pods_of(subject)[0]["metadata"]
-    metadata["labels"][DETACHED] = metadata["labels"].pop(key)
-    metadata["ownerReferences"][0]["controller"] = False
+    move, old = c.move(subject, phase="Replacing"), c.pods_of(subject)[0]
+    detach(old, subject[0])
     taken = snapshot(c.lopsided(), subject, move)
-    assert taken.swapped_label(taken.pods[f"default/{metadata['name']}"]) == key
+    assert taken.pods[f"default/{old['metadata']['name']}"].detached
     assert taken.workload(*taken.moves.values()).replicas == 2
-    assert "unmodelled" not in {r.code for r in planned(c.lopsided(), subject, move).refused}
+    refused = planned(c.lopsided(), subject, move).refused
+    assert {"unmodelled", "ownerless"}.isdisjoint(each.code for each in refused)
 
 
 def test_the_traffic_of_a_rollouts_past_pod_is_its_own():

@@ -2,7 +2,6 @@
 
 import pytest
 
-from rescheduler.cluster import kinds
 from rescheduler.cluster.moves import timestamp
 from rescheduler.cluster.selectors import PREFERRED
 from rescheduler.cluster.well_known import HOSTNAME
@@ -231,7 +230,6 @@ def test_a_preferred_node_and_a_preferred_neighbour_are_kept():
     assert moves(web(spec=fond), web("ab", "db", "1m", annotations=c.PIN))
 
 
-HASH = {"pod-template-hash": web()[2]["metadata"]["labels"]["pod-template-hash"]}
 NO_SURGE = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0}}
 
 
@@ -241,17 +239,7 @@ NO_SURGE = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0}}
         ({"strategy": c.RECREATE}, [], {}, "RollingUpdate"),
         ({"strategy": NO_SURGE}, [], {}, "maxSurge"),
         ({}, [], {"config": {"surge": False}}, "surge is off"),
-        ({}, service("web", selector=HASH), {}, "selects on"),
-        ({}, disruption_budget("web", selector=HASH, healthy=2), {}, "selects on"),
-        ({}, c.network_policy(selector=HASH, ingress=[]), {}, "selects on"),
-        (
-            {},
-            c.network_policy(ingress=[{"from": [{"podSelector": {"matchLabels": HASH}}]}]),
-            {},
-            "",
-        ),
         ({}, c.quota(hard={"pods": "2"}, used={"pods": "2"}), {}, "ResourceQuota limit"),
-        ({}, [], {"unreadable": frozenset({kinds.NETWORK_POLICY})}, "cannot be read"),
     ],
 )
 def test_without_a_surge_only_a_pod_with_a_serving_sibling_moves(more, extra, how, cause):

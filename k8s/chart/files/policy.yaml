@@ -34,11 +34,18 @@ spec:
       expression: variables.new.metadata.?labels.orValue({})
     - name: hashes
       expression: "['pod-template-hash', 'rollouts-pod-template-hash']"
-    # The hash that is put aside, before and after. No label can have the value '/'.
+    # The hash that release 0.2 put aside, before and after. No label can have the value '/'.
     - name: oldAside
       expression: variables.oldLabels[?'rescheduler.io/detached'].orValue('/')
     - name: newAside
       expression: variables.newLabels[?'rescheduler.io/detached'].orValue('/')
+    # The owners before and after, but for a workload above the pod's ReplicaSet.
+    - name: owners
+      expression: |-
+        [variables.old, variables.new].map(pod, pod.metadata.?ownerReferences.orValue([]))
+          .map(all, all
+            .filter(o, !(o.kind in ['Deployment', 'Rollout'] && all.exists(r, r.kind == 'ReplicaSet')))
+            .map(o, [o.uid, o.kind, o.name]))
     # Each is a map before and after, and the keys of it that may differ.
     - name: parts
       expression: |-
@@ -52,7 +59,7 @@ spec:
           [dyn(variables.old.metadata.?annotations.orValue({})),
             dyn(variables.new.metadata.?annotations.orValue({})),
             dyn(['rescheduler.io/move', 'rescheduler.io/preferred',
-              'controller.kubernetes.io/pod-deletion-cost'])]
+              'rescheduler.io/deletion-cost-was', 'controller.kubernetes.io/pod-deletion-cost'])]
         ]
   validations:
     - message: the rescheduler may change only its own marks, and the steering of a pod at its gate
@@ -64,21 +71,18 @@ spec:
       expression: |-
         variables.oldGates.all(g,
           g.name == 'rescheduler.io/gated' || variables.newGates.exists(h, h.name == g.name))
-    - message: the rescheduler may only put a pod's template hash aside and back
+    - message: the rescheduler may only put back a template hash that was put aside
       expression: |-
         variables.hashes.all(k,
-          !(k in variables.oldLabels)
-            ? variables.newLabels[?k].orValue('/') in ['/', variables.oldAside]
-            : variables.oldLabels[k] == variables.newLabels[?k].orValue(variables.newAside)) &&
+          k in variables.oldLabels
+            ? variables.oldLabels[k] == variables.newLabels[?k].orValue('/')
+            : variables.newLabels[?k].orValue('/') in ['/', variables.oldAside]) &&
         (variables.oldAside == variables.newAside ||
-          variables.oldAside == '/' && variables.hashes.exists(k,
-            variables.oldLabels[?k].orValue('/') == variables.newAside) ||
           variables.newAside == '/' && variables.hashes.exists(k,
             variables.newLabels[?k].orValue('/') == variables.oldAside))
-    - message: the rescheduler may not change who owns a pod, or its finalizers
+    - message: the rescheduler may not change who owns a pod, but for its workload, or its finalizers
       expression: |-
-        variables.old.metadata.?ownerReferences.orValue([]).map(o, [o.uid, o.kind, o.name]) ==
-        variables.new.metadata.?ownerReferences.orValue([]).map(o, [o.uid, o.kind, o.name]) &&
+        variables.owners[0] == variables.owners[1] &&
         variables.old.metadata.?finalizers.orValue([]) ==
         variables.new.metadata.?finalizers.orValue([])
 ---

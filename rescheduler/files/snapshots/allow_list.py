@@ -62,15 +62,19 @@ _METADATA = _fields(
 )
 _CONDITIONS = _fields("type status reason lastTransitionTime")
 _RESOURCES = _fields("requests limits")
+_PROBE = _fields("initialDelaySeconds periodSeconds failureThreshold")
 _CONTAINERS = _fields(
     "name restartPolicy",
     restartPolicyRules=_fields("action"),
     resources=_RESOURCES,
     ports=_fields("containerPort hostPort hostIP protocol"),
+    startupProbe=_PROBE,
+    readinessProbe=_PROBE,
 )
 _POD_SPEC = _fields(
     "nodeName nodeSelector affinity tolerations topologySpreadConstraints overhead priority "
-    "priorityClassName schedulerName serviceAccountName hostNetwork hostUsers",
+    "priorityClassName schedulerName serviceAccountName hostNetwork hostUsers "
+    "terminationGracePeriodSeconds",
     containers=_CONTAINERS,
     initContainers=_CONTAINERS,
     resources=_RESOURCES,
@@ -143,13 +147,13 @@ _PARTS: dict[Kind, dict[str, Rule]] = {
             defaultBackend=_BACKEND, rules=_fields(http=_fields(paths=_fields(backend=_BACKEND)))
         )
     ),
-    kinds.DAEMON_SET: _fields(spec=_fields("selector"), status=_fields("desiredNumberScheduled")),
+    kinds.DAEMON_SET: _fields(status=_fields("desiredNumberScheduled")),
     kinds.JOB: _fields(
-        spec=_fields("selector manualSelector parallelism completions suspend"),
+        spec=_fields("parallelism completions suspend"),
         status=_fields("succeeded", conditions=_CONDITIONS),
     ),
     kinds.REPLICATION_CONTROLLER: _fields(
-        spec=_fields("selector replicas"), status=_fields(conditions=_CONDITIONS)
+        spec=_fields("replicas"), status=_fields(conditions=_CONDITIONS)
     ),
     kinds.DISRUPTION_BUDGET: _fields(
         spec=_fields("selector minAvailable maxUnavailable"),

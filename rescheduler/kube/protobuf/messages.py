@@ -39,7 +39,8 @@ MESSAGES = {
     "Requirement": "key=1 operator=2 values=3",
     # Pods
     "Pod": _OBJECT.format("Pod"),
-    "PodSpec": """volumes=1:Volume containers=2:Container nodeSelector=7 serviceAccountName=8
+    "PodSpec": """volumes=1:Volume containers=2:Container terminationGracePeriodSeconds=4*
+        nodeSelector=7 serviceAccountName=8
         nodeName=10 hostNetwork=11 affinity=18:Affinity schedulerName=19 initContainers=20:Container
         tolerations=22:Toleration priorityClassName=24 priority=25* readinessGates=28:Empty
         overhead=32:Quantity topologySpreadConstraints=33:Spread hostUsers=37*
@@ -50,8 +51,9 @@ MESSAGES = {
     "VolumeSource": _volume_source(),
     "Claim": "claimName=1",
     "Driver": "driver=1",
-    "Container": """name=1 ports=6:Port resources=8:Resources restartPolicy=24
-        restartPolicyRules=25:RestartRule""",
+    "Container": """name=1 ports=6:Port resources=8:Resources readinessProbe=11:Probe
+        startupProbe=22:Probe restartPolicy=24 restartPolicyRules=25:RestartRule""",
+    "Probe": "initialDelaySeconds=2 periodSeconds=4 failureThreshold=6",
     "Port": "hostPort=2 containerPort=3 protocol=4 hostIP=5",
     "Resources": "limits=1:Quantity requests=2:Quantity",
     "RestartRule": "action=1",
@@ -84,15 +86,14 @@ MESSAGES = {
     # Controllers
     "Template": "metadata=1:ObjectMeta spec=2:PodSpec",
     "Deployment": _OBJECT.format("Deployment"),
-    "DeploymentSpec": """replicas=1* selector=2:LabelSelector template=3:Template
-        strategy=4:Strategy minReadySeconds=5 paused=7""",
+    "DeploymentSpec": """replicas=1* template=3:Template strategy=4:Strategy minReadySeconds=5
+        paused=7""",
     "Strategy": "type=1 rollingUpdate=2:RollingUpdate",
     "RollingUpdate": "maxSurge=2:IntOrString",
     "DeploymentStatus": "observedGeneration=1 conditions=6:DeploymentCondition updateRevision=0",
     "DeploymentCondition": "type=1 status=2 reason=4 lastTransitionTime=7:Time",
     "ReplicaSet": _OBJECT.format("ReplicaSet"),
-    "ReplicaSetSpec": """replicas=1* selector=2:LabelSelector template=3:Template minReadySeconds=4
-        strategy=0 paused=0""",
+    "ReplicaSetSpec": "replicas=1* template=3:Template minReadySeconds=4 strategy=0 paused=0",
     "ReplicaSetStatus": "observedGeneration=3 conditions=6:ReplicaSetCondition updateRevision=0",
     "ReplicaSetCondition": "type=1 status=2 lastTransitionTime=3:Time reason=4",
 }

@@ -6,7 +6,7 @@ from itertools import compress
 from operator import attrgetter
 from typing import NamedTuple
 
-from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster import kinds
 from rescheduler.cluster.autoscalers import HorizontalAutoscaler
 from rescheduler.cluster.namespaces import DisruptionBudget
 from rescheduler.cluster.owners import canary_of
@@ -64,15 +64,6 @@ class Facts:
             "over quota", self.quotas.refusing, tables=[snapshot.quotas]
         )
         self.rivals = Rivals(index)
-        policy_selectors = {
-            s for each in snapshot.network_policies.values() for s in each.selectors()
-        }
-        # The selectors of NetworkPolicies that a detach could change the answer of.
-        self.hash_selectors = {
-            selector
-            for selector in policy_selectors
-            if any(map(selector.reads, (*well_known.HASH_LABELS, well_known.DETACHED)))
-        }
         # The UIDs of the pods that are part of an open Move.
         self.moving = {
             uid
@@ -122,7 +113,7 @@ class Facts:
     def common(self) -> tuple[object, ...]:
         """Returns what the verdicts of all classes depend on."""
         snapshot = self.snapshot
-        return self.hash_selectors, self.outside, snapshot.unreadable, snapshot.traffic.state
+        return self.outside, snapshot.unreadable, snapshot.traffic.state
 
     def inputs(self) -> Iterator[tuple[object, ...]]:
         """Yields for each class what else its verdict depends on, besides the class itself."""
@@ -134,7 +125,6 @@ class Facts:
                 index.namespace(name),
                 (tenancy.contested.get(name), tenant.name, tenant.mode),
                 (self.snapshot.unsteerable.get(name), self.set_aside(name)),
-                self.rivals.fingerprint(name),
                 waiter := self.rivals.waiters.get(name),
                 waiter and self.quotas.names_in(name),
             )

@@ -1,6 +1,5 @@
 """Decides whether a pod class can surge, and whether its pods may be evicted first."""
 
-from rescheduler.cluster import kinds, well_known
 from rescheduler.planner.eligibility.facts import Subject
 
 
@@ -15,33 +14,23 @@ def why_no_surge(subject: Subject) -> str:
         return workload.owner_kind.no_surge
     if subject.mounts.single_attach:
         return "it has a volume that only one node can attach"
-    if why := _why_no_detach(subject) or _scale_up(subject):
+    if why := _miscounted(subject) or _scale_up(subject):
         return why
     if full := facts.over_quota[subject.c][0]:
         return f"ResourceQuota {full} has no room for a second copy"
     return ""
 
 
-def _why_no_detach(subject: Subject) -> str:
-    """Returns what would go wrong once the pod's hash label is swapped for ours, or ""."""
-    facts, labels = subject.facts, subject.pod_class.labels
-    values = dict(labels)
-    if (key := well_known.hash_label(values)) is None:
-        return f"it has no {well_known.TEMPLATE_HASH} label"
-    for other in (well_known.DETACHED, *well_known.HASH_LABELS):
-        if other != key and other in values:
-            return f"it already has the label {other}, beside {key}"
-    if kinds.NETWORK_POLICY in facts.snapshot.unreadable:
-        return "NetworkPolicies cannot be read"
-    detached = labels - {(key, values[key])} | {(well_known.DETACHED, values[key])}
-    selectors = [each.selector for each in facts.graph.services[subject.c]]
-    selectors += [*(pdb.selector for pdb in subject.pdbs), *facts.hash_selectors]
-    if any(each.matches(labels) != each.matches(detached) for each in selectors):
-        return f"a Service, budget or NetworkPolicy selects on {key}"
-    if adopter := facts.rivals.adopter(subject.pod_class.namespace, detached):
-        would = ", whose selector is unknown, might" if adopter.guessed else " would"
-        return f"{adopter.title}{would} adopt it once it is detached"
-    return ""
+def _miscounted(subject: Subject) -> str:
+    """Returns how a budget would count the workload twice while it controls a pod, or ""."""
+    workload = subject.workload
+    if workload.owner_kind is None or workload.owner_kind.counted_once:
+        return ""
+    name = next((pdb.name for pdb in subject.pdbs if pdb.relative), "")
+    return name and (
+        f"PodDisruptionBudget {name} would count the replicas of {workload.title} twice, "
+        "unless it had a whole number as minAvailable"
+    )
 
 
 def _scale_up(subject: Subject) -> str:

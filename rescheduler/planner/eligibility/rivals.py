@@ -1,4 +1,4 @@
-"""Finds the other controllers that would adopt a detached pod, or take an evicted pod's quota."""
+"""Finds the other controllers that could take an evicted pod's room in a quota."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -8,36 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster import kinds
 from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.other_controllers import OtherController
-from rescheduler.cluster.selectors import Selector
-from rescheduler.cluster.wire import Labels
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass
-from rescheduler.planner.state.workloads import Workload, key_of
-
-# A selector nearly always has one of these, if the pods have any.
-_NAME_LABELS = ("app", "app.kubernetes.io/name", "k8s-app", "name")
-# Controllers and admission add these to pods, so no selector is written with them.
-_ADDED_LABELS = (
-    "controller-revision-hash",
-    "pod-template-generation",
-    well_known.ZONE,
-    well_known.REGION,
-)
-# A pod with one of these has a controller whose selector no detached pod can match.
-_OWN_LABELS = ("batch.kubernetes.io/controller-uid", "controller-uid", *well_known.HASH_LABELS)
-
-
-class Adopter(NamedTuple):
-    """A controller that adopts the pods that any of its selectors match."""
-
-    title: str
-    selectors: frozenset[Selector]
-    # Whether we cannot see it, so that the selectors are guessed from its pods.
-    guessed: bool = False
+from rescheduler.planner.state.workloads import key_of
 
 
 class Waiter(NamedTuple):
@@ -67,32 +44,12 @@ class Rivals:
             if each.controller is None and each.kind != "Pod" and each.pods
             if f"{each.namespace}/{each.name}" not in tables.get(each.kind, ())
         ]
-        found: dict[str, set[Adopter]] = defaultdict(set)
-        for each in self._controllers():
-            if each.adopts is not None:
-                title = f"{each.kind}/{each.name}"
-                found[each.namespace].add(Adopter(title, frozenset({each.adopts})))
-        for workload in self._unseen:
-            if selectors := _possible_selectors(workload):
-                found[workload.namespace].add(Adopter(workload.title, selectors, guessed=True))
-        # By namespace.
-        self._adopters = {namespace: frozenset(each) for namespace, each in found.items()}
-
-    def fingerprint(self, namespace: str) -> int:
-        """Returns a number that changes with a namespace's adopters, and is quick to compare."""
-        return hash(self._adopters.get(namespace, 0))
 
     def _controllers(self) -> Iterator[Controller | OtherController]:
         """Yields the controllers that own pods directly."""
         snapshot = self._index.snapshot
         others = (table.values() for table in self._others.values())
         return chain(snapshot.replica_sets.values(), snapshot.stateful_sets.values(), *others)
-
-    def adopter(self, namespace: str, labels: Labels) -> Adopter | None:
-        """Returns a controller that would adopt a pod with these labels and no owner."""
-        adopters = self._adopters.get(namespace, ())
-        matching = (each for each in adopters if any(s.matches(labels) for s in each.selectors))
-        return min(matching, key=lambda each: (each.guessed, each.title), default=None)
 
     def absent_kinds(self) -> list[Kind]:
         """Lists the kinds that own pods in the snapshot, although it has no object of theirs."""
@@ -140,15 +97,6 @@ class Rivals:
         if workload:
             return len(workload.pods)
         return sum(pod.alive for pod in self._index.snapshot.pods_by_owner.get(key, ()))
-
-
-def _possible_selectors(workload: Workload) -> frozenset[Selector]:
-    """Guesses labels of which the selector of a controller that we cannot see has at least one."""
-    common = dict(workload.pods[0].labels & workload.pods[-1].labels)
-    if any(key in common for key in _OWN_LABELS):
-        return frozenset()
-    keys = [key for key in _NAME_LABELS if key in common] or common.keys() - _ADDED_LABELS
-    return frozenset(Selector(frozenset({(key, common[key])})) for key in keys)
 
 
 def _content(pod_class: PodClass) -> tuple[int, int]:

@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from rescheduler.cluster import well_known
 from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.wire import Owner, Record, label
+from rescheduler.cluster.wire import Owner, Record
 from rescheduler.planner.state.workloads import controller_of, workload_key
 
 # Room is kept, or made, for so many Pending pods at a time.
@@ -110,9 +109,7 @@ class AssumedPlacement:
         owner = Owner(spec.owner.kind, spec.owner.name, spec.owner.uid, "apps/v1", True)
         origin = old.node if old and old.node in self._snapshot.nodes else ""
         if old and old.detached:
-            value = label(old.labels, well_known.DETACHED) or ""
-            restored = (self._snapshot.swapped_label(old), value)
-            old = replace(old, owner=owner, labels=old.labels | {restored})
+            old = replace(old, owner=owner)
         if new and new.node:
             if old:
                 yield PodPlacement(old, "", origin)

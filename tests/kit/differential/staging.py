@@ -3,7 +3,11 @@
 import asyncio
 import time
 
-from rescheduler.cluster import kinds, well_known
+import msgspec
+
+from rescheduler.cluster import kinds
+from rescheduler.cluster.pods import WirePod
+from rescheduler.moves import edits
 from rescheduler.sandbox import until
 from tests.kit.differential.scheduler import path_of
 from tests.kit.differential.specs import POD_LABELS
@@ -86,13 +90,7 @@ async def terminate(api, pod):
 
 async def detach(api, pod):
     """As a surge does: the pod runs on, and its ReplicaSet replaces it."""
-    metadata = pod["metadata"]
-    labels = {
-        well_known.TEMPLATE_HASH: None,
-        well_known.DETACHED: metadata["labels"][well_known.TEMPLATE_HASH],
-    }
-    owners = [owner | {"controller": False} for owner in metadata["ownerReferences"]]
-    await api.patch(path_of(pod), {"metadata": {"labels": labels, "ownerReferences": owners}})
+    assert await edits.detach(api, msgspec.convert(pod, WirePod).record(), "staged")
 
 
 async def remove(api, pod):

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 
 from rescheduler.errors import UserError
 from rescheduler.sandbox import until
+from tests.kit.detached import is_detached
 
 PODS = "/api/v1/pods"
 MOVES = "/apis/rescheduler.io/v1alpha1/moves"
@@ -27,7 +28,7 @@ def state(pod):
         return "leaving"
     if spec.get("schedulingGates"):
         return "gated"
-    if not any(owner.get("controller") for owner in metadata.get("ownerReferences", ())):
+    if is_detached(pod):
         return "detached"
     return "bound" if spec.get("nodeName") else "pending"
 
