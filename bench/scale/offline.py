@@ -9,6 +9,7 @@ from rescheduler.config.policy import Policy
 from rescheduler.files.dumps import read_dump
 from rescheduler.kube.watch import Watch
 from rescheduler.moves.pod_index import PodIndex
+from rescheduler.runtime.clock import Clock
 from rescheduler.service.cycle_timer import CycleTimer
 from rescheduler.webhook.hints import Hints
 from rescheduler.webhook.placement_cache import PlacementCache
@@ -27,7 +28,7 @@ def plan(dump, traffic):
 def events_a_second(dump, stream):
     """Into a store that holds the whole cluster and has the service's listeners."""
     store = Store()
-    PodIndex(store), Hints(store, PlacementCache(store), Policy, bool)
+    PodIndex(store, Clock()), Hints(store, PlacementCache(store), Policy, bool)
     store.listeners.append(CycleTimer().note)
     store.load(read_dump(dump))
     store.snapshot()

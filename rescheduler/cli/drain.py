@@ -141,7 +141,12 @@ async def _show(
 
     said = {"Proposed": "awaits approval", "Replacing": "is moving", "Landing": "is moving"}
     printed = set[tuple[str, str]]()
-    async for changed, remaining, left in follow(informers, policy, set(names), patience):
+    ended: dict[str, str] = {}
+    async for changed, remaining, left, undone in follow(informers, policy, names, patience):
+        for name in undone.keys() - ended.keys():
+            print(f"The drain of {name} has ended (undone): {undone[name]}.", flush=True)
+        ended = undone
+        draining = [name for name in names if name not in ended]
         for move in changed:
             state = said.get(move.phase) if move.open else f"{move.phase}: {move.status.message}"
             if state and (move.key, state) not in printed:
@@ -149,10 +154,11 @@ async def _show(
                 route = f"{move.namespace}/{move.spec.pod} {move.spec.origin} -> {move.spec.target}"
                 print(terminal.printable(f"[{remaining} to go] {route} {state}"), flush=True)
         if left:
-            print(f"Left on {', '.join(names)}:")
+            print(f"Left on {', '.join(draining)}:")
             print(*plan_tables.left_lines(left, terminal.console().width), sep="\n")
             print("`kubectl drain` evicts what is left. The nodes stay cordoned.")
-            print(_how_to_go_on(names))
+            print(_how_to_go_on(draining))
             return _PODS_LEFT
-    print(f"Drained, and still cordoned: {', '.join(names)}.")
-    return 0
+    if draining:
+        print(f"Drained, and still cordoned: {', '.join(draining)}.")
+    return _PODS_LEFT if ended else 0

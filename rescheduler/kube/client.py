@@ -1,10 +1,12 @@
 """Sends JSON requests to the API server, with timeouts, a rate limit and retries."""
 
 import asyncio
+import copy
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
+from typing import Self
 
 import aiohttp
 import msgspec
@@ -77,10 +79,17 @@ class Api:
         self._bucket = bucket
         self._compressed = compressed
         self._timeout = timeout
+        self._retries = THROTTLED_RETRIES
 
     def urgent(self, timeout: float) -> "Api":
         """Returns a client on the same connections, with this timeout and no rate limit."""
         return Api(self._credentials, None, self._compressed, timeout)
+
+    def without_retries(self) -> Self:
+        """Returns a client like this one, which raises when it is throttled."""
+        client = copy.copy(self)
+        client._retries = 0
+        return client
 
     async def get(self, path: str, **params: Param) -> Json:
         """Returns the object or list at `path`, decoded."""
@@ -196,15 +205,11 @@ class Api:
                 raise _unreachable(access.server, error) from error
             if refusal.status == 401 and attempt == 0:
                 self._credentials.reject(access)
-            elif _is_throttling(refusal) and attempt < THROTTLED_RETRIES:
+            elif refusal.throttled and attempt < self._retries:
                 asked = response.headers.get("Retry-After", "")
                 await asyncio.sleep(min(int(asked) if asked.isdigit() else 1, MAX_RETRY_AFTER))
             else:
                 raise refusal
-
-
-def _is_throttling(refusal: ApiError) -> bool:
-    return refusal.status == 429 and not refusal.caused_by("DisruptionBudget")
 
 
 def _unreachable(server: str, error: Exception) -> Unreachable:

@@ -38,6 +38,12 @@ class ApiError(UserError):
         """Whether RBAC denied the request, as opposed to admission."""
         return self.status == 403 and _DENIED.search(self.message) is not None
 
+    @property
+    def throttled(self) -> bool:
+        """Whether the API server was too busy to look at it. A budget or a webhook did look."""
+        refused = self.caused_by("DisruptionBudget") or "admission webhook" in self.message
+        return self.status == 429 and not refused
+
     def caused_by(self, reason: str) -> bool:
         """Returns whether one of the causes has this reason."""
         return any(cause.get("reason") == reason for cause in self.causes)
@@ -56,6 +62,17 @@ class ApiError(UserError):
                 "Run `kubectl apply -f k8s/crds`."
             )
         return f"The API server answered {self.status} to {method} {path}: {self.message}"
+
+
+def passes(error: UserError) -> bool:
+    """Whether a failure says nothing of the request itself, so that a later try may succeed.
+
+    That is no answer, throttling, a lapsed token, a lost race, or a server or store that is down.
+    """
+    if not isinstance(error, ApiError):
+        return True
+    store_is_down = error.status == 500 and "etcdserver" in error.message
+    return error.throttled or store_is_down or error.status in (401, 409, 502, 503, 504)
 
 
 def _decode_status(body: bytes) -> dict[str, Any]:

@@ -10,18 +10,19 @@ from msgspec.structs import replace
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.limits import MOST, require_within_limit
-from rescheduler.cluster.snapshot import SOURCES, Snapshot, Source
+from rescheduler.cluster.snapshot import SOURCES, Snapshot
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.versions import Version, server_version
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
-from rescheduler.kube.failures import ApiError
+from rescheduler.kube.failures import ApiError, passes
 from rescheduler.kube.permissions import served
 from rescheduler.kube.watch import Encoding, Watch, list_pages
 
 # A callback that gets a description of each step of a long read.
 Progress = Callable[[str], None]
 
+_ESSENTIAL = tuple(source.kind for source in SOURCES if not source.without)
 _POLL = 0.05
 # How often to ask whether an add-on's CRD has come or gone, and how soon again after a failure.
 _DISCOVERY, _DISCOVERY_RETRY = 10.0, 1.0
@@ -112,10 +113,10 @@ class InformerCache:
                 listed = await self._api.find(f"/apis/{kind.api_version}") or {}
                 found = any(each["name"] == kind.plural for each in listed.get("resources") or ())
             except UserError as error:
-                if kind in self._undiscovered and not _denied(error):
+                if kind in self._undiscovered and passes(error):
                     await asyncio.sleep(_DISCOVERY_RETRY)
                     continue
-                # An account that may not ask at all finds out by watching.
+                # Where discovery is denied or broken, we find out by watching.
                 found = kind in self._undiscovered or kind in self.watches
             self._undiscovered.discard(kind)
             if found == wanted:
@@ -131,38 +132,44 @@ class InformerCache:
                     raise error
             await asyncio.sleep(_POLL)
 
-    def _is_unreadable(self, source: Source) -> bool:
-        watch = self.watches.get(source.kind)
-        return bool(source.without and watch and _denied(watch.error))
+    def is_unreadable(self, kind: Kind) -> bool:
+        """Whether an optional kind is set aside: it is denied, or it alone keeps failing."""
+        watch = self.watches.get(kind)
+        if kind in _ESSENTIAL or watch is None or watch.synced:
+            return False
+        if _denied(watch.error):
+            return True
+        # While the API server is down or starting, a failure says nothing of the kind.
+        healthy_since = max(self.watches[each].synced_since for each in _ESSENTIAL)
+        twice = len(watch.failures) > 1 and watch.failures[0] > healthy_since
+        return twice and self.essentials_synced
+
+    @property
+    def essentials_synced(self) -> bool:
+        """Whether the kinds that are not optional are current. A running Move needs no others."""
+        return all(self.watches[kind].synced for kind in _ESSENTIAL)
 
     @property
     def unsynced(self) -> list[Kind]:
-        """The kinds whose watch is not current, except optional ones that are denied.
+        """The kinds whose watch is not current, except optional ones that are set aside.
 
-        Nothing may be decided while there is one, since its objects are unknown, not absent.
+        Nothing may be planned while there is one, since its objects are unknown, not absent.
         """
-        return [
-            s.kind
-            for s in SOURCES
-            if s.kind in self._undiscovered
-            or (
-                (watch := self.watches.get(s.kind))
-                and not watch.synced
-                and not self._is_unreadable(s)
-            )
-        ]
+        behind = (kind for kind, watch in self.watches.items() if not watch.synced)
+        unknown = self._undiscovered.union(each for each in behind if not self.is_unreadable(each))
+        return [source.kind for source in SOURCES if source.kind in unknown]
 
     @property
     def synced(self) -> bool:
-        """Whether every kind is current, except optional ones that are denied."""
+        """Whether every kind is current, except optional ones that are set aside."""
         return not self.unsynced
 
     def snapshot(self, **measured: Any) -> Snapshot:
-        """Returns a snapshot of the cache, in which denied optional kinds are empty.
+        """Returns a snapshot of the cache, in which the kinds that are set aside are empty.
 
         `measured` is passed on to `Store.snapshot`.
         """
-        skipped = [source for source in SOURCES if self._is_unreadable(source)]
+        skipped = [source for source in SOURCES if self.is_unreadable(source.kind)]
         taken = self.store.snapshot(unreadable=frozenset(s.kind for s in skipped), **measured)
         return replace(taken, version=self._version, **{source.table: {} for source in skipped})
 
@@ -194,7 +201,8 @@ async def read_once(api: Api, progress: Progress = lambda step: None) -> Snapsho
                     table.put(item)
                 progress(f"Reading {kind.plural}: {len(table.records):,}")
         except ApiError as error:
-            if not _denied(error) or not (table.source.without or kind in kinds.OURS):
+            optional = table.source.without and (_denied(error) or error.status == 500)
+            if not (optional or (kind in kinds.OURS and _denied(error))):
                 raise
             if table.source.without and (kind not in kinds.ADD_ONS or await served(api, kind)):
                 unreadable.add(kind)

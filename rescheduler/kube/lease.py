@@ -86,6 +86,11 @@ class Lease:
         """Whether any replica holds an unexpired lease, as last observed."""
         return time.monotonic() < self._expires
 
+    @property
+    def vacant_for(self) -> float:
+        """The seconds since any replica last held the lease, as observed, or 0 while one does."""
+        return max(time.monotonic() - self._expires, 0)
+
     async def lead(self, work: Callable[[], Awaitable[object]]) -> None:
         """Runs `work` whenever we lead, until cancelled or until `work` itself ends or raises."""
         try:
@@ -182,7 +187,7 @@ class Lease:
             self._holder = spec.get("holderIdentity") or ""
             self.renewals += bool(self._holder)
             lasts = spec.get("leaseDurationSeconds") or self._duration
-            self._expires = time.monotonic() + lasts if self._holder else -math.inf
+            self._expires = time.monotonic() + (lasts if self._holder else 0)
 
     async def _write(self, lease: Json | None) -> Json:
         now = _now()

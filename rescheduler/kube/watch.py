@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from typing import NamedTuple, NoReturn, Protocol
@@ -152,6 +154,9 @@ class Watch:
         self.kind = kind
         self.synced = False
         self.error: UserError | None = None
+        # By the monotonic clock: when it last came into sync, and its last two failures since.
+        self.synced_since = math.inf
+        self.failures: deque[float] = deque(maxlen=2)
         self._api = api
         self._sink = sink
         self._path = kind.path(namespace)
@@ -191,6 +196,7 @@ class Watch:
         if str(error) != str(self.error):
             log.warning("Cannot watch %s: %s", self.kind.plural, error)
         self.error = error
+        self.failures.append(time.monotonic())
 
     async def _list(self) -> None:
         self._sink.begin()
@@ -239,6 +245,9 @@ class Watch:
             **self._selectors,
         ) as chunks:
             # Not before: the right to list does not bring the right to watch.
+            if live and not self.synced:
+                self.synced_since = time.monotonic()
+                self.failures.clear()
             self.synced, self.error = live, None
             self._last_activity = time.monotonic()
             partial: list[bytes] = []

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 from rescheduler.cluster.pods import Pod
 
+# The seconds before a request is sent again.
+RETRY = 0.5
+
 
 class Verb(Enum):
     """A request to the API server about one pod."""
@@ -21,6 +24,11 @@ class Verb(Enum):
     KEEP = auto()
     REATTACH = auto()
 
+    @property
+    def dry_run(self) -> bool:
+        """Whether it changes nothing."""
+        return self in (Verb.PROBE, Verb.TRY_REPLACEMENT, Verb.TRY_EVICTION)
+
 
 class Verdict(Enum):
     """What came of a request."""
@@ -28,19 +36,20 @@ class Verdict(Enum):
     DONE = auto()
     # The pod is gone, or is no longer as it was.
     CHANGED = auto()
-    # A PodDisruptionBudget refuses for now.
+    # A PodDisruptionBudget or another's webhook refuses an eviction for now.
     BUDGET = auto()
     # Admission or RBAC refuses, or the API server reports a fault such as a webhook that is down.
     REFUSED = auto()
-    # No answer came, so a write may or may not have happened.
+    # No answer came, or one that says nothing of the request. A write may or may not have happened.
     UNKNOWN = auto()
 
 
 class Answer(NamedTuple):
-    """A request's verdict, with the cause of a refusal."""
+    """A request's verdict, with the cause of a refusal and how long to wait before a retry."""
 
     verdict: Verdict
     cause: str = ""
+    pause: float = RETRY
 
 
 class Request(NamedTuple):

@@ -9,11 +9,12 @@ from rescheduler.kube.informers import InformerCache
 from rescheduler.moves.pod_index import PodIndex
 from rescheduler.moves.writer import MoveWriter
 from rescheduler.planner import PlanningCache
+from rescheduler.runtime.clock import Clock
 from rescheduler.runtime.conditional_lock import ConditionalLock
 
 
 class Dependencies(NamedTuple):
-    """A replica's API client, caches, Move writer and current config, passed as one."""
+    """A replica's API client, caches, Move writer, current config and clock, passed as one."""
 
     api: Api
     informers: InformerCache
@@ -23,3 +24,4 @@ class Dependencies(NamedTuple):
     cache: PlanningCache
     # Whoever builds a model of the cluster holds this, and takes its snapshot under it.
     planning: ConditionalLock
+    clock: Clock

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-import time
+import math
 from collections.abc import Awaitable, Callable, Hashable
 
 from msgspec.structs import replace
@@ -12,12 +12,12 @@ from rescheduler.cluster.moves import Move, timestamp
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.errors import UserError
 from rescheduler.moves.dependencies import Dependencies
+from rescheduler.moves.methods import method_of
 from rescheduler.moves.observation import short_uid
 from rescheduler.moves.reconciler import MoveReconciler
 from rescheduler.moves.relapses import Relapses
 from rescheduler.moves.writer import path_of
 from rescheduler.planner import RETRY_LATER, Refusal, effective_mode, kept_for, validate
-from rescheduler.runtime.threads import run_without_gc
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +31,7 @@ _YIELD_EVERY = 100
 
 
 def _turns(move: Move) -> set[Hashable]:
-    """Returns what only one Move at a time may hold, from its start until its replacement exists.
-
-    The webhook knows a replacement by its owner. And if a namespace refuses new pods, the first
-    eviction must show that before there is a second.
-    """
-    evicting = {move.namespace} if move.spec.method == "evict" else set()
-    return {(move.namespace, move.spec.owner.uid), *evicting}
+    return method_of(move).turns(move)
 
 
 class Dispatcher:
@@ -49,7 +43,8 @@ class Dispatcher:
     def __init__(self, deps: Dependencies, snapshot: Callable[[], Snapshot]) -> None:
         self._deps, self._snapshot = deps, snapshot
         self._reconcilers: dict[str, MoveReconciler] = {}
-        self._started: set[str] = set()
+        # For the Moves that we have begun and that have no reconciler yet, the time of the check.
+        self._checked_at: dict[str, float] = {}
         # Finished Moves are kept for hours, and far outnumber these.
         self._open: dict[str, Move] = {}
         self._relapses = Relapses()
@@ -59,7 +54,7 @@ class Dispatcher:
         self.start_lock = asyncio.Lock()
 
     async def run(self) -> None:
-        """Handles Moves until it is cancelled, pausing while a watch is out of sync."""
+        """Handles Moves until it is cancelled, and starts none while a watch is out of sync."""
         informers = self._deps.informers
         informers.store.listeners.append(self._on_change)
         for move in informers.store.view().moves.values():
@@ -68,13 +63,15 @@ class Dispatcher:
         try:
             async with asyncio.TaskGroup() as tasks:
                 while True:
-                    now, interval = time.monotonic(), max(self._deps.policy().interval, _TICK)
+                    now = self._deps.clock.monotonic()
+                    interval = max(self._deps.policy().interval, _TICK)
+                    if informers.essentials_synced:
+                        self._start_reconcilers(tasks)
                     if informers.synced:
                         tidy = now - cleaned > min(interval, _CLEANUP_INTERVAL)
                         if self._changed.is_set() or tidy or now - checked > _REVALIDATE_INTERVAL:
                             self._changed.clear()
                             checked = now
-                            self._start_reconcilers(tasks)
                             await self._start_unless_locked(with_proposals=tidy)
                             self._start_reconcilers(tasks)
                         if now - watched >= _TICK:
@@ -113,21 +110,20 @@ class Dispatcher:
         for reconciler in self._reconcilers.values():
             reconciler.stopping = True
             reconciler.wake()
-        await self._deps.informers.catch_up(
-            lambda view: (
-                not any(m.running and m.spec.method == "surge" for m in view.moves.values())
-            ),
-            _SHUTDOWN_TIMEOUT,
-        )
+
+        def undone(_: Snapshot) -> bool:
+            running = (move for move in self._open.values() if move.running)
+            return not any(method_of(move).undoes_on_stop(move) for move in running)
+
+        await self._deps.informers.catch_up(undone, _SHUTDOWN_TIMEOUT)
 
     def _start_reconcilers(self, tasks: asyncio.TaskGroup) -> None:
         """Starts a reconciler for each running Move that has none."""
         for move in self._open.values():
             if move.running and move.key not in self._reconcilers:
-                reconciler = MoveReconciler(self._deps, move, resumed=move.key not in self._started)
+                reconciler = MoveReconciler(self._deps, move, self._checked_at.pop(move.key, None))
                 reconciler.stopping = self.stopping
                 self._reconcilers[move.key] = reconciler
-                self._started.discard(move.key)
                 tasks.create_task(self._run_reconciler(reconciler), name=f"move {move.key}")
 
     async def _run_reconciler(self, reconciler: MoveReconciler) -> None:
@@ -158,34 +154,38 @@ class Dispatcher:
     async def _start_waiting(self, with_proposals: bool) -> None:
         """Validates the waiting Moves, and begins, delays, cancels or expires each."""
         deps, moves = self._deps, list(self._open.values())
-        policy, now = deps.policy(), time.time()
+        policy, now = deps.policy(), deps.clock.time()
         taken = {t for m in moves if m.phase in ("Steering", "Replacing") for t in _turns(m)}
         waiting = {move.key: self._as_approved(move) for move in moves if move.waiting}
         due = []
-        for move in sorted(
-            waiting.values(), key=lambda m: (not m.spec.approved, m.created, -m.spec.gain)
-        ):
+        for move in sorted(waiting.values(), key=self._rank):
             if now > move.created + policy.moves.proposal_lifetime:
                 await _guarded(deps.writer.finish(move, "Expired", "it was not started in time"))
             elif taken.isdisjoint(_turns(move)) and (move.spec.approved or with_proposals):
                 due.append(move)
         if not due:
             return
-        snapshot = self._snapshot()
+        snapshot, checked_at = self._snapshot(), deps.clock.monotonic()
         current = {
             key: waiting.get(key, m) if m.waiting else m for key, m in snapshot.moves.items()
         }
         try:
-            refusals = await run_without_gc(
+            refusals = await deps.planning.in_thread(
                 validate, replace(snapshot, moves=current), policy, now, due, deps.cache, _turns
             )
         except Exception:  # A bug in planning must not strand the moves under way.
             log.exception("Cannot check the waiting Moves, so none starts")
             return
         for move, refusal in zip(due, refusals, strict=True):
-            await _guarded(self._settle(move, refusal))
+            await _guarded(self._settle(move, refusal, checked_at))
 
-    async def _settle(self, move: Move, refusal: Refusal | None) -> None:
+    def _rank(self, move: Move) -> tuple[bool, float, float, float]:
+        """Orders the waiting Moves. A drain's go first, from the workload with fewest replicas."""
+        workload = self._deps.informers.store.view().workload(move) if move.urgent else None
+        replicas = workload.replicas if workload else math.inf
+        return not move.spec.approved, replicas, move.created, -move.spec.gain
+
+    async def _settle(self, move: Move, refusal: Refusal | None, checked_at: float) -> None:
         """Cancels, begins or delays a waiting Move, by what its check has said."""
         # A status of ours would make a hand-written `grouped` pass for the planner's.
         claims_group = move.spec.grouped and not move.grouped
@@ -194,40 +194,40 @@ class Dispatcher:
         elif not move.spec.approved or self.stopping:
             return
         elif refusal is None:
-            await self._begin(move)
+            await self._begin(move, checked_at)
         elif refusal.reason and move.status.message != refusal.reason:
             stored = self._deps.informers.store.view().moves.get(move.key, move)
             phase = "Pending" if stored.spec.approved else "Proposed"
             await self._deps.writer.update_status(move, phase=phase, message=refusal.reason)
 
-    async def _begin(self, move: Move) -> None:
+    async def _begin(self, move: Move, checked_at: float) -> None:
         """Puts a Move in the phase Steering, noting its workload's size, revision and pods."""
         deps = self._deps
         workload = deps.informers.store.view().workload(move)
-        self._started.add(move.key)
+        self._checked_at[move.key] = checked_at
         try:
             await deps.writer.update_status(
                 move,
                 phase="Steering",
                 message="",
-                started_at=timestamp(time.time()),
+                started_at=timestamp(deps.clock.time()),
                 replicas=workload.replicas if workload else 0,
                 revision=workload.revision if workload else "",
                 siblings=tuple(short_uid(p.uid) for p in deps.pod_index.siblings(move)),
             )
         except UserError:
-            self._started.discard(move.key)
+            del self._checked_at[move.key]
             raise
 
     async def _fail_relapsed(self) -> None:
         deps = self._deps
         view, probation = deps.informers.store.view(), deps.policy().moves.probation
-        for move, message in list(self._relapses.find(view, probation, time.time())):
+        for move, message in list(self._relapses.find(view, probation, deps.clock.time())):
             await _guarded(deps.writer.finish(move, "Failed", message, blame="node"))
 
     async def _delete_finished(self) -> None:
         """Deletes finished Moves, but none that a plan still counts on."""
-        policy, now = self._deps.policy(), time.time()
+        policy, now = self._deps.policy(), self._deps.clock.time()
         for count, move in enumerate(list(self._deps.informers.store.view().moves.values()), 1):
             if count % _YIELD_EVERY == 0:
                 await asyncio.sleep(0)

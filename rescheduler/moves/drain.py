@@ -32,6 +32,8 @@ class Progress(NamedTuple):
     remaining: int
     # Once nothing more will move: why each of those stays. Until then it is None.
     left: list[Refused] | None
+    # The nodes on which somebody has ended the drain, each with how.
+    undone: dict[str, str]
 
 
 async def mark(api: Api, nodes: Iterable[Node], *, drain: bool) -> None:
@@ -46,20 +48,34 @@ def _stays_with_node(pod: Pod) -> bool:
     return pod.static or pod.finished or (pod.owner is not None and pod.owner.kind == "DaemonSet")
 
 
+def _undone(view: Snapshot, names: Collection[str]) -> dict[str, str]:
+    """Says for each node whose drain somebody has ended what is now so."""
+    nodes = (view.nodes[name] for name in sorted(names) if name in view.nodes)
+    return {
+        node.name: "its drain annotation was removed" if node.cordoned else "it was uncordoned"
+        for node in nodes
+        if not (node.drain and node.cordoned)
+    }
+
+
 async def follow(
     informers: InformerCache, policy: Policy, nodes: Collection[str], patience: float
 ) -> AsyncIterator[Progress]:
     """Yields the progress of a drain until nothing more will move, or for `patience` seconds."""
     store, began = informers.store, time.monotonic()
     phases = {move.key: move.phase for move in store.view().moves.values() if not move.open}
-    before, changed_at, looked_at, advanced_at = set[str](), began, began, began
+    before = set[str]()
+    changed_at = looked_at = advanced_at = began
+    await informers.catch_up(lambda view: not _undone(view, nodes))
     while True:
         await asyncio.sleep(_TICK)
         view, now = store.view(), time.monotonic()
-        pods = [p for p in view.pods.values() if p.node in nodes and not _stays_with_node(p)]
+        undone = _undone(view, nodes)
+        drained = set(nodes) - undone.keys()
+        pods = [p for p in view.pods.values() if p.node in drained and not _stays_with_node(p)]
         uids = {pod.uid for pod in pods}
         moves = [
-            m for m in view.moves.values() if m.spec.origin in nodes or m.spec.room_for in uids
+            m for m in view.moves.values() if m.spec.origin in drained or m.spec.room_for in uids
         ]
         changed = [move for move in moves if phases.get(move.key) != move.phase]
         phases |= {move.key: move.phase for move in changed}
@@ -75,7 +91,7 @@ async def follow(
         if given_up or (pods and not busy and now - max(changed_at, looked_at) > _SETTLED_AFTER):
             left, more = await in_background(_left, informers.snapshot(), policy, pods)
             left, looked_at = None if more and not given_up else left, time.monotonic()
-        yield Progress(changed, len(pods), left)
+        yield Progress(changed, len(pods), left, undone)
         if left is not None:
             return
 
@@ -93,8 +109,6 @@ def _left(snapshot: Snapshot, policy: Policy, pods: list[Pod]) -> tuple[list[Ref
             code = "waiting" if now < pod.stops_by + policy.interval else "terminating"
             left.append(Refused(pod.key, code, "it is still terminating"))
         else:
-            unmarked = Refused(
-                pod.key, "undone", f"node {pod.node} is no longer marked for a drain"
-            )
-            left.append(known.get(pod.key, unmarked))
+            unplanned = Refused(pod.key, "waiting", "the service has yet to plan its move")
+            left.append(known.get(pod.key, unplanned))
     return left, any(each.code in _PASSING for each in left)

@@ -40,11 +40,9 @@ async def live_pod(api: Api, namespace: str, name: str, uid: str) -> Pod | None:
     return pod if pod.uid == uid else None
 
 
-async def live_pods(api: Api, namespace: str = "", label: str = "", field: str = "") -> list[Pod]:
-    """Lists the pods that match a label and a field selector and are alive."""
-    pages = list_pages(
-        api, kinds.POD, namespace=namespace, label_selector=label, field_selector=field
-    )
+async def live_pods(api: Api, namespace: str = "", label: str = "") -> list[Pod]:
+    """Lists the pods that match a label selector and are alive."""
+    pages = list_pages(api, kinds.POD, namespace=namespace, label_selector=label)
     pods = [_decode(item) async for page in pages for item in page]
     return [pod for pod in pods if pod.alive]
 

@@ -13,9 +13,10 @@ from rescheduler.moves.observation import Observation
 class Memory(Struct, frozen=True):
     """The times at which things were seen, by our own clock, and the answers to our requests."""
 
-    # When this leader took the Move up, and whether an earlier one had begun it.
+    # When this leader took the Move up, and when it took the snapshot on which it checked it.
+    # It has not checked one that an earlier leader began.
     began: float
-    resumed: bool
+    checked_at: float | None
     phase: str = ""
     phase_began: float = 0.0
     # The owner's generation at first sight. Another means that it was scaled in mid-move.
@@ -31,6 +32,11 @@ class Memory(Struct, frozen=True):
     held_up_at: float = -math.inf
     # In this phase, by verb and pod UID, with the time of each.
     answers: Mapping[tuple[Verb, str], tuple[Answer, float]] = {}
+
+    @property
+    def resumed(self) -> bool:
+        """Whether an earlier leader began the Move."""
+        return self.checked_at is None
 
     def seeing(self, seen: Observation, now: float) -> "Memory":
         """Returns the memory with an observation added."""

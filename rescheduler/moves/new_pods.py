@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 
 from rescheduler.cluster.pods import Pod
@@ -12,7 +11,6 @@ from rescheduler.moves import edits
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.planner import Choice, opted_in, place_new
 from rescheduler.runtime.pace import Pace
-from rescheduler.runtime.threads import run_without_gc
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +21,15 @@ _LONGEST_PAUSE = 300.0
 
 
 async def steer_new_pods(
-    deps: Dependencies, snapshot: Callable[[], Snapshot], precomputed: Callable[[Pod], Choice]
+    deps: Dependencies,
+    snapshot: Callable[[], Snapshot],
+    precomputed: Callable[[Pod], Choice],
+    may_prefer: Callable[[], bool],
 ) -> None:
     """Nominates nodes for gated pods that have no Move, batch by batch, until it is cancelled.
 
     Where a model of the cluster is slow to build, most batches get `precomputed` choices instead.
+    `may_prefer` says whether a pod may get a preference besides its nomination.
     """
     pace = Pace()
 
@@ -36,8 +38,8 @@ async def steer_new_pods(
             return {pod.key: precomputed(pod) for pod in pods}
         async with deps.planning.hold():
             with pace.working(None, _LONGEST_PAUSE):
-                facts = snapshot(), deps.policy(), time.time(), {pod.key for pod in pods}
-                return await run_without_gc(place_new, *facts, deps.cache)
+                facts = snapshot(), deps.policy(), deps.clock.time(), {pod.key for pod in pods}
+                return await deps.planning.in_thread(place_new, *facts, deps.cache)
 
     # A pod that we may not edit is left to the orphan collector, or it would hold up all others.
     tried: set[str] = set()
@@ -52,7 +54,7 @@ async def steer_new_pods(
             # The config may have changed since the webhook gated them.
             view, policy = deps.informers.store.view(), deps.policy()
             steered = [pod for pod in waiting if opted_in(view, policy, pod.namespace)]
-            await _steer(deps, waiting, await choose(steered) if steered else {})
+            await _steer(deps, waiting, await choose(steered) if steered else {}, may_prefer())
 
 
 def _replaceable(pod: Pod) -> bool:
@@ -60,10 +62,12 @@ def _replaceable(pod: Pod) -> bool:
     return not pod.pin and pod.owner is not None and pod.owner.kind in ("ReplicaSet", "StatefulSet")
 
 
-async def _steer(deps: Dependencies, pods: list[Pod], choices: dict[str, Choice]) -> None:
+async def _steer(
+    deps: Dependencies, pods: list[Pod], choices: dict[str, Choice], prefer: bool
+) -> None:
     async def nominate(pod: Pod, choice: Choice) -> None:
         try:
-            await edits.nominate(deps.api, pod, choice, prefer=_replaceable(pod))
+            await edits.nominate(deps.api, pod, choice, prefer=prefer and _replaceable(pod))
         except UserError as error:
             log.warning("Cannot steer the new pod %s: %s", pod.key, error)
 

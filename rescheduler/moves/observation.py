@@ -1,18 +1,13 @@
 """What a phase sees of the cluster: one Move with its pods, its owner and its nodes."""
 
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.pods import Pod
-
-# How many of an owner's other pods are read afresh for one step.
-_WITNESSES = 3
+from rescheduler.moves import abort_conditions
 
 
 def short_uid(uid: str) -> str:
@@ -67,6 +62,28 @@ class Observation(NamedTuple):
     probation: float
     # Whether this replica is shutting down.
     stopping: bool
+    # The UIDs of the pods that were read afresh, or None if all come from the cache.
+    fresh: Collection[str] | None = None
+
+    def is_fresh(self, pod: Pod) -> bool:
+        """Whether a pod was read afresh, or is yet to be before any step is taken."""
+        return self.fresh is None or pod.uid in self.fresh
+
+    def target(self) -> str:
+        """Returns the node that the replacement is to serve on. For a drain, any other will do."""
+        spec, new = self.move.spec, self.replacement
+        elsewhere = self.move.urgent and new and new.node not in ("", spec.origin)
+        return new.node if new and elsewhere else spec.target
+
+    def target_leaves(self) -> str:
+        """Says that the target is gone or is leaving, or returns ""."""
+        return abort_conditions.of_node(self.nodes, self.target())
+
+    def origin_leaves(self) -> str:
+        """Says that the origin is leaving, unless that is what the move is for and it is up."""
+        origin = self.nodes.get(self.move.spec.origin)
+        expected = self.move.urgent and origin and origin.ready
+        return "" if expected else abort_conditions.of_node(self.nodes, self.move.spec.origin)
 
     def serves(self, pod: Pod | None) -> bool:
         """Whether a pod is Ready, on a node that is Ready too."""
@@ -88,13 +105,9 @@ class Observation(NamedTuple):
             return self.replacement
         return next(iter(self.created()), None)
 
-    def rests_on(self) -> list[tuple[str, str]]:
-        """Lists by name and UID the pods that must be read afresh before a step is taken."""
-        spec, status, others = self.move.spec, self.move.status, list[Pod]()
-        if self._about_to_evict():
-            others = list(islice(filter(self.serves, self.siblings), _WITNESSES))
-        elif self.move.phase == "RollingBack":
-            others = self.created()[:_WITNESSES]
+    def rests_on(self, others: Sequence[Pod]) -> list[tuple[str, str]]:
+        """Lists by name and UID the pods to read afresh before a step: the Move's, and others."""
+        spec, status = self.move.spec, self.move.status
         named = {spec.pod_uid: spec.pod, status.replacement_uid: status.replacement}
         named |= {pod.uid: pod.name for pod in others}
         return [(name, uid) for uid, name in named.items() if name]
@@ -103,19 +116,14 @@ class Observation(NamedTuple):
         """Returns it with these pods, by UID, in place of the cached ones."""
         original = fresh.get(self.move.spec.pod_uid)
         siblings = [pod for each in self.siblings if (pod := fresh.get(each.uid, each))]
-        if self._about_to_evict():
-            # A sibling that was not read afresh proves nothing.
-            siblings = [p if p.uid in fresh else replace(p, ready_since=None) for p in siblings]
         pinned = f"it was pinned by {original.pin}" if original and original.pin else ""
         return self._replace(
             original=original,
             replacement=fresh.get(self.move.status.replacement_uid),
             siblings=[pod for pod in siblings if pod.alive],
             opt_out=self.opt_out or pinned,
+            fresh=fresh.keys(),
         )
-
-    def _about_to_evict(self) -> bool:
-        return self.move.spec.method == "evict" and self.move.phase in ("Steering", "Replacing")
 
     def stopping_original(self) -> Pod | None:
         """Returns the original if it is on its way out, and still holds its name and volumes."""

@@ -6,8 +6,7 @@ and replaced only if it has a hint that its owner's template lacks.
 
 import asyncio
 import logging
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.moves import Move
@@ -24,9 +23,11 @@ from rescheduler.moves.lookups import (
     live_pod,
     live_pods,
 )
+from rescheduler.moves.methods import method_of
+from rescheduler.moves.methods.method import CONTROLLER_DELAY, PENDING_TIMEOUT
 from rescheduler.moves.observation import to_give_up
-from rescheduler.moves.phases import PENDING_TIMEOUT
-from rescheduler.moves.pod_index import PodIndex
+from rescheduler.moves.pod_index import PodIndex, is_steered
+from rescheduler.runtime.clock import Clock
 from rescheduler.webhook.steering import names_nodes
 
 log = logging.getLogger(__name__)
@@ -90,33 +91,37 @@ async def _lift_gate(api: Api, pod: Pod) -> bool:
     return await edits.nominate(api, pod, [])
 
 
-async def release_all(api: Api, *, pending: bool = True) -> list[str]:
-    """Reattaches detached pods, lifts gates, and with `pending` replaces steered pods on no node.
+async def release_all(api: Api) -> list[str]:
+    """Takes our marks off all pods, and replaces the steered ones that are on no node.
 
     Returns what was done. A pod that cannot be freed is reported after the others have been.
     """
-    pods = await live_pods(api, label="" if pending else well_known.GATE)
-    unbound = [pod for pod in pods if not pod.node]
+    return await _release(api, await live_pods(api), replace_pending=True)
+
+
+async def release_known(api: Api, index: PodIndex, moves: Iterable[Move]) -> None:
+    """Takes our marks off the pods that our watch has shown, for a leader that stops."""
+    going_on = {m.spec.pod_uid for m in moves if m.running and not method_of(m).undoes_on_stop(m)}
+    marked = index.detached | index.gated | index.given_up
+    await _release(api, [pod for uid, (pod, _) in marked.items() if uid not in going_on])
+
+
+async def lift_all_gates(api: Api) -> None:
+    """Lifts our gate from every pod, even one that our watch has yet to show."""
+    await _release(api, await live_pods(api, label=well_known.GATE))
+
+
+async def _release(api: Api, pods: list[Pod], *, replace_pending: bool = False) -> list[str]:
     # A new pod that the scheduler has yet to try is no worse off for its hint.
-    stuck = [p for p in unbound if p.hinted and not p.gated and (p.move or p.unschedulable)]
-    detached = [pod for pod in pods if pod.detached]
-    return await _release(api, detached, [pod for pod in pods if pod.gated], stuck)
-
-
-async def release_indexed(api: Api, index: PodIndex) -> None:
-    """Reattaches the detached pods and lifts the gates that our watch has shown, with no list."""
-    detached, gated = ([pod for pod, _ in each.values()] for each in (index.detached, index.gated))
-    await _release(api, detached, gated, [])
-
-
-async def _release(api: Api, detached: list[Pod], gated: list[Pod], stuck: list[Pod]) -> list[str]:
+    stuck = [p for p in pods if not p.node and is_steered(p) and (p.move or p.unschedulable)]
     done, failures = [], []
-    for pods, free, result in (
-        (detached, _reattach, "is back with its ReplicaSet"),
-        (gated, _lift_gate, "is free to be scheduled"),
-        (stuck, _replace, "was Pending and is replaced"),
+    for marked, free, result in (
+        ([p for p in pods if p.expendable and not p.detached], edits.keep, "has its own cost back"),
+        ([p for p in pods if p.detached], _reattach, "is back with its ReplicaSet"),
+        ([p for p in pods if p.gated], _lift_gate, "is free to be scheduled"),
+        (stuck if replace_pending else [], _replace, "was Pending and is replaced"),
     ):
-        for pod in (pod for pod in pods if pod.namespace != "kube-system"):
+        for pod in (pod for pod in marked if pod.namespace != "kube-system"):
             try:
                 done += [f"{pod.key} {result}"] if await free(api, pod) else []
             except UserError as error:
@@ -131,7 +136,7 @@ _Collect = Callable[[Pod, float], Awaitable[float]]
 
 
 class OrphanCollector:
-    """Frees pods that are left gated, detached or Pending after their Move has ended or gone.
+    """Frees pods that are left gated, detached, given up or Pending with no running Move.
 
     It also lifts our gate from any pod that has waited at it for too long.
     """
@@ -140,20 +145,22 @@ class OrphanCollector:
         self._deps = deps
 
     async def run(self) -> None:
-        """Collects each of the three kinds of orphan until it is cancelled."""
+        """Collects each kind of orphan until it is cancelled."""
         index = self._deps.pod_index
         async with asyncio.TaskGroup() as tasks:
             for pause, pods, collect in (
                 (0.2, index.gated, self._collect_gated),
                 (3.0, index.detached, self._collect_detached),
+                (3.0, index.given_up, self._collect_given_up),
                 (1.0, index.unschedulable, self._collect_unschedulable),
             ):
-                tasks.create_task(_sweep(pause, pods, collect), name=collect.__name__)
+                sweep = _sweep(self._deps.clock, pause, pods, collect)
+                tasks.create_task(sweep, name=collect.__name__)
 
     async def _running(self, pod: Pod) -> Move | None:
         """Returns the running Move that a pod names. Our watch of Moves may lag that of pods."""
         move = self._deps.informers.store.view().moves.get(f"{pod.namespace}/{pod.move}")
-        if not (move and move.running and self._deps.informers.synced):
+        if not (move and move.running and self._deps.informers.essentials_synced):
             move = await live_move(self._deps.api, pod.namespace, pod.move)
         return move if move and move.running else None
 
@@ -171,6 +178,14 @@ class OrphanCollector:
             log.warning("Pod %s was detached with no running Move, and is handed back", pod.key)
         return 0
 
+    async def _collect_given_up(self, pod: Pod, waited: float) -> float:
+        """Puts back the deletion cost of a pod that its ReplicaSet has kept after all."""
+        moves = self._deps.informers.store.view().moves.values()
+        owners = {move.spec.owner.uid for move in moves if move.phase == "RollingBack"}
+        if waited > CONTROLLER_DELAY and not (pod.owner and pod.owner.uid in owners):
+            await edits.keep(self._deps.api, pod)
+        return 0
+
     async def _collect_unschedulable(self, pod: Pod, waited: float) -> float:
         patience = min(PENDING_TIMEOUT, self._deps.policy().moves.timeout)
         if waited <= patience or await self._running(pod):
@@ -180,7 +195,9 @@ class OrphanCollector:
         return _RETRY_FOREIGN
 
 
-async def _sweep(pause: float, pods: dict[str, tuple[Pod, float]], collect: _Collect) -> None:
+async def _sweep(
+    clock: Clock, pause: float, pods: dict[str, tuple[Pod, float]], collect: _Collect
+) -> None:
     """Collects each pod in a task of its own, so that a stubborn one holds up no other."""
     busy: set[str] = set()
 
@@ -201,4 +218,4 @@ async def _sweep(pause: float, pods: dict[str, tuple[Pod, float]], collect: _Col
             for pod, since in pods.values():
                 if pod.uid not in busy and pod.namespace != "kube-system":
                     busy.add(pod.uid)
-                    tasks.create_task(one(pod, time.monotonic() - since), name=f"free {pod.key}")
+                    tasks.create_task(one(pod, clock.monotonic() - since), name=f"free {pod.key}")

@@ -1,11 +1,11 @@
 """An index of the pods that moves care about, so that none takes a pass over all pods."""
 
-import time
 from collections import Counter
 
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
+from rescheduler.runtime.clock import Clock
 
 
 def _proves_node(pod: object) -> bool:
@@ -15,18 +15,25 @@ def _proves_node(pod: object) -> bool:
     return pod.owner is None or pod.owner.kind != "DaemonSet"
 
 
+def is_steered(pod: Pod) -> bool:
+    """Whether a pod has left our gate with a hint that may keep an autoscaler from serving it."""
+    return not pod.gated and (pod.hinted or bool(pod.move and pod.nominated))
+
+
 class PodIndex:
-    """The pods that are gated, detached, or hinted and unschedulable, and since when nodes serve.
+    """The pods that bear a mark of ours which must not last, and since when nodes serve.
 
     The store's events keep it up.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._clock = clock
         self._by_owner = store.pods_by_owner
         # By UID, each with the time at which we first saw it so.
         self.gated: dict[str, tuple[Pod, float]] = {}
         self.detached: dict[str, tuple[Pod, float]] = {}
         self.unschedulable: dict[str, tuple[Pod, float]] = {}
+        self.given_up: dict[str, tuple[Pod, float]] = {}
         # By node: its Ready pods, and the Unix time since which it has had one without a break.
         self._serving: Counter[str] = Counter()
         self.serving_since: dict[str, float] = {}
@@ -37,14 +44,15 @@ class PodIndex:
         for table, belongs in (
             (self.gated, pod and pod.gated),
             (self.detached, pod and pod.detached),
-            (self.unschedulable, pod and pod.hinted and pod.unschedulable and not pod.gated),
+            (self.unschedulable, pod and pod.unschedulable and is_steered(pod)),
+            (self.given_up, pod and pod.expendable and not pod.detached),
         ):
             known = table.pop(old.uid, None) if isinstance(old, Pod) else None
             if pod and belongs:
                 same = known and known[0].uid == pod.uid
-                table[pod.uid] = pod, known[1] if known and same else time.monotonic()
+                table[pod.uid] = pod, known[1] if known and same else self._clock.monotonic()
         if pod and _proves_node(pod):
-            now = time.time()
+            now = self._clock.time()
             # Where we saw it happen, the node's own clock cannot mislead us.
             since = now if old else min(pod.ready_since or 0, now)
             self._serving[pod.node] += 1

@@ -1,48 +1,47 @@
-"""Carries out the steps that `phases` decides for one Move. Any leader can resume it."""
+"""Carries out the steps that a Move's method decides. Any leader can resume it."""
 
 import asyncio
 import contextlib
 import logging
-import time
 
 from rescheduler.cluster.load_balancers import behind_unchecked_load_balancer
 from rescheduler.cluster.moves import Move
+from rescheduler.cluster.owners import owner_kind
 from rescheduler.cluster.pods import Pod
 from rescheduler.errors import UserError
 from rescheduler.moves import abort_conditions, requests
-from rescheduler.moves.actions import Advance, Finish, Request, Verb, Verdict, Wait
+from rescheduler.moves.actions import RETRY, Advance, Finish, Request, Verdict, Wait
 from rescheduler.moves.dependencies import Dependencies
+from rescheduler.moves.exposure import LOAD_BALANCER_DELAY
 from rescheduler.moves.lookups import live_move, live_pod
 from rescheduler.moves.memory import Memory
+from rescheduler.moves.methods import method_of, next_action
 from rescheduler.moves.observation import Observation
-from rescheduler.moves.phases import RETRY, next_action
 
 log = logging.getLogger(__name__)
 
 # No event says that the config has changed or that a watch is back in sync.
 _LONGEST_WAIT = 0.5
 _RETRY_AFTER_A_BUG = 10.0
-# A cloud's load balancer takes a new target after three health checks, up to 15 s apart.
-_LOAD_BALANCER_DELAY = 45.0
-_DRY_RUNS = (Verb.PROBE, Verb.TRY_REPLACEMENT, Verb.TRY_EVICTION)
-_STARTED = {Verb.DETACH: "Starting its replacement first", Verb.EVICT: "Evicted it"}
 
 
 class MoveReconciler:
     """Drives one running Move to its end, woken by changes in its namespace and by timers.
 
-    `resumed` says that an earlier leader began this Move, so a miss may be our own restart's doing.
+    `checked_at` is when, by the monotonic clock, the snapshot was taken on which the Move was found
+    good. It is None if an earlier leader began the Move, so that a miss may be our restart's doing.
     """
 
-    def __init__(self, deps: Dependencies, move: Move, *, resumed: bool) -> None:
+    def __init__(self, deps: Dependencies, move: Move, checked_at: float | None) -> None:
         self._deps, self.move = deps, move
+        self._method = method_of(move)
         self.stopping = False
         self._woken = asyncio.Event()
         # A Move's dates are Unix times, but a step of the system's clock must not end a wait.
-        self._epoch = time.time() - time.monotonic()
-        self._memory = Memory(self._now(), resumed)
+        self._epoch = deps.clock.time() - deps.clock.monotonic()
+        self._memory = Memory(self._now(), None if checked_at is None else self._epoch + checked_at)
         # Whether the Move may have been changed by another, or by a write that got no answer.
-        self._unsure = resumed
+        self._unsure = checked_at is None
         self._balanced: bool | None = None
 
     def wake(self) -> None:
@@ -86,7 +85,7 @@ class MoveReconciler:
 
         The cache says whether there is anything to do, and the API server what.
         """
-        if not self._deps.informers.synced and not self.stopping:
+        if not self._deps.informers.essentials_synced and not self.stopping:
             return self._now() + _LONGEST_WAIT
         seen, now = self._observe(), self._now()
         self._memory = self._memory.seeing(seen, now)
@@ -110,12 +109,12 @@ class MoveReconciler:
         self._memory = self._memory.hearing(request, answer, self._now())
         if answer.verdict is Verdict.UNKNOWN:
             log.warning("Move %s will try again: %s", self.move.key, answer.cause)
-        elif answer.verdict is Verdict.DONE and request.verb not in _DRY_RUNS:
+        elif answer.verdict is Verdict.DONE and not request.verb.dry_run:
             # Or the next look at the cache would undo this, and a plan would not count it.
             key, was = request.pod.key, request.pod
             await self._deps.informers.catch_up(lambda view: _shows(view.pods.get(key), was), 2)
-            if request.verb in _STARTED and self.move.phase == "Replacing":
-                message = f"{_STARTED[request.verb]}: it {self.move.spec.reason}"
+            if request.verb is self._method.lets_go and self.move.phase == "Replacing":
+                message = f"{self._method.started}: it {self.move.spec.reason}"
                 await self._deps.writer.record_event(self.move, "Started", message)
 
     def _observe(self) -> Observation:
@@ -141,23 +140,30 @@ class MoveReconciler:
             owner=owners.get(f"{namespace}/{spec.owner.name}"),
             workload=view.workload(move),
             nodes=view.nodes,
-            overtaken=abort_conditions.of_workload(view, move),
+            overtaken=abort_conditions.of_workload(view, move) or self._unwatched(),
             opt_out=abort_conditions.of_opt_out(view, move, original, policy.mode, now),
             timeout=policy.moves.timeout,
-            soak=policy.moves.soak + (_LOAD_BALANCER_DELAY if self._balanced else 0),
+            soak=policy.moves.soak + (LOAD_BALANCER_DELAY if self._balanced else 0),
             probation=policy.moves.probation if served_for < policy.moves.probation else 0,
             stopping=self.stopping,
         )
 
+    def _unwatched(self) -> str:
+        """Says that the workload's kind is set aside, so that we would not see it change."""
+        known = owner_kind(self.move.spec.workload.partition("/")[0])
+        unwatched = known and self._deps.informers.is_unreadable(known.kind)
+        return f"{known.kind.plural} cannot be watched" if known and unwatched else ""
+
     async def _confirmed(self, seen: Observation) -> Observation:
         """Observes the Move again, with the pods that a step rests on fetched afresh."""
-        api, namespace, named = self._deps.api, seen.move.namespace, seen.rests_on()
+        api, namespace = self._deps.api, seen.move.namespace
+        named = seen.rests_on(self._method.witnesses(seen))
         pods = await asyncio.gather(*(live_pod(api, namespace, *each) for each in named))
         fresh = {uid: pod for (_, uid), pod in zip(named, pods, strict=True)}
         return self._observe().confirmed(fresh)
 
     def _now(self) -> float:
-        return self._epoch + time.monotonic()
+        return self._epoch + self._deps.clock.monotonic()
 
 
 def _shows(cached: Pod | None, before: Pod) -> bool:

@@ -7,7 +7,7 @@ from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.evictions import Eviction, evict
-from rescheduler.kube.failures import ApiError
+from rescheduler.kube.failures import ApiError, passes
 from rescheduler.moves import edits
 from rescheduler.moves.actions import Answer, Request, Verb, Verdict
 from rescheduler.moves.lookups import live_owner
@@ -16,22 +16,30 @@ from rescheduler.webhook.registration import probe
 _EVICTIONS = {
     Eviction.ACCEPTED: Answer(Verdict.DONE),
     Eviction.GONE: Answer(Verdict.CHANGED),
-    Eviction.BUDGET: Answer(Verdict.BUDGET),
+    Eviction.BUDGET: Answer(Verdict.BUDGET, "a PodDisruptionBudget refused the eviction"),
     Eviction.AMBIGUOUS: Answer(Verdict.REFUSED, "more than one PodDisruptionBudget selects it"),
 }
-# These say nothing of the request itself: a lapsed token, a lost race, a server that is starting.
-_PASSING = (401, 409, 502, 503, 504)
+_PAUSE_WHEN_THROTTLED = 2.0
 _LONGEST_CAUSE = 600
 
 
 async def send(api: Api, move: Move, request: Request) -> Answer:
     """Sends a request of a Move. It raises no UserError: each is an answer."""
     try:
-        return await _send(api, move, *request)
+        # What allowed the step may not hold by the time of a retry, so the phase decides anew.
+        return await _send(api.without_retries(), move, *request)
     except UserError as error:
-        if isinstance(error, ApiError) and error.status not in _PASSING:
-            return Answer(Verdict.REFUSED, error.message[:_LONGEST_CAUSE])
-        return Answer(Verdict.UNKNOWN, str(error))
+        if not isinstance(error, ApiError):
+            return Answer(Verdict.UNKNOWN, str(error))
+        if error.throttled:
+            return Answer(Verdict.UNKNOWN, str(error), _PAUSE_WHEN_THROTTLED)
+        if passes(error):
+            return Answer(Verdict.UNKNOWN, str(error))
+        # A webhook answers an eviction with 429 to say "not yet", as a budget does.
+        not_yet = error.status == 429 and request.verb in (Verb.EVICT, Verb.TRY_EVICTION)
+        return Answer(
+            Verdict.BUDGET if not_yet else Verdict.REFUSED, error.message[:_LONGEST_CAUSE]
+        )
 
 
 async def _send(api: Api, move: Move, verb: Verb, pod: Pod) -> Answer:
@@ -48,7 +56,7 @@ async def _send(api: Api, move: Move, verb: Verb, pod: Pod) -> Answer:
         case Verb.DETACH:
             done = await edits.detach(api, pod, move.metadata.name)
         case Verb.NOMINATE:
-            done = await edits.nominate(api, pod, [(move.spec.target, 100)])
+            done = await edits.nominate(api, pod, [(move.spec.target, 100)], prefer=pod.hinted)
         case Verb.GIVE_UP:
             done = await edits.give_up(api, pod)
         case Verb.KEEP:

@@ -1,7 +1,6 @@
 """Writes Moves to the API server: the resource, its status and its Events."""
 
 import logging
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,12 +17,15 @@ from rescheduler.cluster.moves import (
     Steering,
     timestamp,
 )
+from rescheduler.cluster.owners import owner_kind
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.wire import Json, at_or_after
+from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.events import record
 from rescheduler.kube.informers import InformerCache
 from rescheduler.planner import History, PlannedMove
+from rescheduler.runtime.clock import Clock
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +48,13 @@ class MoveWriter:
     """
 
     def __init__(
-        self, api: Api, informers: InformerCache, finished: Callable[[Move, bool], None]
+        self,
+        api: Api,
+        informers: InformerCache,
+        clock: Clock,
+        finished: Callable[[Move, bool], None],
     ) -> None:
+        self._clock = clock
         self._api, self._informers, self._finished = api, informers, finished
 
     async def create(self, planned: PlannedMove, steering: Steering, group: str = "") -> Move:
@@ -83,7 +90,11 @@ class MoveWriter:
             "spec": spec,
         }
         move = msgspec.convert(await self._api.create(kinds.MOVE.path(namespace), body), Move)
-        move = await self.update_status(move, phase=move.phase, traffic=self._forecast(planned))
+        try:
+            move = await self.update_status(move, phase=move.phase, traffic=self._forecast(planned))
+        except UserError as error:
+            # The Move stands without it. Often the dispatcher has begun it already.
+            log.info("Cannot write the first status of Move %s: %s", move.key, error)
         if not spec.approved:
             await self.record_event(move, "Proposed", f"Awaits approval: it {spec.reason}")
         return move
@@ -121,12 +132,13 @@ class MoveWriter:
         moves = self._informers.store.view().moves.values()
         near = (m for m in moves if m.metadata.namespace == move.metadata.namespace)
         own = (m for m in near if m.workload == move.workload and m.key != move.key)
-        earlier, relapsed = History(own).as_of(time.time()).misses(move.workload), not move.open
+        earlier = History(own).as_of(self._clock.time()).misses(move.workload)
+        relapsed = not move.open
         move = await self.update_status(
             move,
             phase=outcome,
             message=message,
-            finished_at=timestamp(time.time()),
+            finished_at=timestamp(self._clock.time()),
             misses=min(earlier + 1, _MOST_MISSES) if outcome in MISSES else 0,
             siblings=(),
             outcome="",
@@ -161,7 +173,7 @@ class MoveWriter:
 
     def _workload(self, move: Move) -> Json | None:
         found = self._informers.store.view().workload(move)
-        if found is None or not move.status.disrupted:
+        if found is None or not move.status.disrupted or not (known := owner_kind(found.kind)):
             return None
         names = {"kind": found.kind, "namespace": found.namespace, "name": found.name}
-        return {"apiVersion": "apps/v1", "uid": found.uid, **names}
+        return {"apiVersion": known.kind.api_version, "uid": found.uid, **names}

@@ -25,7 +25,7 @@ def as_drained(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
 def plan_assists(
     snapshot: Snapshot, policy: Policy, now: float, pods: Collection[str], cache: PlanningCache
 ) -> list[PlannedMove]:
-    """Plans a surge for each of these pods that can make one soon. Another tool evicts them."""
+    """Plans a surge for each of these pods that can make one. Another tool evicts them."""
     asked = replace(snapshot, asked_to_leave=frozenset(pods))
     model = Model(asked, policy, History(snapshot.moves.values()), now, cache=cache)
     simulation, budgets = Simulation(model), Budgets(model, starting=True)
@@ -33,7 +33,7 @@ def plan_assists(
         p
         for p, (trigger, _, refusal) in model.departures.items()
         if trigger.urgent and not refusal and model.index.pod(p).key in pods
-        if not budgets.blocks_for_long(p)
+        if not budgets.shut(p)
     ]
     groups, _ = depart(simulation, called, None)
     simulation.undo()

@@ -28,7 +28,9 @@ class CycleTimer:
         A heartbeat changes nothing that we keep, so it never gets here. Setting or lifting the
         emergency stop ends the wait too, as does the end of a move for a drain or a Pending pod.
         """
-        if isinstance(new, Node):
+        if isinstance(new, Node) and new.drain:
+            self._woken.set()
+        elif isinstance(new, Node):
             self._not_before = time.monotonic() + _QUIET
             self._woken.set()
         elif isinstance(old, Move) and isinstance(new, Move) and new.spec.trigger in _AWAITED:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-import time
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
@@ -25,7 +24,6 @@ from rescheduler.planner import (
     effective_mode,
     in_window,
 )
-from rescheduler.runtime.threads import run_without_gc
 from rescheduler.service import interpreter
 from rescheduler.service.metrics import Metrics
 from rescheduler.service.stored_plan import StoredPlan
@@ -80,11 +78,11 @@ class CycleRunner:
 
         `snapshot` must have been taken since the event loop last ran.
         """
-        version, now = self._deps.informers.store.version, time.time()
+        version, now = self._deps.informers.store.version, self._deps.clock.time()
         history = History(snapshot.moves.values(), await self._multi_step.read())
         result, problems = await self._steerable_outcome(snapshot, version, policy, history, now)
         plan, metrics = result.plan, self._metrics
-        metrics.cycle_seconds.observe(time.monotonic() - began)
+        metrics.cycle_seconds.observe(self._deps.clock.monotonic() - began)
         metrics.observe_plan(plan, result.refused, snapshot.traffic.state)
         metrics.observe_breakers(result.halted, result.halted_tenants)
         notes = [(logging.WARNING, text) for text in (*plan.warnings, *plan.advice)]
@@ -130,7 +128,7 @@ class CycleRunner:
         if self._last and self._last[0] == inputs and now < self._last[1].until:
             return self._last[1]
         first = self._last is None
-        result = await run_without_gc(
+        result = await self._deps.planning.in_thread(
             cycle_outcome, snapshot, policy, history, now, self._deps.cache
         )
         self._last = inputs, result

@@ -1,21 +1,20 @@
 """What the service answers on `/metrics` and `/readyz`."""
 
-import time
 from collections.abc import Callable
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 
-from rescheduler.kube.informers import InformerCache
-from rescheduler.moves.pod_index import PodIndex
+from rescheduler.moves.dependencies import Dependencies
 from rescheduler.runtime.serving import status_routes
 from rescheduler.service.metrics import Metrics
 
 
 def application(
-    metrics: Metrics, informers: InformerCache, pod_index: PodIndex, serving: Callable[[], bool]
+    metrics: Metrics, deps: Dependencies, serving: Callable[[], bool]
 ) -> web.Application:
     """Builds the web application for `/metrics`, `/healthz` and `/readyz`."""
+    informers, pod_index = deps.informers, deps.pod_index
 
     def registries() -> list[CollectorRegistry]:
         for kind, watch in informers.watches.items():
@@ -24,7 +23,7 @@ def application(
             metrics.watch_synced.labels(kind.plural).set(watch.synced)
             metrics.set_aside.labels(kind.plural).set(len(informers.store.tables[kind].set_aside))
         metrics.paused.set(bool(informers.store.view().paused))
-        now = time.monotonic()
+        now = deps.clock.monotonic()
         for gauge, pods in (
             (metrics.gated_age, pod_index.gated),
             (metrics.detached_age, pod_index.detached),

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
+import math
 import secrets
 import socket
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -24,19 +24,20 @@ from rescheduler.kube.lease import Lease
 from rescheduler.kube.permissions import require
 from rescheduler.kube.state_object import StateObject
 from rescheduler.moves.assist import Assistant
-from rescheduler.moves.cordons import keep_cordons
+from rescheduler.moves.cordons import Cordons
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.dispatcher import Dispatcher
 from rescheduler.moves.new_pods import steer_new_pods
-from rescheduler.moves.orphans import OrphanCollector, release_all, release_indexed
+from rescheduler.moves.orphans import OrphanCollector, lift_all_gates, release_known
 from rescheduler.moves.pod_index import PodIndex
 from rescheduler.moves.room_keeper import RoomKeeper
 from rescheduler.moves.writer import MoveWriter
 from rescheduler.planner import Choice, PlanningCache, opted_in, precompute_choices, warm_up
+from rescheduler.runtime.clock import Clock
 from rescheduler.runtime.conditional_lock import ConditionalLock
 from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.serving import serve
-from rescheduler.runtime.threads import in_background, run_without_gc
+from rescheduler.runtime.threads import in_background
 from rescheduler.service import endpoints, interpreter, rights, stored_plan
 from rescheduler.service.bookkeeper import Bookkeeper
 from rescheduler.service.cycle_timer import CycleTimer
@@ -95,7 +96,7 @@ async def run(options: Options, stop: asyncio.Event) -> None:
         own = _OWN_NAMESPACE.read_text().strip() if in_cluster else None
         namespace = own or await installed.find_namespace(api)
         with ungrouped():
-            await Replica(api, options, namespace, in_cluster).run(stop)
+            await Replica(api, options, namespace, in_cluster, Clock()).run(stop)
 
 
 async def _retry_on_exception(work: Callable[[], Awaitable[None]]) -> None:
@@ -114,7 +115,9 @@ async def _retry_on_exception(work: Callable[[], Awaitable[None]]) -> None:
 class Replica:
     """One process of the service. It builds the parts and runs their tasks."""
 
-    def __init__(self, api: Api, options: Options, namespace: str, in_cluster: bool) -> None:
+    def __init__(
+        self, api: Api, options: Options, namespace: str, in_cluster: bool, clock: Clock
+    ) -> None:
         self._api, self._options, self._namespace = api, options, namespace
         self._metrics = Metrics()
         self._informers = informers = InformerCache(
@@ -129,15 +132,16 @@ class Replica:
         self._lease = Lease(
             api, namespace, installed.NAME, identity, duration=options.lease_duration
         )
-        writer = MoveWriter(api, informers, self._metrics.finished)
+        writer = MoveWriter(api, informers, clock, self._metrics.finished)
         self._deps = Dependencies(
             api,
             informers,
-            PodIndex(informers.store),
+            PodIndex(informers.store, clock),
             writer,
             self._policy,
             PlanningCache(),
             ConditionalLock(lambda: len(informers.store.view().pods) >= _MANY_PODS),
+            clock,
         )
         self._placements = PlacementCache(informers.store)
         self._hints = Hints(
@@ -148,7 +152,8 @@ class Replica:
             Registration(api, namespace, options.webhook_url),
             options.certificate_lifetime,
         )
-        self._assistant = Assistant(self._deps, self._measurements.snapshot, self._can_surge)
+        self._assistant = Assistant(self._deps, self._measurements.snapshot, self._leaderless)
+        self._cordons = Cordons(self._deps)
         self._timer = CycleTimer()
         self._dispatcher: Dispatcher | None = None
         self._stopping = False
@@ -166,8 +171,8 @@ class Replica:
             self._observing = policy, replace(policy, mode="observe")
         return self._observing[1]
 
-    def _can_surge(self) -> bool:
-        return self._hints.active and self._lease.held
+    def _leaderless(self) -> float:
+        return self._lease.vacant_for if self._hints.active else math.inf
 
     async def _holds(self, namespace: str, pod: str) -> str:
         why = await self._assistant.holds(namespace, pod)
@@ -184,9 +189,7 @@ class Replica:
             # A bad file ends the process here. Prometheus is asked later, beside the watches.
             await self._measurements.refresh(self._settings.policy)
         await self._certificates.refresh()
-        status = endpoints.application(
-            self._metrics, self._informers, deps.pod_index, lambda: self._hints.active
-        )
+        status = endpoints.application(self._metrics, deps, lambda: self._hints.active)
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(serve(status, options.listen, "--listen"))
             admission = await stack.enter_async_context(AsyncExitStack())
@@ -233,7 +236,7 @@ class Replica:
     async def _lead(self) -> None:
         """Runs the leader's tasks for one term: the dispatcher, new pods and planning cycles."""
         deps, snapshot = self._deps, self._measurements.snapshot
-        precomputed = self._placements.choose_at_gate
+        steering = self._placements.choose_at_gate, self._hints.may_prefer
         self._metrics.leading(True)
         try:
             self._dispatcher = dispatcher = Dispatcher(deps, snapshot)
@@ -250,8 +253,8 @@ class Replica:
                 async with dispatcher.start_lock:
                     await self._measurements.refresh(deps.policy())
                 for name, work in (
-                    ("new pods", lambda: steer_new_pods(deps, snapshot, precomputed)),
-                    ("cordons", lambda: keep_cordons(deps)),
+                    ("new pods", lambda: steer_new_pods(deps, snapshot, *steering)),
+                    ("cordons", self._cordons.run),
                     ("room", keeper.run),
                     ("history", bookkeeper.run),
                     ("cycles", lambda: self._plan(cycles, bookkeeper)),
@@ -276,7 +279,7 @@ class Replica:
 
     async def _cycle(self, cycles: CycleRunner, bookkeeper: Bookkeeper) -> None:
         try:
-            facts = self._measurements.snapshot(), self._policy(), time.monotonic()
+            facts = self._measurements.snapshot(), self._policy(), self._deps.clock.monotonic()
             bookkeeper.note_prices(await cycles.run_once(*facts))
             self._lease.note_cycle()
         except UserError as error:
@@ -304,20 +307,16 @@ class Replica:
             await asyncio.sleep(min(policy.interval, 2.0))
 
     async def _choices(self, policy: Policy) -> dict[str, list[Choice]]:
-        snapshot, cache, leading = (
-            self._measurements.snapshot(),
-            self._deps.cache,
-            self._lease.leading,
-        )
+        deps, snapshot = self._deps, self._measurements.snapshot()
+        leading = self._lease.leading
 
         def choices() -> dict[str, list[Choice]]:
             # They take the steered workloads to be in mid-rollout, and the leader's cycles do not.
             # The copy ends in this thread, or the next collection would walk it on the loop.
-            return precompute_choices(
-                snapshot, policy, time.time(), cache.copy() if leading else cache
-            )
+            cache = deps.cache.copy() if leading else deps.cache
+            return precompute_choices(snapshot, policy, deps.clock.time(), cache)
 
-        return await run_without_gc(choices)
+        return await deps.planning.in_thread(choices)
 
     async def _shut_down(self) -> None:
         """Frees every gated or detached pod: this may be an uninstall, with no successor."""
@@ -339,15 +338,15 @@ class Replica:
         A server that reads its lists from etcd takes long over a large cluster's pods.
         """
         try:
-            await release_indexed(self._api, self._deps.pod_index)
+            moves = self._informers.store.view().moves.values()
+            await release_known(self._api, self._deps.pod_index, moves)
         except UserError as error:
             log.warning("%s", error)
         try:
             async with asyncio.timeout(_LONGEST_LIST):
-                await release_all(self._api, pending=False)
+                await lift_all_gates(self._api)
         except TimeoutError:
-            index = self._deps.pod_index
-            if index.gated or index.detached or not self._informers.synced:
+            if self._deps.pod_index.gated or not self._informers.synced:
                 raise
 
     async def _await_a_leader(self) -> None:

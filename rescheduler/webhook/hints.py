@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.moves import Move
+from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.owners import owner_kind
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
@@ -47,6 +48,7 @@ class Hints:
         # Since when the store shows each pod at our gate, and when we gated those it has yet to.
         self._at_gate: dict[str, float] = {}
         self._just_gated: deque[float] = deque()
+        self._karpenter_nodes = 0
         # False until the store has synced, and again when we are about to stop.
         self.active = False
         store.listeners.append(self._on_change)
@@ -56,6 +58,7 @@ class Hints:
             del self._awaiting[_awaited(old)]
         if isinstance(new, Move) and new.phase in ("Steering", "Replacing"):
             self._awaiting[_awaited(new)] = new
+        self._karpenter_nodes += _is_karpenters(new) - _is_karpenters(old)
         was, now = _gated(old), _gated(new)
         if was != now:
             self._at_gate.pop(was, None)
@@ -72,6 +75,14 @@ class Hints:
         since[namespace, owner] = now
         while since[oldest := next(iter(since))] < now - _LEFT_ALONE:
             del since[oldest]
+
+    def may_prefer(self) -> bool:
+        """Whether a nominated pod also gets a preference for its node.
+
+        Karpenter before 1.5 buys no node for a pod that has one, and a node does not show which
+        release made it.
+        """
+        return not self._karpenter_nodes
 
     def awaits(self, namespace: str, move: str) -> bool:
         """Whether this replica would steer the replacement of the named Move."""
@@ -96,7 +107,9 @@ class Hints:
         if move:
             steering, target = move.spec.steering, move.spec.target
             required = (target, move.spec.origin) if steering == "required" else ()
-            return Hint([(target, 100)], required, steering == "nominated", move.metadata.name)
+            nominated = steering == "nominated"
+            preferred = [(target, 100)] if self.may_prefer() or not nominated else []
+            return Hint(preferred, required, nominated, move.metadata.name)
         if owner.get("kind") == "DaemonSet" or not opted_in(self._store.view(), policy, namespace):
             return None
         if not InScope(policy.scope).pod(frozenset((metadata.get("labels") or {}).items())):
@@ -111,7 +124,8 @@ class Hints:
             and self._pods_to_come(namespace, owner) <= _MOST_AT_GATE
             and self._take_place_at_gate(dry_run)
         )
-        choice = self._placements.choose(namespace, owner, spec, dry_run)
+        prefer = self.may_prefer() or policy.steering != "nominated"
+        choice = self._placements.choose(namespace, owner, spec, dry_run) if prefer else ()
         return Hint(choice, gate=gate) if choice or gate else None
 
     def _pods_to_come(self, namespace: str, owner: Json) -> int:
@@ -138,6 +152,11 @@ class Hints:
 
 def _awaited(move: Move) -> tuple[str, str]:
     return move.namespace, move.spec.owner.uid
+
+
+def _is_karpenters(record: object) -> bool:
+    labels = record.labels if isinstance(record, Node) else ()
+    return any(key in well_known.KARPENTER_POOLS for key, _ in labels)
 
 
 def _gated(record: object) -> str:

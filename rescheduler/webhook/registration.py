@@ -7,7 +7,7 @@ from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
-from rescheduler.kube.failures import ApiError
+from rescheduler.kube.failures import ApiError, passes
 from rescheduler.kube.installed import NAME, REGISTRATION
 
 # As in k8s/webhook.yaml. One entry takes both pods and probes, so what stops one stops the other.
@@ -112,6 +112,8 @@ async def probe(api: Api, namespace: str, move: str = "") -> str:
     try:
         answer = await api.create(kinds.MOVE.path(namespace), dummy, dry_run=True)
     except ApiError as error:
+        if passes(error):
+            raise
         # A quota or policy of one namespace must not stop the moves of the others.
         return f"namespace {namespace} does not accept a Move: {error.message}"
     if well_known.PROBE not in (answer["metadata"].get("annotations") or {}):

@@ -10,7 +10,7 @@ import random
 from msgspec.structs import replace
 
 from rescheduler.cluster.moves import timestamp
-from rescheduler.moves import abort_conditions, phases
+from rescheduler.moves import abort_conditions, methods
 from rescheduler.moves.actions import Advance, Answer, Finish, Request, Verb, Verdict, Wait
 from rescheduler.moves.memory import Memory
 from rescheduler.moves.observation import Observation, to_give_up
@@ -36,7 +36,7 @@ class Harm(AssertionError):
 
 
 class World:
-    def __init__(self, seed, decide=phases.next_action):
+    def __init__(self, seed, decide=methods.next_action):
         self.rng = rng = random.Random(seed)
         self._decide, self.now, self.nodes = decide, NOW, dict(_BUILT.nodes)
         method = rng.choice(("surge", "surge", "evict"))
@@ -47,7 +47,7 @@ class World:
         self.owner, self.born = replace(_OWNER, replicas=len(names)), {}
         status = replace(_MOVE.status, started_at=_STARTED, siblings=tuple(names))
         self.move = replace(_MOVES[method], status=replace(status, replicas=len(names)))
-        self.memory, self.probation = Memory(NOW, resumed=False), rng.choice((0, 30))
+        self.memory, self.probation = Memory(NOW, checked_at=NOW), rng.choice((0, 30))
         self.cache = self.pods, self.owner
         self.opt_out, self.stopping, self.refused, self.unanswered = "", False, set(), 0
         self.budget_refuses = self.stuck = self.starts_nothing = self.creates_nothing = False
@@ -77,7 +77,8 @@ class World:
         )
         self.memory = self.memory.seeing(seen, self.now)
         if not isinstance(action := self._decide(seen, self.memory, self.now), Wait):
-            seen = seen.confirmed({uid: self.pods.get(uid) for _, uid in seen.rests_on()})
+            named = seen.rests_on(methods.method_of(self.move).witnesses(seen))
+            seen = seen.confirmed({uid: self.pods.get(uid) for _, uid in named})
             action = self._decide(seen, self.memory.seeing(seen, self.now), self.now)
         self.due = action.until if isinstance(action, Wait) else self.now
         match action:
@@ -250,7 +251,7 @@ class World:
 
     def leader_crashes(self):
         self.now += self.rng.choice((0, 4, 15, 100))
-        self.memory, self.stopping = Memory(self.now, resumed=True), False
+        self.memory, self.stopping = Memory(self.now, checked_at=None), False
 
     def leader_stops(self):
         self.stopping = True

@@ -9,9 +9,10 @@ from rescheduler.kube.client import connect
 from rescheduler.kube.installed import CONFIG, PLAN
 from rescheduler.kube.permissions import Right, lacking
 from rescheduler.kube.state_object import StateObject
-from rescheduler.moves.orphans import release_indexed
+from rescheduler.moves.orphans import release_known
 from rescheduler.moves.pod_index import PodIndex
 from rescheduler.planner.state.history import PlannedStep
+from rescheduler.runtime.clock import Clock
 from rescheduler.sandbox import free_port
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import deployment, node, pod
@@ -120,11 +121,11 @@ async def test_release_frees_every_pod_when_all_of_ours_is_gone(box):
 
 async def test_the_pods_that_a_watch_has_shown_are_freed(box):
     await strand_two_pods(box)
-    index = PodIndex(store := Store())
+    index = PodIndex(store := Store(), Clock())
     store.load(("v1", "Pod", json.dumps(each).encode()) for each in await box.pods())
     assert len(await held_pods(box)) == 2
     async with connect(await box.kubeconfig_for("kube-system", "rescheduler")) as api:
-        await release_indexed(api, index)
+        await release_known(api, index, moves=[])
     assert await held_pods(box) == []
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from rescheduler.moves import phases
+from rescheduler.moves import methods
 from rescheduler.moves.actions import Finish, Request, Verb
 from tests.kit.interleavings import TIMEOUT, Harm, World
 
@@ -28,23 +28,23 @@ def test_no_order_of_events_takes_the_last_serving_pod_or_leaves_one_held_or_nev
 def evicts_blindly(seen, memory, now):
     if seen.move.phase == "Evicting" and seen.original and seen.original.alive:
         return Request(Verb.EVICT, seen.original)
-    return phases.next_action(seen, memory, now)
+    return methods.next_action(seen, memory, now)
 
 
 def keeps_any_original(seen, memory, now):
     revived = seen.nodes | {"a": seen.nodes["c"]}
     rolling_back = seen.move.phase == "RollingBack"
-    return phases.next_action(seen._replace(nodes=revived) if rolling_back else seen, memory, now)
+    return methods.next_action(seen._replace(nodes=revived) if rolling_back else seen, memory, now)
 
 
 def never_rolls_back(seen, memory, now):
     if seen.move.phase == "RollingBack":
         return Finish("Cancelled", "", {})
-    return phases.next_action(seen, memory, now)
+    return methods.next_action(seen, memory, now)
 
 
 def has_no_deadline(seen, memory, now):
-    return phases.next_action(seen._replace(timeout=1e12), replace(memory, resumed=False), 0.0)
+    return methods.next_action(seen._replace(timeout=1e12), replace(memory, checked_at=0.0), 0.0)
 
 
 @pytest.mark.parametrize(

@@ -215,7 +215,8 @@ spec:
   policyName: rescheduler-history
   validationActions: [Deny]
 ---
-# A node is cordoned only once somebody else has marked it, and only that cordon is lifted.
+# A node is cordoned only once somebody else has marked it, and only that cordon is lifted. The mark
+# is removed only once somebody else has uncordoned the node.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -238,11 +239,17 @@ spec:
     - {name: old, expression: dyn(oldObject)}
     - {name: oldNotes, expression: "variables.old.metadata.?annotations.orValue({})"}
     - {name: newNotes, expression: "variables.new.metadata.?annotations.orValue({})"}
+    - name: endsDrain
+      expression: |-
+        !variables.old.?spec.?unschedulable.orValue(false) &&
+        !variables.new.?spec.?unschedulable.orValue(false) &&
+        !('rescheduler.io/drain' in variables.newNotes)
     - name: parts
       expression: |-
         [
           [variables.old.?spec.orValue({}), variables.new.?spec.orValue({}), dyn(['unschedulable'])],
-          [dyn(variables.oldNotes), dyn(variables.newNotes), dyn(['rescheduler.io/cordoned'])],
+          [dyn(variables.oldNotes), dyn(variables.newNotes),
+            dyn(['rescheduler.io/cordoned'] + (variables.endsDrain ? ['rescheduler.io/drain'] : []))],
           [variables.old.metadata, variables.new.metadata,
             dyn(['annotations', 'managedFields', 'generation'])]
         ]
@@ -257,7 +264,7 @@ spec:
         'rescheduler.io/cordoned' in variables.newNotes
           ? 'rescheduler.io/drain' in variables.oldNotes &&
             !variables.old.?spec.?unschedulable.orValue(false)
-          : 'rescheduler.io/cordoned' in variables.oldNotes
+          : 'rescheduler.io/cordoned' in variables.oldNotes || variables.endsDrain
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -1,14 +1,17 @@
 """The one place that enforces limits on how many moves run, and when."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from datetime import datetime
+from enum import Enum, auto
+from itertools import chain
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from cronsim import CronSim
 
 from rescheduler.cluster.moves import Method, Move, timestamp
+from rescheduler.cluster.notices import notice
 from rescheduler.config.policy import BudgetConfig
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.eligibility.quotas import quota_use
@@ -22,6 +25,27 @@ from rescheduler.planner.state.workloads import Workload
 
 # Proposals wait for a person, so they have a limit of their own and leave the others free.
 _PROPOSALS_PER_TENANT = 10
+
+
+class _Kind(Enum):
+    """What a limit is for. The moves of a drain are free of some kinds."""
+
+    # How often and when; how many moves meet in one place; how many run; the wait after a miss.
+    PACE = auto()
+    SPREAD = auto()
+    LOAD = auto()
+    MISS = auto()
+
+
+_Bar = tuple[_Kind, Refusal]
+
+
+def _first(bars: Iterable[_Bar], waived: Collection[_Kind] = ()) -> Refusal | None:
+    return next((refusal for kind, refusal in bars if kind not in waived), None)
+
+
+def _used_up(budget: str) -> Refusal:
+    return Refusal("budget", f"{budget} is used up")
 
 
 def in_window(budgets: BudgetConfig, now: float) -> bool:
@@ -174,43 +198,59 @@ class Budgets:
                 for name, value in quota_use(pod_class.needs).items():
                     self._taken[quota, name] += value
 
-    def blocks_for_long(self, p: int) -> bool:
-        """Returns whether an urgent move of pod `p` must wait for more than other moves to end."""
-        model, config, tenant = self._model, self._config, self._model.tenant(p)
-        halts = (self._breakers.cluster, self._breakers.tenants.get(tenant.name, 0))
+    def shut(self, p: int) -> bool:
+        """Returns whether a budget of 0 rules out every move of pod `p`."""
+        config = self._config
         limits = (config.concurrent, config.per_node, config.per_namespace, config.per_workload)
-        shut = tenant.spec.budget.concurrent == 0 or not all(limit.of(1) for limit in limits)
-        return shut or max(*halts, self.backoff_until(model.pod_class(p).workload)) > model.now
+        own = self._model.tenant(p).spec.budget.concurrent
+        return own == 0 or not all(limit.of(1) for limit in limits)
 
-    def halted(self, *, urgent: bool = False) -> Refusal | None:
-        """Returns why no move at all may start, or None."""
+    def halted(self) -> Refusal | None:
+        """Returns why no move may start but those of drains, or None."""
+        return _first(self._of_cluster())
+
+    def _of_cluster(self) -> Iterator[_Bar]:
         budgets, now = self._config, self._model.now
-        if not self._in_window and not urgent:
-            return Refusal("window", "no window of budgets.windows is open")
+        if not self._in_window:
+            yield _Kind.PACE, Refusal("window", "no window of budgets.windows is open")
         if self._breakers.cluster > now:
             until = timestamp(self._breakers.cluster)
-            return Refusal("breaker", f"too many moves missed, so all are halted until {until}")
+            halt = f"too many moves missed, so all are halted until {until}"
+            yield _Kind.MISS, Refusal("breaker", halt)
         if self._breakers.cluster and self._taken["all"]:
-            return Refusal("breaker", "after a halt, one trial move must succeed first")
+            yield _Kind.MISS, Refusal("breaker", "after a halt, one trial move must succeed first")
         if self._taken["all"] >= self._concurrent:
-            return Refusal("budget", f"budgets.concurrent ({budgets.concurrent}) is used up")
-        if self._taken["hour"] >= budgets.per_hour and not urgent:
-            return Refusal("budget", f"budgets.perHour ({budgets.per_hour}) is used up")
-        return None
+            yield _Kind.LOAD, _used_up(f"budgets.concurrent ({budgets.concurrent})")
+        if self._taken["hour"] >= budgets.per_hour:
+            yield _Kind.PACE, _used_up(f"budgets.perHour ({budgets.per_hour})")
 
     def refusal(
         self, p: int, target: int, method: Method, *, urgent: bool = False
     ) -> Refusal | None:
-        """Returns why the budgets do not let pod `p` move to a node now, or None.
+        """Returns why the budgets do not let pod `p` move to a node now, or None."""
+        crowded = self.of_node(target)
+        at_target = [(_Kind.SPREAD, crowded)] if crowded else []
+        bars = chain(self._of_cluster(), self._of_pod(p), at_target)
+        waived = self._waived(p, method) if urgent else ()
+        return _first(bars, waived) or next(self._claimed(p, method), None)
 
-        An `urgent` move is free of those that only set the pace: windows, hours and cooldowns.
-        """
-        of_pod = self.halted(urgent=urgent) or next(self._refusals(p, urgent), None)
-        return of_pod or self.of_node(target) or next(self._claimed(p, method), None)
+    def _waived(self, p: int, method: Method) -> set[_Kind]:
+        """Returns the kinds of limit that the move of a drain is free of."""
+        model, waived = self._model, {_Kind.PACE}
+        if method == "surge" and not self.shut(p):
+            # The old pod serves on, so no node or namespace is the worse for many at once.
+            waived.add(_Kind.SPREAD)
+            if (departure := model.departures.get(p)) and departure.trigger.name == "drain-assist":
+                # The alternative is an eviction, which no earlier miss would prevent.
+                waived.add(_Kind.MISS)
+                if notice(model.index.nodes.records[model.node(p)]) is not None:
+                    # Evictions would start all the replacements now, and so must we.
+                    waived.add(_Kind.LOAD)
+        return waived
 
     def of_pod(self, p: int) -> Refusal | None:
         """Returns why the budgets do not let pod `p` move anywhere now, or None."""
-        return self.halted() or next(self._refusals(p, False), None)
+        return _first(chain(self._of_cluster(), self._of_pod(p)))
 
     def stalled(self, tenant: EffectiveTenant) -> bool:
         """Returns whether a tenant's moves must wait for much longer than other tenants' do."""
@@ -226,50 +266,60 @@ class Budgets:
             return None
         return Refusal("budget", f"budgets.perNode is used up on {self._model.nodes[n]}")
 
-    def of_tenant(self, p: int, *, urgent: bool = False) -> Refusal | None:
+    def of_tenant(self, p: int) -> Refusal | None:
         """Returns why no pod of `p`'s tenant may move, or None."""
+        return _first(self._of_tenant(p))
+
+    def _of_tenant(self, p: int) -> Iterator[_Bar]:
         tenant, taken = self._model.tenant(p), self._taken
         own, tripped = tenant.spec.budget, self._breakers.tenants.get(tenant.name, 0.0)
         if tripped > self._model.now:
             until = f"so all are halted until {timestamp(tripped)}"
-            return Refusal("breaker", f"too many moves of tenant {tenant.name} missed, {until}")
+            halt = f"too many moves of tenant {tenant.name} missed, {until}"
+            yield _Kind.MISS, Refusal("breaker", halt)
         if tripped and taken["tenant", tenant.name]:
-            return Refusal("breaker", "after a halt, one trial move of its tenant must succeed")
-        for key, limit, name in (
-            ("tenant", own.concurrent, "concurrent"),
-            ("hour", None if urgent else own.per_hour, "perHour"),
+            trial = "after a halt, one trial move of its tenant must succeed"
+            yield _Kind.MISS, Refusal("breaker", trial)
+        for kind, key, limit, name in (
+            (_Kind.LOAD, "tenant", own.concurrent, "concurrent"),
+            (_Kind.PACE, "hour", own.per_hour, "perHour"),
         ):
             if limit is not None and taken[key, tenant.name] >= limit:
-                return Refusal("tenant-budget", f"budget.{name} of Tenant {tenant.name} is used up")
+                spent = f"budget.{name} of Tenant {tenant.name} is used up"
+                yield kind, Refusal("tenant-budget", spent)
         if self._waits(p) and taken["proposed", tenant.name] >= _PROPOSALS_PER_TENANT:
-            return Refusal("budget", f"{_PROPOSALS_PER_TENANT} proposals already await approval")
-        return None
+            unanswered = f"{_PROPOSALS_PER_TENANT} proposals already await approval"
+            yield _Kind.LOAD, Refusal("budget", unanswered)
 
     def of_namespace(self, p: int) -> Refusal | None:
         """Returns why no pod of `p`'s namespace may move, or None."""
+        return _first(self._of_namespace(p))
+
+    def _of_namespace(self, p: int) -> Iterator[_Bar]:
         namespace, history = self._model.pod_class(p).namespace, self._model.history
         if (until := history.namespace_backoff_until(namespace, self._config)) > self._model.now:
             cause = history.refused_in[namespace][-1].status.message
             waits = f"namespace {namespace} waits until {timestamp(until)}"
-            return Refusal("backoff", f"{waits}, since in its last move {cause}")
+            yield _Kind.MISS, Refusal("backoff", f"{waits}, since in its last move {cause}")
         limit = self._config.per_namespace.of(self._pods_in[namespace])
         if self._taken["namespace", namespace] >= limit:
-            return Refusal("budget", f"budgets.perNamespace ({limit}) is used up")
-        return None
+            yield _Kind.SPREAD, _used_up(f"budgets.perNamespace ({limit})")
 
-    def _refusals(self, p: int, urgent: bool) -> Iterator[Refusal]:
+    def _of_pod(self, p: int) -> Iterator[_Bar]:
         model, budgets, workload = self._model, self._config, self._model.pod_class(p).workload
         if (until := model.history.backoff_until(workload.key, budgets)) > model.now:
-            yield Refusal("backoff", f"its last move missed, so it waits until {timestamp(until)}")
-        if (
-            until := model.history.cooldown_until(workload.key, budgets)
-        ) > model.now and not urgent:
-            yield Refusal("cooldown", f"{workload.title} rests until {timestamp(until)}")
+            missed = f"its last move missed, so it waits until {timestamp(until)}"
+            yield _Kind.MISS, Refusal("backoff", missed)
+        if (until := model.history.cooldown_until(workload.key, budgets)) > model.now:
+            rests = f"{workload.title} rests until {timestamp(until)}"
+            yield _Kind.PACE, Refusal("cooldown", rests)
         limit = budgets.per_workload.of(len(workload.pods))
         if self._taken["workload", workload.key] >= limit:
-            yield Refusal("budget", f"budgets.perWorkload ({limit}) is used up")
-        origin = None if urgent else self.of_node(model.node(p))
-        yield from filter(None, (self.of_namespace(p), self.of_tenant(p, urgent=urgent), origin))
+            yield _Kind.LOAD, _used_up(f"budgets.perWorkload ({limit})")
+        yield from self._of_namespace(p)
+        yield from self._of_tenant(p)
+        if at_origin := self.of_node(model.node(p)):
+            yield _Kind.PACE, at_origin
 
     def _unproven_eviction(self, p: int) -> Iterator[Refusal]:
         """Yields why earlier misses make an eviction, which cannot be undone, too great a risk."""

@@ -1,0 +1,26 @@
+"""The methods by which a pod moves. Each is one class, and one line of `METHODS`.
+
+Nothing here does I/O or reads a clock, so any order of events can be tested without a cluster.
+"""
+
+from rescheduler.cluster.moves import Move
+from rescheduler.moves.actions import Action
+from rescheduler.moves.memory import Memory
+from rescheduler.moves.methods.eviction import Eviction
+from rescheduler.moves.methods.method import Method
+from rescheduler.moves.methods.surge import Surge
+from rescheduler.moves.moment import Moment
+from rescheduler.moves.observation import Observation
+
+METHODS: dict[str, Method] = {"surge": Surge(), "evict": Eviction()}
+
+
+def method_of(move: Move) -> Method:
+    """Returns the method that a Move names."""
+    return METHODS[move.spec.method]
+
+
+def next_action(seen: Observation, memory: Memory, now: float) -> Action:
+    """Decides the next step of a running Move. `memory` must already hold `seen`."""
+    method = method_of(seen.move)
+    return method.phases()[seen.move.phase](Moment(seen, memory, now))
