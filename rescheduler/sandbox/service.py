@@ -119,10 +119,13 @@ class Service:
             self.process.send_signal(how)
         return await self.process.wait()
 
-    async def get(self, route: str) -> tuple[int, str]:
-        """Returns the HTTP status and body of a route, or status 0 if nothing answers."""
+    def _require_running(self) -> None:
         if self.process.returncode is not None:
             raise UserError(f"The service exited with {self.process.returncode}:\n{self.log}")
+
+    async def get(self, route: str) -> tuple[int, str]:
+        """Returns the HTTP status and body of a route, or status 0 if nothing answers."""
+        self._require_running()
         try:
             async with aiohttp.request("GET", f"http://{self.address}{route}") as response:
                 return response.status, await response.text()

@@ -1,15 +1,18 @@
 """One sandbox for the whole run, emptied before each test that asks for it."""
 
 import asyncio
+import contextlib
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
 import pytest
 
 from rescheduler.sandbox import Prometheus, Sandbox
 from rescheduler.sandbox.service import Service
+from tests.kit.in_process import InProcess
 from tests.kit.proxies import Relay
+from tests.kit.service import cycles, steering_works
 from tests.kit.stage import Stage
 
 
@@ -47,6 +50,29 @@ async def service(stage: Stage) -> AsyncIterator[Service]:
     # Shown if the test fails.
     print(running.log[before:])
     assert "Traceback" not in running.log[before:]
+
+
+@pytest.fixture
+async def start_timed(installed: Sandbox) -> AsyncIterator[Callable[[], Awaitable[InProcess]]]:
+    """Starts a service in this process, which is stopped after the test."""
+    running = InProcess(installed)
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start() -> InProcess:
+            await stack.enter_async_context(running)
+            await steering_works(installed)
+            await cycles(running, 1)
+            return running
+
+        yield start
+        print(running.log)
+    assert "Traceback" not in running.log
+
+
+@pytest.fixture
+async def timed(start_timed) -> InProcess:
+    """A running service of the test's own, whose `clock` the test can turn."""
+    return await start_timed()
 
 
 @pytest.fixture(autouse=True)

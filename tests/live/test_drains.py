@@ -1,26 +1,27 @@
 """Drains with no outage, ours and kubectl's, and room for a pod that the scheduler cannot place."""
 
 import asyncio
-import json
 import signal
 from functools import partial
 
 import pytest
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.errors import UserError
 from rescheduler.kube.client import connect
 from rescheduler.sandbox.objects import deployment, disruption_budget, node
 from rescheduler.sandbox.observer import Observer
 from tests.kit import cases as c
 from tests.kit import troubles
 from tests.kit.command import PROGRAM
+from tests.kit.other_actors import cordon, try_eviction
 from tests.kit.service import (
     PATIENCE,
     STILL,
+    at_rest,
     cycles,
     edit,
     ended,
+    events,
     eventually,
     held_pods,
     nodes_of,
@@ -55,21 +56,7 @@ async def node_state(box, name):
 
 async def evicted(box, app, **options):
     """Evicts as another tool would. Returns "" if that is accepted, and else why not."""
-    name = (await box.pods(app=app))[0]["metadata"]["name"]
-    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}} | options
-    try:
-        # Our client would try a 429 again by itself.
-        await box.kubectl(
-            "create",
-            "--raw",
-            kinds.POD.path("default", name, "eviction"),
-            "-f",
-            "-",
-            input=json.dumps(body),
-        )
-    except UserError as error:
-        return str(error)
-    return ""
+    return await try_eviction(box, (await box.pods(app=app))[0], **options)
 
 
 @pytest.fixture
@@ -191,6 +178,24 @@ async def test_our_drain_ends_although_moves_that_come_to_nothing_keep_coming(se
     assert (done.status, "(budget)" in done.out) == (3, True), done
 
 
+@pytest.mark.parametrize("cordoned_before", [False, True])
+async def test_an_uncordon_ends_our_drain(service, drain, cordoned_before):
+    box = service.box
+    await box.add(node("a"), node("b"), c.web(), c.web(name="second"))
+    await cordon(box, "a", cordoned_before)
+    box.kubelet.holds = lambda pod: True
+    await tune(service, **STILL, budgets={"concurrent": 1})
+    draining = asyncio.create_task(drain("a"))
+    await eventually(lambda: held_pods(box))
+    await box.kubectl("uncordon", "a")
+    done = await draining
+    assert (done.status, "has ended (undone): it was uncordoned" in done.out) == (3, True), done
+    await eventually(lambda: events(box, "DrainEnded"))
+    box.kubelet.reset()
+    assert len(await at_rest(service)) == 1
+    assert (await node_state(box, "a"), await homes(box)) == ((False, set()), {"a", "b"})
+
+
 async def test_ctrl_c_says_how_to_go_on_and_the_service_finishes(service):
     box = service.box
     await box.add(node("a"), node("b"), c.web())
@@ -226,6 +231,7 @@ async def test_the_annotation_alone_cordons_and_drains_and_our_account_can_do_no
             ("b", CORDON),
             ("b", CORDON | ours),
             ("b", {"metadata": {"annotations": {well_known.DRAIN: "true"}}}),
+            ("a", {"metadata": {"annotations": {well_known.DRAIN: None}}}),
             (
                 "a",
                 {

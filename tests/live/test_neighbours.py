@@ -15,6 +15,7 @@ from rescheduler.sandbox import objects as o
 from rescheduler.sandbox.observer import Observer
 from tests.kit import cases as c
 from tests.kit.certificates import self_signed
+from tests.kit.other_actors import add_rollout, registered, rollouts_defined
 from tests.kit.phrases import asks, manifest
 from tests.kit.service import (
     at_rest,
@@ -28,15 +29,12 @@ from tests.kit.service import (
     uids_of,
 )
 
-CRD = Kind(
-    "CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", False
-)
 API_SERVICE = Kind("APIService", "apiregistration.k8s.io/v1", "apiservices", False)
 
 
-def crowded(name="web", build=o.deployment, **more):
+def crowded(name="web", **more):
     """Two pods on one of two nodes, so that one is worth moving."""
-    return [o.node("a"), o.node("b"), *build(name, "aa", cpu="1500m", **more)]
+    return [o.node("a"), o.node("b"), *o.deployment(name, "aa", cpu="1500m", **more)]
 
 
 async def outcomes(service):
@@ -59,32 +57,11 @@ async def serving(handle, folder):
         await server.close()
 
 
-@contextlib.asynccontextmanager
-async def registered(box, kind, name, **fields):
-    """Adds an object that would disturb later tests, and deletes it again."""
-    await box.add(manifest(kind, name, **fields))
-    try:
-        yield
-    finally:
-        await box.api.delete(kind.path(name=name))
-
-
 async def test_a_pod_of_a_rollout_surges_once_its_crd_is_installed(service):
-    box, kind = service.box, kinds.ROLLOUT
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {
-        "group": kind.group,
-        "names": {"kind": kind.name, "plural": kind.plural},
-        "scope": "Namespaced",
-        "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
-    }
-    assert kind.plural not in service.log
-    async with registered(box, CRD, f"{kind.plural}.{kind.group}", spec=spec):
-        *nodes, rollout, replicas, first, second = crowded(build=o.rollout)
-        await box.add(rollout)
-        stored = await box.api.get(kind.path("default", "web"))
-        replicas["metadata"]["ownerReferences"][0]["uid"] = stored["metadata"]["uid"]
-        await box.add(nodes, replicas, first, second)
+    box = service.box
+    async with rollouts_defined(box):
+        await box.add(o.node("a"), o.node("b"))
+        await add_rollout(box, o.rollout("web", "aa", cpu="1500m"))
         async with Observer(box.api) as observer:
             await tune(service)
             assert await outcomes(service) == [("surge", "Succeeded")]

@@ -101,7 +101,6 @@ async def test_a_rollback_with_a_ready_replacement_keeps_both_originals(service,
 @pytest.mark.parametrize(
     ("kind", "name", "patch", "why"),
     [
-        (kinds.NODE, "a", CORDON, "node a is cordoned"),
         (kinds.NODE, "b", CORDON, "node b is cordoned"),
         (
             kinds.NAMESPACE,
@@ -110,7 +109,7 @@ async def test_a_rollback_with_a_ready_replacement_keeps_both_originals(service,
             "pinned",
         ),
     ],
-    ids=["origin cordoned", "target cordoned", "pinned"],
+    ids=["target cordoned", "pinned"],
 )
 async def test_a_change_in_mid_move_hands_the_pod_back(web, kind, name, patch, why):
     move = await surge_held(web)
@@ -129,7 +128,7 @@ async def test_a_drain_in_mid_move_finishes_with_no_gap(service, web):
         # Its view of pods can lag behind ours, and a replacement that is not Ready is rolled back.
         await cycles(service)
         async with asyncio.timeout(90):
-            await web.kubectl("drain", "a", "--force")
+            await web.kubectl("drain", "a")
         move = await ended(web, move)
     assert (move.phase, await nodes_of(web, "web")) == ("Succeeded", ["b"])
     assert observer.fewest == {"default/web": 1}

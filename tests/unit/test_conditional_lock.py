@@ -1,6 +1,7 @@
 """Large work runs one piece at a time."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -35,3 +36,26 @@ async def test_it_is_busy_between_two_holders_and_free_after_a_cancelled_one():
     waiting.cancel()
     await asyncio.wait([waiting])
     assert not lock.busy
+
+
+async def test_the_thread_of_a_cancelled_holder_still_keeps_the_next_one_out():
+    lock, may_end, story = ConditionalLock(lambda: True), threading.Event(), []
+
+    def build():
+        may_end.wait()
+        story.append("built")
+
+    async def work(job):
+        async with lock.hold():
+            await lock.in_thread(job)
+
+    first = asyncio.create_task(work(build))
+    await asyncio.sleep(0.01)
+    first.cancel()
+    await asyncio.wait([first])
+    assert lock.busy
+    second = asyncio.create_task(work(lambda: story.append("next")))
+    await asyncio.sleep(0.05)
+    may_end.set()
+    await second
+    assert (story, lock.busy) == (["built", "next"], False)

@@ -93,18 +93,19 @@ def test_a_drain_makes_room_first_where_it_must():
 
 
 def test_a_drain_is_free_of_the_budgets_that_only_set_the_pace():
-    apps = [web(name=f"app{i}", cpu="100m") for i in range(4)]
     closed = {"perHour": 0, "windows": [{"schedule": "0 0 1 1 *", "duration": "1s"}]}
 
-    def moves(**budgets):
+    def moves(on="a", strategy=None, **budgets):
+        apps = [web(on, f"app{i}", cpu="100m", strategy=strategy) for i in range(4)]
+        nodes = drained("a"), node("b"), node("c")
         config = {"budgets": closed | budgets, "minPodAge": "3650d"}
-        return len(
-            planned(
-                drained("a"), node("b"), node("c"), apps, config=config, until_stable=False
-            ).moves
-        )
+        return len(planned(nodes, apps, config=config, until_stable=False).moves)
 
-    assert (moves(), moves(concurrent=3), moves(perNode=1)) == (4, 3, 2)
+    assert (moves(), moves(concurrent=3), moves(perNode=0)) == (4, 3, 0)
+    # A surge takes nothing from a node or a namespace, and an eviction does.
+    assert (moves(perNode=1), moves(perNamespace=1)) == (4, 4)
+    assert moves("ab", c.RECREATE, perNode=9, perNamespace=3) == 3
+    assert moves("ab", c.RECREATE, perNode=1) == 1
 
 
 def test_a_drain_keeps_a_hard_spread_and_breaks_a_soft_one():
