@@ -37,7 +37,9 @@ class Kubelet:
     """
 
     def __init__(self, api: Api) -> None:
-        self.start_delay = self.stop_delay = DELAY
+        # In seconds. A function gives each pod a time of its own.
+        self.start_delay: float | Callable[[Json], float] = DELAY
+        self.stop_delay = DELAY
         self.watch = Watch(api, POD, self, field_selector="spec.nodeName!=")
         self._api = api
         self._holds: Callable[[Json], bool] = _nothing
@@ -102,7 +104,8 @@ class Kubelet:
             if step != self._remove:
                 self._schedule(self._remove, pod, self.stop_delay)
         elif step is None and pod["status"]["phase"] == "Pending":
-            self._schedule(self._start, pod, self.start_delay)
+            delay = self.start_delay(pod) if callable(self.start_delay) else self.start_delay
+            self._schedule(self._start, pod, delay)
         return uid
 
     def _forget(self, uid: str) -> None:
