@@ -52,11 +52,14 @@ scope:
     matchExpressions: []
   # Further schedulers that filter nodes as the stock one does. GKE's is known.
   schedulerNames: []
+  # Further taints that ask no running pod to leave, as in [example.com/patching, team=*].
+  ignoreTaints: []
 
 allow:
-  # Whose declared emptyDirs are scratch space. replicated: those of a workload with two or more
-  # interchangeable replicas. Or always, or never.
-  emptyDir: replicated
+  # Which declared emptyDirs a move may lose. scratch: those at /tmp, /run and the like, and those
+  # that only init containers write. replicated: all of a workload with two or more interchangeable
+  # replicas. Or always, or never.
+  emptyDir: scratch
   # If set, it decides for every local volume. true: pods move, and their data stays behind.
   # false: any emptyDir, hostPath or local volume holds its pod.
   localStorage:

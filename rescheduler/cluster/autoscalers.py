@@ -7,7 +7,10 @@ from msgspec.structs import replace
 
 from rescheduler.cluster.quantity import LARGEST, Amounts, Quantity, amounts, frozen, parse
 from rescheduler.cluster.resources import Container
-from rescheduler.cluster.wire import Metadata, Object, Record, Unusable, Wire
+from rescheduler.cluster.wire import Condition, Metadata, Object, Record, Unusable, Wire
+
+# A HorizontalPodAutoscaler takes readings up to this multiple of their target to be on it.
+_TOLERATED = Fraction(11, 10)
 
 
 class _Target(Wire, frozen=True):
@@ -30,6 +33,10 @@ class HorizontalAutoscaler(Record, frozen=True):
     # How many more pods of the present use it could count without adding replicas, up to
     # `replicas`. None if a metric has no reading.
     spare: int | None
+    # Whether one replica fewer would take the others well past a target.
+    busy: bool = False
+    # Whether it wants fewer replicas, and only waits for that to last.
+    scaling_in: bool = False
 
 
 class _Value(Wire, frozen=True):
@@ -90,10 +97,12 @@ class _Rules(Wire, frozen=True):
 
 class _Behavior(Wire, frozen=True):
     scale_up: _Rules = _Rules()
+    scale_down: _Rules = _Rules()
 
 
 class _HorizontalSpec(Wire, frozen=True):
     scale_target_ref: _Target = _Target()
+    min_replicas: int = 1
     max_replicas: int = 0
     metrics: tuple[_Metric, ...] | None = None
     behavior: _Behavior = _Behavior()
@@ -101,6 +110,8 @@ class _HorizontalSpec(Wire, frozen=True):
 
 class _HorizontalStatus(Wire, frozen=True):
     current_replicas: int = 0
+    desired_replicas: int | None = None
+    conditions: tuple[Condition, ...] | None = None
     current_metrics: tuple[_Metric, ...] | None = None
 
 
@@ -119,7 +130,30 @@ class WireHorizontalAutoscaler(Object, frozen=True):
             self.status.current_replicas,
             0 if spec.behavior.scale_up.select_policy == "Disabled" else spec.max_replicas,
             self._spare(),
+            self._busy(),
+            self._scaling_in(),
         )
+
+    def _ratios(self, metric: _Metric) -> list[Fraction]:
+        readings = (
+            metric.ratio(each.source.current)
+            for each in self.status.current_metrics or ()
+            if each.identity == metric.identity
+        )
+        return [each for each in readings if each is not None]
+
+    def _busy(self) -> bool:
+        replicas = self.status.current_replicas
+        ratios = (ratio for each in self.spec.metrics or () for ratio in self._ratios(each))
+        return max(ratios, default=0) * replicas > _TOLERATED * max(replicas - 1, 0)
+
+    def _scaling_in(self) -> bool:
+        spec, status = self.spec, self.status
+        if spec.behavior.scale_down.select_policy == "Disabled":
+            return False
+        waits = any(each.reason == "ScaleDownStabilized" for each in status.conditions or ())
+        fewer = 0 < (status.desired_replicas or 0) < status.current_replicas
+        return (waits or fewer) and status.current_replicas > spec.min_replicas
 
     def _spare(self) -> int | None:
         """Finds the most extra pods for which `ceil(ratio * pods)` stays within the replicas.
@@ -130,12 +164,7 @@ class WireHorizontalAutoscaler(Object, frozen=True):
         if not self.spec.metrics:
             return None
         for metric in (each for each in self.spec.metrics if each.counts_pods):
-            readings = (
-                metric.ratio(each.source.current)
-                for each in self.status.current_metrics or ()
-                if each.identity == metric.identity
-            )
-            if not (ratios := [each for each in readings if each is not None]):
+            if not (ratios := self._ratios(metric)):
                 return None
             highest = max(highest, *ratios)
         return max(math.floor(replicas / highest) - replicas, 0)
@@ -160,6 +189,20 @@ class Recommendation(Record, frozen=True):
         return replace(container, requests=frozen(requests), limits=frozen(limits))
 
 
+class Boost(Record, frozen=True):
+    """The CPU that a VerticalPodAutoscaler adds to a container until it has started."""
+
+    factor: int
+    millicores: int
+    scales_limits: bool
+
+    def applied_to(self, container: Container) -> Container:
+        """Returns a container, of the size that it would otherwise have, as it is created."""
+        cpu = dict(container.requests).get("cpu", 0) * self.factor + self.millicores
+        boosted = Recommendation(container.name, (("cpu", min(cpu, LARGEST)),), self.scales_limits)
+        return boosted.applied_to(container)
+
+
 class VerticalAutoscaler(Record, frozen=True):
     """A VerticalPodAutoscaler."""
 
@@ -169,10 +212,27 @@ class VerticalAutoscaler(Record, frozen=True):
     # Whether it sizes new pods, and does not just recommend.
     active: bool
     recommendations: tuple[Recommendation, ...]
+    # By a container's name, or "*" for any other. They apply even if it is not `active`.
+    boosts: tuple[tuple[str, Boost | None], ...] = ()
+
+    def boost(self, container: Container) -> Boost | None:
+        """Returns the startup boost of a container, if it gets one."""
+        boosts = dict(self.boosts) if container.role == "app" else {}
+        return boosts.get(container.name, boosts.get("*"))
 
 
 class _UpdatePolicy(Wire, frozen=True):
     update_mode: str = ""
+
+
+class _CpuBoost(Wire, frozen=True):
+    type: str = ""
+    factor: int = 1
+    quantity: Quantity = 0
+
+
+class _StartupBoost(Wire, frozen=True):
+    cpu: _CpuBoost = _CpuBoost()
 
 
 class _ContainerPolicy(Wire, frozen=True):
@@ -180,6 +240,7 @@ class _ContainerPolicy(Wire, frozen=True):
     mode: str = ""
     controlled_resources: tuple[str, ...] | None = None
     controlled_values: str = ""
+    startup_boost: _StartupBoost | None = None
 
 
 class _ResourcePolicy(Wire, frozen=True):
@@ -190,6 +251,7 @@ class _VerticalSpec(Wire, frozen=True):
     target_ref: _Target = _Target()
     update_policy: _UpdatePolicy = _UpdatePolicy()
     resource_policy: _ResourcePolicy = _ResourcePolicy()
+    startup_boost: _StartupBoost | None = None
 
 
 class _Recommended(Wire, frozen=True):
@@ -215,12 +277,24 @@ class WireVerticalAutoscaler(Object, frozen=True):
         """Builds the record, with only what its policies let it apply."""
         active = self.spec.update_policy.update_mode != "Off"
         listed = self.status.recommendation.container_recommendations if active else None
+        policies = (_ContainerPolicy("*"), *(self.spec.resource_policy.container_policies or ()))
+        boosts = {each.container_name: self._boost(each) for each in policies}
         return VerticalAutoscaler(
             self.metadata.name,
             self.spec.target_ref.key(self.metadata),
             active,
             tuple(filter(None, map(self._applied, listed or ()))),
+            tuple(boosts.items()) if any(boosts.values()) else (),
         )
+
+    def _boost(self, policy: _ContainerPolicy) -> Boost | None:
+        asked = policy.startup_boost or self.spec.startup_boost
+        if asked is None or policy.mode == "Off":
+            return None
+        scales_limits = policy.controlled_values != "RequestsOnly"
+        if asked.cpu.type == "Quantity":
+            return Boost(1, amounts({"cpu": asked.cpu.quantity}).get("cpu", 0), scales_limits)
+        return Boost(max(asked.cpu.factor, 1), 0, scales_limits)
 
     def _applied(self, recommended: _Recommended) -> Recommendation | None:
         name, listed = recommended.container_name, self.spec.resource_policy.container_policies

@@ -8,8 +8,8 @@ from rescheduler.cluster.snapshot import Snapshot
 def behind_unchecked_load_balancer(view: Snapshot, pod: Pod) -> bool:
     """Returns whether a load balancer sends a pod traffic, and no readiness gate waits for that.
 
-    That is so if a LoadBalancer Service selects it, or a Service behind an Ingress. Where Ingresses
-    cannot be read, any Service may be behind one.
+    That is so if a LoadBalancer Service selects it, or a Service behind a route. Where a kind of
+    route cannot be read, any Service may be behind one.
     """
     if pod.spec.has_readiness_gate:
         return False
@@ -18,10 +18,9 @@ def behind_unchecked_load_balancer(view: Snapshot, pod: Pod) -> bool:
         for each in view.services.values()
         if each.namespace == pod.namespace and each.selector.matches(pod.labels)
     ]
-    if any(each.load_balancer or kinds.INGRESS in view.unreadable for each in services):
+    unknown = not view.unreadable.isdisjoint(kinds.ROUTES)
+    if any(each.load_balancer or unknown for each in services):
         return True
-    names = {each.name for each in services}
-    return any(
-        each.namespace == pod.namespace and not names.isdisjoint(each.services)
-        for each in view.ingresses.values()
-    )
+    keys = {each.key for each in services}
+    tables = (view.ingresses, view.http_routes, view.grpc_routes, view.target_group_bindings)
+    return any(not keys.isdisjoint(each.services) for table in tables for each in table.values())

@@ -1,9 +1,9 @@
-"""Records of Services, Ingresses and NetworkPolicies."""
+"""Records of Services and NetworkPolicies."""
 
 from collections.abc import Collection
 from typing import Any, Literal
 
-from rescheduler.cluster.selectors import EVERYTHING, NOTHING, LabelSelector, Selector
+from rescheduler.cluster.selectors import EVERYTHING, NOTHING, LabelSelector, Requirement, Selector
 from rescheduler.cluster.wire import Metadata, Object, Record, Wire, label_set
 
 # How near an endpoint a client's data plane looks for first.
@@ -17,6 +17,13 @@ TOPOLOGY_MODES = (
 )
 # On a Service or a Namespace.
 ISTIO_DISTRIBUTION = "networking.istio.io/traffic-distribution"
+# On a Service: the labels of the nodes that its load balancer sends to, as in "pool=edge,public".
+TARGET_NODE_LABELS = "service.beta.kubernetes.io/aws-load-balancer-target-node-labels"
+# On a node that is behind no load balancer.
+_NOT_BALANCED = (
+    "node.kubernetes.io/exclude-from-external-load-balancers",
+    "alpha.service-controller.kubernetes.io/exclude-balancer",
+)
 
 _ROUTING: dict[str, Routing] = {
     "preferclose": "zone",
@@ -54,6 +61,10 @@ class Service(Record, frozen=True):
     # Whether `topology-mode: Auto` leaves its hints to the EndpointSlice controller.
     topology_mode: bool = False
     istio_routing: Routing | None = None
+    # With `externalTrafficPolicy: Local`, a node passes outside traffic only to its own pods. Those
+    # must then be on the nodes behind its load balancer. With none, clients name the node.
+    balanced_nodes: Selector | None = None
+    addressed_by_node: bool = False
 
     @property
     def key(self) -> str:
@@ -70,6 +81,7 @@ class _ServiceSpec(Wire, frozen=True):
     selector: dict[str, str] | None = None
     traffic_distribution: str = ""
     internal_traffic_policy: str = ""
+    external_traffic_policy: str = ""
     clusterIP: str = ""
     type: str = ""
 
@@ -83,6 +95,8 @@ class WireService(Object, frozen=True):
         """Builds the record. A Service with no selector selects no pod."""
         spec = self.spec
         mode = next(filter(None, map(self.metadata.annotation, TOPOLOGY_MODES)), "")
+        local = spec.external_traffic_policy == "Local"
+        balanced = spec.type == "LoadBalancer"
         return Service(
             self.metadata.namespace_or_default,
             self.metadata.name,
@@ -90,54 +104,22 @@ class WireService(Object, frozen=True):
             spec.traffic_distribution,
             node_local=spec.internal_traffic_policy == "Local",
             headless=spec.clusterIP == "None",
-            load_balancer=spec.type == "LoadBalancer",
+            load_balancer=balanced,
             topology_mode=mode in ("Auto", "auto"),
             istio_routing=istio_routing(self.metadata),
+            balanced_nodes=self._balanced_nodes() if local and balanced else None,
+            addressed_by_node=local and not balanced,
         )
 
-
-class Ingress(Record, frozen=True):
-    """An Ingress, with the names of the Services behind it."""
-
-    namespace: str
-    services: frozenset[str]
-
-
-class _ServiceName(Wire, frozen=True):
-    name: str = ""
-
-
-class _Backend(Wire, frozen=True):
-    service: _ServiceName = _ServiceName()
-
-
-class _Path(Wire, frozen=True):
-    backend: _Backend = _Backend()
-
-
-class _Http(Wire, frozen=True):
-    paths: tuple[_Path, ...] = ()
-
-
-class _IngressRule(Wire, frozen=True):
-    http: _Http = _Http()
-
-
-class _IngressSpec(Wire, frozen=True):
-    default_backend: _Backend = _Backend()
-    rules: tuple[_IngressRule, ...] = ()
-
-
-class WireIngress(Object, frozen=True):
-    """An Ingress as the API server sends it."""
-
-    spec: _IngressSpec = _IngressSpec()
-
-    def record(self) -> Ingress:
-        """Builds the record."""
-        routed = (path.backend for rule in self.spec.rules for path in rule.http.paths)
-        names = {backend.service.name for backend in (self.spec.default_backend, *routed)}
-        return Ingress(self.metadata.namespace_or_default, frozenset(names - {""}))
+    def _balanced_nodes(self) -> Selector:
+        tests = [Requirement(key, "DoesNotExist") for key in _NOT_BALANCED]
+        for entry in self.metadata.annotation(TARGET_NODE_LABELS).split(","):
+            key, _, value = (part.strip() for part in entry.partition("="))
+            if key:
+                tests.append(
+                    Requirement(key, "In", (value,)) if value else Requirement(key, "Exists")
+                )
+        return EVERYTHING.narrowed(tests)
 
 
 class Peer(Record, frozen=True):

@@ -2,24 +2,14 @@
 
 from msgspec.structs import replace
 
-from rescheduler.cluster import well_known
+from rescheduler.cluster import node_states, well_known
 from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
 from rescheduler.cluster.selectors import Taint
 from rescheduler.cluster.sharing import shared
+from rescheduler.cluster.versions import NodeInfo, Release
 from rescheduler.cluster.wire import Condition, Labels, Object, Record, Wire, label, seconds
 
-_PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
 _DRAINED = "is being drained"
-# A new node has one of these until its cloud or its autoscaler has set it up.
-_STARTUP_TAINTS = ("node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered")
-_REMOVAL_TAINTS = (
-    "ToBeDeletedByClusterAutoscaler",
-    "karpenter.sh/disrupted",
-    "karpenter.sh/disruption",
-    "node.kubernetes.io/out-of-service",
-    "node.kubernetes.io/unschedulable",
-)
-_REMOVAL_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
 _VIRTUAL_LABELS = {("eks.amazonaws.com/compute-type", "fargate"), ("type", "virtual-kubelet")}
 
 
@@ -52,6 +42,10 @@ class Node(Record, frozen=True):
     # Its price annotation as it is written, and the annotation that keeps autoscalers from it.
     price: str = ""
     kept: str = ""
+    # When each taint was added, for those that say so.
+    taints_added: tuple[tuple[Taint, float], ...] = ()
+    # The release of its kubelet, if it reports one.
+    kubelet: Release | None = None
 
     def drained(self) -> "Node":
         """Returns it as it is once it is marked for a drain."""
@@ -62,15 +56,23 @@ class Node(Record, frozen=True):
         return label(self.labels, key) or label(self.labels, well_known.LEGACY_TOPOLOGY[key]) or ""
 
 
+class _Taint(Wire, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+    time_added: str | None = None
+
+
 class _Spec(Wire, frozen=True):
     unschedulable: bool = False
-    taints: tuple[Taint, ...] | None = None
+    taints: tuple[_Taint, ...] | None = None
 
 
 class _Status(Wire, frozen=True):
     allocatable: dict[str, Quantity] | None = None
     capacity: dict[str, Quantity] | None = None
     conditions: tuple[Condition, ...] | None = None
+    node_info: NodeInfo = NodeInfo()
 
 
 class WireNode(Object, frozen=True):
@@ -82,27 +84,29 @@ class WireNode(Object, frozen=True):
     def record(self) -> Node:
         """Builds the record, reducing conditions and removal taints to `leaving` and `closed`."""
         labels = frozenset(shared(pair) for pair in (self.metadata.labels or {}).items())
-        taints = {taint.key for taint in self.spec.taints or ()}
+        added = {
+            Taint(each.key, each.effect, each.value): seconds(each.time_added)
+            for each in self.spec.taints or ()
+        }
+        taints = {taint.key for taint in added}
         true = {each.type for each in self.status.conditions or () if each.status == "True"}
         virtual = bool(labels & _VIRTUAL_LABELS) or "virtual-kubelet.io/provider" in taints
         if virtual:
             leaving = "is virtual"
         elif self.spec.unschedulable:
             leaving = "is cordoned"
-        elif self.metadata.deletion_timestamp or taints.intersection(_REMOVAL_TAINTS):
+        elif self.metadata.deletion_timestamp or taints.intersection(node_states.REMOVAL_TAINTS):
             leaving = "is marked for removal"
         else:
             leaving = "" if "Ready" in true else "is not Ready"
-        closed = [
-            leaving,
-            *(f"reports {x}" for x in (*_PRESSURES, "NetworkUnavailable") if x in true),
-        ]
-        if _REMOVAL_CANDIDATE in taints:
+        problem = node_states.problem(self.status.conditions or ())
+        closed = [leaving, problem and f"reports {problem}"]
+        if node_states.REMOVAL_CANDIDATE in taints:
             closed.append("is a candidate for removal")
         node = Node(
             name=self.metadata.name,
             labels=labels,
-            taints=self.spec.taints or (),
+            taints=tuple(added),
             allocatable=shared(frozen(amounts(self.status.allocatable or self.status.capacity))),
             leaving=leaving,
             closed=next(filter(None, closed), ""),
@@ -111,11 +115,13 @@ class WireNode(Object, frozen=True):
             cordoned=self.spec.unschedulable,
             cordoned_for_drain=self.metadata.annotation(well_known.CORDONED) == "true",
             displacing=bool(leaving) and not virtual,
-            pressure=next((name for name in _PRESSURES if name in true), ""),
-            joining="Ready" not in true or not taints.isdisjoint(_STARTUP_TAINTS),
+            pressure=next((name for name in node_states.PRESSURES if name in true), ""),
+            joining="Ready" not in true or not taints.isdisjoint(node_states.STARTUP_TAINTS),
             created=seconds(self.metadata.creation_timestamp),
             price=self.metadata.annotation(well_known.HOURLY_PRICE),
             kept=next(filter(self._is_set, well_known.NODE_OPT_OUTS), ""),
+            taints_added=tuple(each for each in added.items() if each[1]),
+            kubelet=self.status.node_info.release,
         )
         return node.drained() if self._is_set(well_known.DRAIN) else node
 

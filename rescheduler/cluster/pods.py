@@ -23,7 +23,14 @@ from rescheduler.cluster.wire import (
     is_name,
     seconds,
 )
-from rescheduler.cluster.wire_spec import WireRequirements, WireSpec, mounts_of, pod_spec
+from rescheduler.cluster.wire_spec import (
+    DYNAMIC_DEVICES,
+    Present,
+    WireRequirements,
+    WireSpec,
+    mounts_of,
+    pod_spec,
+)
 
 # Why a container waits, where it has been tried and has failed.
 _FAILING = frozenset(
@@ -83,6 +90,8 @@ class Pod(Record, frozen=True):
     # While it is not Ready, the restarts of its containers. Once it has failed, when that was.
     restarts: int = 0
     ended: float = 0.0
+    # When its node took it up, or else when it was created.
+    started: float = 0.0
 
     @property
     def key(self) -> str:
@@ -144,6 +153,7 @@ class _Status(Wire, frozen=True):
     conditions: tuple[Condition, ...] | None = None
     container_statuses: tuple[_ContainerStatus, ...] | None = None
     init_container_statuses: tuple[_ContainerStatus, ...] | None = None
+    extended_resource_claim_status: Present | None = None
 
 
 class WirePod(Object, frozen=True):
@@ -160,12 +170,17 @@ class WirePod(Object, frozen=True):
             if each.type == "Ready" and each.status == "True":
                 ready_since = seconds(each.last_transition_time)
                 break
+        if status.extended_resource_claim_status is not None:
+            common = replace(common, spec=shared(replace(common.spec, unmodelled=DYNAMIC_DEVICES)))
+        created = seconds(metadata.creation_timestamp)
+        started = seconds(status.start_time)
         pod = replace(
             common,
             name=metadata.name,
             uid=metadata.uid or f"{metadata.namespace}/{metadata.name}",
             node=sys.intern(node or ""),
-            created=seconds(metadata.creation_timestamp),
+            created=created,
+            started=max(created, started),
             ready_since=ready_since,
             edited=self._edited(),
         )
@@ -188,8 +203,7 @@ class WirePod(Object, frozen=True):
             ended=_ended(metadata, status) if status.phase == "Failed" else 0.0,
             stops_by=seconds(metadata.deletion_timestamp),
             starting_since=self._bound_at() if node and status.phase == "Pending" else None,
-            pinned_until=common.pinned_until
-            and common.pinned_until + (seconds(status.start_time) or math.inf),
+            pinned_until=common.pinned_until and common.pinned_until + (started or math.inf),
         )
 
     def _common(self) -> Pod:
@@ -210,7 +224,7 @@ class WirePod(Object, frozen=True):
         key = (
             (metadata.namespace, owners, metadata.labels, not metadata.creation_timestamp),
             marks and {name: marks[name] for name in well_known.ON_PODS.intersection(marks)},
-            replace(wire, node_name=None, volumes=None),
+            wire.shared_part(),
             mounts_of(wire, metadata),
         )
         known, pod = _last[0]

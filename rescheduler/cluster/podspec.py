@@ -13,6 +13,7 @@ from rescheduler.cluster.wire import Labels, Record, Wire
 # Volumes whose contents stay behind on the node.
 LOCAL_VOLUMES = ("emptyDir", "hostPath")
 DEFAULT_SCHEDULER = "default-scheduler"
+_CRITICAL_PRIORITY = 2_000_000_000
 # In-tree disk types, and the CSI driver whose attach limit they count against.
 MIGRATED_DRIVERS = {
     "awsElasticBlockStore": "ebs.csi.aws.com",
@@ -71,6 +72,10 @@ class Mount(Record, frozen=True):
     # Of an emptyDir or a hostPath: its own name, and whether the pod marks it as safe to lose.
     volume: str = ""
     safe: bool = False
+    # Whether its place or its use shows that it holds no data of the pod's own.
+    scratch: bool = False
+    # The path of a hostPath that is a socket, or a folder of them.
+    socket: str = ""
 
 
 class PodSpec(Record, frozen=True, cache_hash=True):
@@ -99,3 +104,11 @@ class PodSpec(Record, frozen=True, cache_hash=True):
     # The seconds that its probes allow it to start in, and that it may take to stop.
     startup_allowance: int = 0
     grace_period: int = 30
+    # Whether its containers are not started again once they have succeeded.
+    runs_to_completion: bool = False
+    runtime_class: str = ""
+
+    @property
+    def critical(self) -> bool:
+        """Whether it has a system-critical priority."""
+        return self.priority >= _CRITICAL_PRIORITY or self.priority_class.startswith("system-")

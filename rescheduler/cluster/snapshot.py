@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from rescheduler.cluster import autoscalers, controllers, kinds, network, rbac, storage
+from rescheduler.cluster import autoscalers, controllers, kinds, network, rbac, routes, storage
 from rescheduler.cluster import namespaces as ns
 from rescheduler.cluster import other_controllers as others
 from rescheduler.cluster.endpoint_slices import EndpointSlice, WireEndpointSlice
@@ -15,7 +15,9 @@ from rescheduler.cluster.moves import Move
 from rescheduler.cluster.nodes import Node, WireNode
 from rescheduler.cluster.owners import OwnerKind, owner_kind
 from rescheduler.cluster.pods import Pod, WirePod
+from rescheduler.cluster.runtime_classes import RuntimeClass, WireRuntimeClass
 from rescheduler.cluster.scale_ups import REASON, ScaleUp, WireScaleUp
+from rescheduler.cluster.selectors import Taint
 from rescheduler.cluster.telemetry import Prices, Traffic, Usage
 from rescheduler.cluster.tenants import Tenant, WireTenant
 from rescheduler.cluster.versions import Version
@@ -60,10 +62,15 @@ class Snapshot(Struct, frozen=True):
     limit_ranges: Mapping[str, ns.LimitRange] = field(default_factory=dict)
     services: Mapping[str, network.Service] = field(default_factory=dict)
     endpoint_slices: Mapping[str, EndpointSlice] = field(default_factory=dict)
-    ingresses: Mapping[str, network.Ingress] = field(default_factory=dict)
+    ingresses: Mapping[str, routes.Route] = field(default_factory=dict)
+    http_routes: Mapping[str, routes.Route] = field(default_factory=dict)
+    grpc_routes: Mapping[str, routes.Route] = field(default_factory=dict)
+    target_group_bindings: Mapping[str, routes.Route] = field(default_factory=dict)
     network_policies: Mapping[str, network.NetworkPolicy] = field(default_factory=dict)
     claims: Mapping[str, storage.Claim] = field(default_factory=dict)
     volumes: Mapping[str, storage.Volume] = field(default_factory=dict)
+    storage_classes: Mapping[str, storage.StorageClass] = field(default_factory=dict)
+    runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
     drivers: Mapping[str, storage.Drivers] = field(default_factory=dict)
     attachments: Mapping[str, storage.Attachment] = field(default_factory=dict)
     roles: Mapping[str, rbac.Role] = field(default_factory=dict)
@@ -78,6 +85,8 @@ class Snapshot(Struct, frozen=True):
     traffic: Traffic = Traffic()
     usage: Usage = field(default_factory=dict)
     prices: Prices = Prices()
+    # When the service first saw each taint, by the name of its node.
+    taints_seen: Mapping[tuple[str, Taint], float] = field(default_factory=dict)
     # The kinds that we were not allowed to read.
     unreadable: frozenset[Kind] = frozenset()
     set_aside: tuple[SetAside, ...] = ()
@@ -137,6 +146,7 @@ class Source(NamedTuple):
 
 
 _RBAC = "the rbac criterion drops out"
+_ROUTES = "it is unknown which Services are behind one"
 _CLAIMS = "pods with a claim stay"
 GUESSED = "any that has pods is taken to wait for room in a quota"
 SOURCES = (
@@ -195,11 +205,23 @@ SOURCES = (
         WireEndpointSlice,
         "Services with topology-mode count as unhinted and get no advice",
     ),
+    Source(kinds.INGRESS, "ingresses", routes.WireIngress, _ROUTES),
+    Source(kinds.HTTP_ROUTE, "http_routes", routes.WireGatewayRoute, _ROUTES),
+    Source(kinds.GRPC_ROUTE, "grpc_routes", routes.WireGatewayRoute, _ROUTES),
     Source(
-        kinds.INGRESS,
-        "ingresses",
-        network.WireIngress,
-        "it is unknown which Services are behind one",
+        kinds.TARGET_GROUP_BINDING, "target_group_bindings", routes.WireTargetGroupBinding, _ROUTES
+    ),
+    Source(
+        kinds.RUNTIME_CLASS,
+        "runtime_classes",
+        WireRuntimeClass,
+        "no pod is moved to a node whose taint only its RuntimeClass tolerates",
+    ),
+    Source(
+        kinds.STORAGE_CLASS,
+        "storage_classes",
+        storage.WireStorageClass,
+        "pods with an ephemeral volume stay",
     ),
     Source(
         kinds.EVENT,

@@ -6,7 +6,7 @@ import msgspec
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.podspec import MIGRATED_DRIVERS
-from rescheduler.cluster.selectors import NodeSelector, NodeTerm
+from rescheduler.cluster.selectors import NodeSelector, NodeTerm, Requirement
 from rescheduler.cluster.wire import Object, Record, Wire
 
 
@@ -21,10 +21,12 @@ class Claim(Record, frozen=True):
     shareable: bool
     # Whether the scheduler refuses a second pod, even on the same node.
     exclusive: bool
+    storage_class: str = ""
 
 
 class _ClaimSpec(Wire, frozen=True):
     volume_name: str = ""
+    storage_class_name: str | None = None
     access_modes: tuple[str, ...] = ()
 
 
@@ -46,6 +48,7 @@ class WireClaim(Object, frozen=True):
             usable=self.status.phase == "Bound" and not self.metadata.deletion_timestamp,
             shareable="ReadWriteMany" in modes or modes == {"ReadOnlyMany"},
             exclusive="ReadWriteOncePod" in modes,
+            storage_class=self.spec.storage_class_name or "",
         )
 
 
@@ -95,6 +98,39 @@ class WireVolume(Object, frozen=True):
                 if name in labels
             ),
         )
+
+
+class StorageClass(Record, frozen=True):
+    """A StorageClass: where the volume of a new claim can be."""
+
+    # Whether it is made only once its pod has a node, and so where that node can reach it.
+    follows_pod: bool
+    node_affinity: tuple[NodeTerm, ...] | None
+
+
+class _TopologyValues(Wire, frozen=True):
+    key: str
+    values: tuple[str, ...] = ()
+
+
+class _Topology(Wire, frozen=True):
+    match_label_expressions: tuple[_TopologyValues, ...] = ()
+
+    def term(self) -> NodeTerm:
+        tests = self.match_label_expressions
+        return NodeTerm(tuple(Requirement(each.key, "In", each.values) for each in tests))
+
+
+class WireStorageClass(Object, frozen=True):
+    """A StorageClass as the API server sends it."""
+
+    volume_binding_mode: str = ""
+    allowed_topologies: tuple[_Topology, ...] = ()
+
+    def record(self) -> StorageClass:
+        """Builds the record."""
+        terms = tuple(each.term() for each in self.allowed_topologies)
+        return StorageClass(self.volume_binding_mode == "WaitForFirstConsumer", terms or None)
 
 
 class Drivers(Record, frozen=True):

@@ -9,16 +9,26 @@ from rescheduler.cluster.wire import Json, Wire
 
 # Major and minor.
 Version = tuple[int, int]
+# Those, and the patch.
+Release = tuple[int, int, int]
 
-_RELEASE = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})")
+_RELEASE = re.compile(r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?")
 
 
-class _NodeInfo(Wire, frozen=True):
+class NodeInfo(Wire, frozen=True):
+    """A Node's `status.nodeInfo`."""
+
     kubelet_version: str = ""
+
+    @property
+    def release(self) -> Release | None:
+        """The kubelet's release, without what a vendor appends."""
+        found = _RELEASE.match(self.kubelet_version)
+        return (int(found[1]), int(found[2]), int(found[3] or 0)) if found else None
 
 
 class _Status(Wire, frozen=True):
-    node_info: _NodeInfo = _NodeInfo()
+    node_info: NodeInfo = NodeInfo()
 
 
 class _Node(Wire, frozen=True):

@@ -46,9 +46,19 @@ LEGACY_TOPOLOGY = {
     ZONE: "failure-domain.beta.kubernetes.io/zone",
     REGION: "failure-domain.beta.kubernetes.io/region",
 }
+PLATFORM = ("kubernetes.io/os", "kubernetes.io/arch")
 INSTANCE_TYPES = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 # The labels of a node that Karpenter owns.
 KARPENTER_POOLS = ("karpenter.sh/nodepool", "karpenter.sh/provisioner-name")
+# The labels that name a node's pool.
+NODE_POOLS = (
+    *KARPENTER_POOLS,
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "kops.k8s.io/instancegroup",
+)
 # The labels of a node that its cloud can take back at any time, with their values in lower case.
 SPOT = {
     "karpenter.sh/capacity-type": "spot",

@@ -20,6 +20,7 @@ from rescheduler.cluster.podspec import (
 )
 from rescheduler.cluster.quantity import LARGEST, Quantity, amounts, frozen
 from rescheduler.cluster.resources import Container, Resources
+from rescheduler.cluster.scratch import VolumeUse, is_scratch, socket_path
 from rescheduler.cluster.selectors import (
     PREFERRED,
     REQUIRED,
@@ -37,6 +38,9 @@ from rescheduler.cluster.wire import Metadata, Unusable, Wire
 _PORTABLE_VOLUMES = {"configMap", "secret", "projected", "downwardAPI", "image", "nfs"}
 # The label by which the coscheduling plugin knows a gang.
 _POD_GROUP = "scheduling.x-k8s.io/pod-group"
+# An extended resource of this prefix names a DeviceClass.
+_DEVICE_CLASS = "deviceclass.resource.kubernetes.io/"
+DYNAMIC_DEVICES = "its extended resources come from dynamic resource allocation"
 
 
 class WireRequirements(Wire, frozen=True):
@@ -56,6 +60,12 @@ class _Probe(Wire, frozen=True):
     failure_threshold: int = 0
 
 
+class _VolumeMount(Wire, frozen=True):
+    name: str = ""
+    mount_path: str = ""
+    read_only: bool = False
+
+
 class _Container(Wire, frozen=True):
     name: str = ""
     resources: WireRequirements | None = None
@@ -64,6 +74,7 @@ class _Container(Wire, frozen=True):
     ports: tuple[Port, ...] | None = None
     startup_probe: _Probe | None = None
     readiness_probe: _Probe | None = None
+    volume_mounts: tuple[_VolumeMount, ...] | None = None
 
 
 class _Term(Wire, frozen=True):
@@ -111,7 +122,7 @@ class _Named(Wire, frozen=True):
     name: str = ""
 
 
-class _Present(Wire, frozen=True):
+class Present(Wire, frozen=True):
     """A part of which we read only that it is there."""
 
 
@@ -135,21 +146,37 @@ class WireSpec(Wire, frozen=True):
     host_network: bool = False
     resource_claims: tuple[_Named, ...] | None = None
     scheduling_gates: tuple[_Named, ...] | None = None
-    readiness_gates: tuple[_Present, ...] | None = None
+    readiness_gates: tuple[Present, ...] | None = None
     host_users: bool | None = None
+    restart_policy: str = ""
+    runtime_class_name: str = ""
     termination_grace_period_seconds: int = 30
-    workload_ref: _Present | None = None
-    scheduling_group: _Present | None = None
+    workload_ref: Present | None = None
+    scheduling_group: Present | None = None
 
     def without_node_affinity(self) -> "WireSpec":
         """Returns a copy with no node affinity."""
         return replace(self, affinity=self.affinity and replace(self.affinity, node_affinity=None))
+
+    def shared_part(self) -> "WireSpec":
+        """Returns a copy without what replicas differ in: the node, and the names of volumes."""
+        return replace(
+            self,
+            node_name=None,
+            volumes=None,
+            containers=_unmounted(self.containers),
+            init_containers=_unmounted(self.init_containers),
+        )
 
     def prefers_by_name(self, nodes: str) -> bool:
         """Whether it has the term by which we prefer one of these comma-separated nodes."""
         affinity = self.affinity and self.affinity.node_affinity
         terms = (affinity and affinity.preferred) or ()
         return len(_preferred_nodes(terms, nodes)) < len(terms)
+
+
+def _unmounted(containers: tuple[_Container, ...] | None) -> tuple[_Container, ...] | None:
+    return containers and tuple([replace(each, volume_mounts=None) for each in containers])
 
 
 _MOST_RECENT = 512
@@ -165,14 +192,13 @@ def pod_spec(spec: WireSpec, metadata: Metadata, *, stored: bool = False) -> Pod
     """
     mounts = mounts_of(spec, metadata)
     ours = metadata.annotation(well_known.REQUIRED), metadata.annotation(well_known.PREFERRED)
-    # Replicas differ only in what is left out here.
-    common = replace(spec, node_name=None, volumes=None)
+    common = spec.shared_part()
     key = _encode((common, mounts, metadata.labels, ours, stored))
     if (known := _recent.get(key)) is None:
         if len(_recent) >= _MOST_RECENT:
             _recent.clear()
             _resources_of.clear()
-        known = _recent[key] = _pod_spec(spec, metadata, mounts, stored)
+        known = _recent[key] = _pod_spec(common, metadata, mounts, stored)
     return known
 
 
@@ -206,6 +232,8 @@ def _pod_spec(
         has_readiness_gate=bool(spec.readiness_gates),
         startup_allowance=_startup_allowance(spec),
         grace_period=spec.termination_grace_period_seconds,
+        runs_to_completion=spec.restart_policy in ("Never", "OnFailure"),
+        runtime_class=sys.intern(spec.runtime_class_name),
     )
     return shared(record)
 
@@ -341,18 +369,35 @@ def mounts_of(spec: WireSpec, metadata: Metadata) -> tuple[Mount, ...]:
                 source = key
                 break
         if source not in _PORTABLE_VOLUMES:
-            found += (_mount(volume, source, metadata),)
+            found += (_mount(spec, volume, source, metadata),)
     return found
 
 
-def _mount(volume: dict[str, Any], source: str, metadata: Metadata) -> Mount:
+def _mount(spec: WireSpec, volume: dict[str, Any], source: str, metadata: Metadata) -> Mount:
+    name = str(volume.get("name", ""))
     if source == "ephemeral":
-        return Mount(source, f"{metadata.name}-{volume.get('name')}" if metadata.name else "")
-    if source in LOCAL_VOLUMES:
-        name = str(volume.get("name", ""))
-        return Mount(source, volume=name, safe=_marked_safe(name, metadata))
-    named = details if isinstance(details := volume[source], dict) else {}
-    return Mount(source, str(named.get("claimName") or named.get("driver") or ""))
+        return Mount(source, f"{metadata.name}-{name}" if metadata.name else "")
+    details = found if isinstance(found := volume.get(source), dict) else {}
+    if source not in LOCAL_VOLUMES:
+        return Mount(source, str(details.get("claimName") or details.get("driver") or ""))
+    uses = tuple(_uses(spec, name))
+    socket = ""
+    if source == "emptyDir":
+        containers = (*(spec.init_containers or ()), *(spec.containers or ()))
+        scratch = is_scratch(name, uses, tuple(each.name for each in containers))
+    else:
+        socket = socket_path(str(details.get("path") or ""), str(details.get("type") or ""))
+        scratch = bool(socket) or (bool(uses) and all(each.read_only for each in uses))
+    return Mount(source, "", name, _marked_safe(name, metadata), scratch, socket)
+
+
+def _uses(spec: WireSpec, volume: str) -> Iterator[VolumeUse]:
+    for containers, first in ((spec.init_containers, True), (spec.containers, False)):
+        for container in containers or ():
+            for each in container.volume_mounts or ():
+                if each.name == volume:
+                    init = first and container.restart_policy != "Always"
+                    yield VolumeUse(each.mount_path, each.read_only, init)
 
 
 def _marked_safe(volume: str, metadata: Metadata) -> bool:
@@ -371,6 +416,9 @@ def _unmodelled(spec: WireSpec, labels: dict[str, str]) -> str:
     actions = {rule.action for each in containers for rule in each.restart_policy_rules or ()}
     if "RestartAllContainers" in actions:
         return "it needs a node that declares the feature of restarting all containers"
+    limits = (each.resources.limits or () for each in containers if each.resources)
+    if any(name.startswith(_DEVICE_CLASS) for names in limits for name in names):
+        return DYNAMIC_DEVICES
     if spec.host_network and spec.host_users is False:
         return "it needs a node that declares the feature of user namespaces on the host network"
     return ""

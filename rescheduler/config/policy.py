@@ -1,5 +1,6 @@
 """Every config key, with its type, range and default."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -13,6 +14,8 @@ from rescheduler.cluster.tenants import Mode
 from rescheduler.config.nodes import NodesPolicy
 from rescheduler.config.telemetry import Prometheus, TrafficPolicy
 from rescheduler.config.values import Count, Duration, Limit, Number, Section
+
+_TAINT = re.compile(r"[\w./*-]+(=[\w.*-]*)?(:(NoSchedule|PreferNoSchedule|NoExecute))?", re.ASCII)
 
 
 class Weights(Section, frozen=True):
@@ -62,6 +65,15 @@ class Scope(Section, frozen=True):
     pod_selector: ScopeSelector = ScopeSelector()
     node_selector: ScopeSelector = ScopeSelector()
     scheduler_names: tuple[str, ...] = ()
+    ignore_taints: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for text in self.ignore_taints:
+            if not _TAINT.fullmatch(text):
+                raise ValueError(
+                    f"ignoreTaints has {text!r}, which names no taint: write key, key=value or "
+                    "key=value:NoSchedule, with * for any text"
+                )
 
 
 class Allow(Section, frozen=True):
@@ -72,7 +84,7 @@ class Allow(Section, frozen=True):
     stateful_sets: bool = False
     gathering: bool = False
     breaking_preferences: bool = False
-    empty_dir: Literal["replicated", "always", "never"] = "replicated"
+    empty_dir: Literal["scratch", "replicated", "always", "never"] = "scratch"
 
 
 class Window(Section, frozen=True):

@@ -54,7 +54,6 @@ _DIFFERENCES = {
 }
 # Those that keep a placement strategy off some pods, each with the pods that may now move.
 _EXEMPTIONS = {
-    "excludedTaints": "Pods leave a node for these taints too.",
     "includedTaints": "Pods leave a node for other taints too.",
     "evictionModes": "Packing also moves pods that request none of the thresholds' resources.",
 }
@@ -87,6 +86,8 @@ def convert_placement(strategies: list[Strategy], draft: Draft) -> None:
         )
     elif off := [PLACEMENT[name] for name in always if name not in names]:
         draft.note(f"The policy does not ask for it, but the planner also {'; '.join(off)}.")
+    if taints := [taint for each in strategies for taint in each.args.excluded_taints]:
+        draft.set("scope.ignoreTaints", list(dict.fromkeys(taints)))
     for each in strategies:
         _comment_on_arguments(each, draft)
 

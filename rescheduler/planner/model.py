@@ -13,14 +13,14 @@ from rescheduler.planner.eligibility.facts import Facts
 from rescheduler.planner.eligibility.protections import FOR_EVER, FREE, Protections, held_for
 from rescheduler.planner.eligibility.scope import InScope
 from rescheduler.planner.eligibility.triggers import Context, departures
-from rescheduler.planner.filters.cautions import cautions
+from rescheduler.planner.filters.cautions import cautions, idle_devices
 from rescheduler.planner.filters.counters import lay_out_counters
 from rescheduler.planner.filters.node_filters import NodeFilters
 from rescheduler.planner.filters.node_groups import partitions
 from rescheduler.planner.filters.node_resources import MEMORY, NodeResources
 from rescheduler.planner.filters.rules import Rules
 from rescheduler.planner.filters.spared import spared_nodes
-from rescheduler.planner.filters.table import apply_filters
+from rescheduler.planner.filters.table import PASSING_LOAD, apply_filters
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, run_starts
 from rescheduler.planner.kernels.state import count_all
@@ -30,6 +30,7 @@ from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import REMEMBERED_MOVES, History
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.node_prices import NodePrices
+from rescheduler.planner.state.passing import LastingTaints, PassingLoad
 from rescheduler.planner.state.pod_classes import PodClass, occupies
 from rescheduler.planner.state.tenancy import EffectiveTenant, Tenancy
 from rescheduler.planner.state.traffic_graph import TrafficGraph
@@ -72,7 +73,9 @@ class Model:
         self.protections = Protections(facts, policy, cache)
         moves = (*snapshot.moves.values(), *history.moves)
         self.bad_nodes = bad_nodes = BadNodes(index, tenancy, moves, policy.budgets.backoff, now)
-        self.protections.until = min(self.protections.until, bad_nodes.until)
+        taints, passing = LastingTaints(index, policy, now), PassingLoad(index, policy, now)
+        timed = (self.protections, bad_nodes, taints, passing)
+        self.protections.until = min(each.until for each in timed)
         self.triggers = Context(facts, policy, self.history)
         # By row, the pods that a trigger calls on.
         self.departures = departures(self.protections, self.triggers)
@@ -84,8 +87,11 @@ class Model:
         pods["holds"] = self.resources.holds[pods["pod_class"]]
         refused = enumerate(self.protections.permanent_refusals)
         judged = (not refusal or self._arriving(c) for c, refusal in refused)
-        wary = cautions(index, bad_nodes, self.graph.services, facts.pdbs)
-        self.filters = NodeFilters(index, self.mounts, wary, bad_nodes, facts.outside, judged)
+        devices = idle_devices(index, self.resources)
+        wary = cautions(index, policy, bad_nodes, devices, self.graph.services, facts.pdbs)
+        self.filters = NodeFilters(
+            index, self.mounts, wary, bad_nodes, taints, devices, facts.outside, judged
+        )
         # [P] bool. `judged`: we can tell where the pod could go. `movable`: it also may move.
         placeable = self.filters.row_of[pods["pod_class"]] != NOWHERE
         self.judged = placeable & (pods["node"] == pods["home"]) & (pods["node"] != NOWHERE)
@@ -102,10 +108,12 @@ class Model:
         # These move for their trigger, or not at all.
         self.movable[[p for p, each in self.departures.items() if not each.refusal]] = False
 
-        settings, rules = np.zeros(1, a.SETTINGS), Rules(self.filters, policy)
+        settings, rules = np.zeros(1, a.SETTINGS), Rules(self.filters, policy, passing.short_lived)
         apply_filters(self.filters, rules, settings)
         weights = criteria_weights(tenancy, snapshot.unreadable)
-        spared = spared_nodes(index, self.resources, self.autoscalers, policy, history.multi_step)
+        spared = spared_nodes(
+            index, self.resources, self.autoscalers, policy, history.multi_step, passing.short_lived
+        )
         terms = CostTerms(
             rules,
             tenancy,
@@ -117,8 +125,10 @@ class Model:
             self.node_prices,
             self.autoscalers,
             spared,
+            passing,
         )
         apply_terms(terms)
+        self.filters.infeasible[:, terms.busy] |= np.uint32(PASSING_LOAD)
         self.constraints, self._node_constraints = list(rules.constraints), terms.node_constraints
         # [N]: the pool within which each node's load should be even, or NOWHERE.
         self.pool_of = terms.pools.of_node
@@ -154,7 +164,7 @@ class Model:
         domain_count = domain.max(axis=1, initial=NOWHERE) + np.int32(1)
         fine = ((domain == domain[a.NODE_LEVEL]) | (domain == NOWHERE)).all(axis=1)
         owner, rules = terms.rules.arrays()
-        traffic_peers, links = self.graph.arrays()
+        traffic_peers, links = self.graph.arrays(terms.rules.short_lived)
         counters = lay_out_counters(index, domain_count, owner, rules, traffic_peers)
         classes, entries, node_tiers = self._classes(), terms.entries(), terms.node_tiers()
         for name, starts in (

@@ -1,11 +1,14 @@
-"""The latest traffic, use and prices."""
+"""The latest traffic, use and prices, and how long we have seen each taint."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.taint_ages import TaintAges
 from rescheduler.cluster.telemetry import Prices, Traffic, Usage
 from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
@@ -21,19 +24,35 @@ from rescheduler.telemetry.usage import STEPS, UsageSource
 class Measurements:
     """Holds the latest smoothed traffic, measured use and prices, and adds them to snapshots."""
 
-    def __init__(self, api: Api, informers: InformerCache, traffic_file: Path | None) -> None:
+    def __init__(
+        self,
+        api: Api,
+        informers: InformerCache,
+        traffic_file: Path | None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
         self._api, self._informers = api, informers
         self._traffic_source = TrafficSource(traffic_file)
         self._usage_source = UsageSource()
         self._price_source = PriceSource()
-        self._smoother = Smoother()
         self._reading = asyncio.Lock()
-        self._traffic_pace, self._usage_pace = Pace(), Pace()
+        self._taints = TaintAges(clock)
+        informers.store.listeners.append(self._taints.note)
+        self.reset()
         # The warnings about use.
         self._doubts: tuple[str, ...] = ()
         self.traffic = self._flows = Traffic()
         self.usage: Usage = {}
         self.prices = Prices()
+
+    def reset(self) -> None:
+        """Has the next `refresh` read everything, and take it as it is.
+
+        What a follower has smoothed may be hours old, and would hold back the present readings.
+        """
+        self._smoother = Smoother()
+        self._traffic_pace, self._usage_pace = Pace(), Pace()
+        self._usage_source.forget_old_readings()
 
     async def refresh(self, policy: Policy) -> None:
         """Reads and smooths traffic, use and prices again. A slow query is not made every time."""
@@ -56,4 +75,9 @@ class Measurements:
 
     def snapshot(self) -> Snapshot:
         """Takes a snapshot of the cluster, with the latest measurements."""
-        return self._informers.snapshot(traffic=self.traffic, usage=self.usage, prices=self.prices)
+        return self._informers.snapshot(
+            traffic=self.traffic,
+            usage=self.usage,
+            prices=self.prices,
+            taints_seen=self._taints.seen(),
+        )

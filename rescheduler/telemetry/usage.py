@@ -46,6 +46,12 @@ class UsageSource:
         self._last: Usage = {}
         self._origin = ""
 
+    def forget_old_readings(self) -> None:
+        """Drops what it has gathered, if none of that is within the window any more."""
+        if self._clock() >= self._history.expires:
+            self._history.clear()
+            self._last, self._origin = {}, ""
+
     async def read(
         self, prometheus: Prometheus, window: float, api: Api | None
     ) -> tuple[Usage, tuple[str, ...]]:
@@ -166,9 +172,14 @@ class _History:
     """The metrics API's readings over the window, at most one a step for each pod."""
 
     def __init__(self, enough: int) -> None:
-        self.updated = -math.inf
-        self.medians: Usage = {}
         self._enough = enough
+        self.clear()
+
+    def clear(self) -> None:
+        # When the last reading was added, and when it leaves the window.
+        self.updated = -math.inf
+        self.expires = math.inf
+        self.medians: Usage = {}
         # Flat triples of time, millicores and bytes: tuples would take five times the memory.
         self._pods: dict[tuple[str, str], array[float]] = {}
 
@@ -181,6 +192,7 @@ class _History:
             while len(past) > 3 * self._enough and now - past[0] >= window:
                 del past[:3]
         self.updated = now
+        self.expires = now + window
         self.medians = {
             pod: Use(median(past[1::3]), median(past[2::3]))
             for pod, past in self._pods.items()

@@ -90,6 +90,13 @@ def ballast(on, cpu=2, **more):
     return pod(f"ballast-{on}", on, "kube-system", cpu=cpu, **more)
 
 
+def daemons(on, namespace="kube-system", **more):
+    """The pods of the DaemonSet `agent`, on each one-letter node."""
+    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "controller": True}
+    pods = [pod(f"agent-{name}", name, namespace, cpu="10m", **more) for name in on]
+    return patched(pods, "Pod", {"metadata": {"ownerReferences": [owner]}})
+
+
 def lopsided():
     """Node a is half full and node b is empty, so a pod of some size on a is worth moving."""
     return [node("a"), node("b"), ballast("a")]
@@ -178,6 +185,18 @@ def ingress(backend, default=False):
         {"defaultBackend": to} if default else {"rules": [{"http": {"paths": [{"backend": to}]}}]}
     )
     return manifest(kinds.INGRESS, "front", "default", spec=spec)
+
+
+def route(kind, backend, home="default", parent="Gateway", **reference):
+    """A Gateway API route in the namespace `home`."""
+    rules = [{"backendRefs": [{"name": backend, "port": 80, **reference}]}]
+    spec = {"parentRefs": [{"kind": parent, "name": "front"}], "rules": rules}
+    return manifest(kind, "front", home, spec=spec)
+
+
+def target_group_binding(backend):
+    spec = {"serviceRef": {"name": backend, "port": 80}, "targetType": "ip"}
+    return manifest(kinds.TARGET_GROUP_BINDING, "front", "default", spec=spec)
 
 
 def applied(objects, moves):

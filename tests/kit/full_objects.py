@@ -35,6 +35,7 @@ def pod_spec(rng, name, cpu, memory):
     volumes = [{"name": "config", "configMap": {"name": name, "defaultMode": 420}}]
     if rng.random() < 0.1:
         volumes.append({"name": "scratch", "emptyDir": {}})
+        main["volumeMounts"].append({"name": "scratch", "mountPath": "/tmp"})
     elif rng.random() < 0.02:
         volumes.append({"name": "logs", "hostPath": {"path": "/var/log"}})
     priority = rng.choice([0, 0, 0, 1000, 100_000])

@@ -4,9 +4,8 @@ from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import HOSTNAME
 
-# Kinds that the product has no use for.
+# A kind that the product has no use for.
 PRIORITY_CLASS = Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", False)
-RUNTIME_CLASS = Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", False)
 
 
 def manifest(kind, name, namespace=None, labels=None, **fields):

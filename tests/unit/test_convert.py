@@ -51,6 +51,12 @@ def test_the_manuals_example_is_what_the_command_prints():
     assert (ran.stdout, ran.stderr) == (ours, "")
 
 
+def test_excluded_taints_are_ignored_here_too():
+    document = yaml.safe_dump(policy(**{TAINTS: {"excludedTaints": ["a", "b=c"]}}))
+    made = parse_policy(convert(document, "p").config, "")
+    assert (made.scope.ignore_taints, made.mode) == (("a", "b=c"), "auto")
+
+
 def test_both_versions_give_the_same_config():
     top = {"nodeSelector": "pool=web,zone notin (a, b),!spot", "maxNoOfPodsToEvictPerNode": 3}
     limits = {"namespaces": {"exclude": ["no"]}, "labelSelector": {"matchLabels": {"on": "010"}}}
@@ -132,7 +138,7 @@ def test_the_charts_schedule(values, wanted):
         (policy({"ignorePVCPods": True}), "args.ignorePVCPods is unknown"),
         (policy(**{DUPLICATES: {"namespaces": {"excludes": ["a"]}}}), "excludes is unknown"),
         (policy(**{DUPLICATES: {"excludeOwnerKinds": ["Job", "ReplicaSet"]}}), "of ReplicaSet"),
-        (policy(**{TAINTS: {"excludedTaints": ["a"]}}), "excludedTaints"),
+        (policy(**{TAINTS: {"includedTaints": ["a"]}}), "includedTaints"),
         (policy(**{DUPLICATES: {}, "OurFilter": {}}), "OurFilter is unknown"),
         (policy(**{DUPLICATES: {}, FAILED: {}}), "removes failed pods that have local storage"),
         (policy(**{AGE: {"maxPodLifeTimeSeconds": 60}}), "placement cannot be turned off"),

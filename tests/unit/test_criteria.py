@@ -43,7 +43,7 @@ CASES = {
     "cpu": pair(PLATFORM, PLATFORM | {"cpu": 1}),
     "memory": pair(PLATFORM, PLATFORM | {"memory": "1Gi"}, {"memory": "1Gi"}),
     "qos": pair(with_limit(8), with_limit(1)),
-    "priority": pair({"spec": {"priority": 1000}}, {"spec": {"priority": -10}}),
+    "priority": pair({"spec": {"priority": 1000}}, {}, {"spec": {"priority": 10}}),
     "fairness": [
         pair({"namespace": "mine"}, PLATFORM),
         [c.tenant("theirs", share=9), node("c", taints=[c.TAINT]), pod("far", "c", "theirs")],

@@ -136,10 +136,9 @@ def test_an_open_move_holds_room_on_its_target(case, expected):
 def test_host_ports(case, expected):
     port = {"containerPort": 80, "hostPort": 80}
     rival = pod("rival", "b", spec={"containers": [{"name": "main", "ports": [port | case]}]})
-    assert (
-        outcome(web(containers=[{"name": "main", "ports": [port | {"hostIP": "10.0.0.1"}]}]), rival)
-        == expected
-    )
+    spec = {"containers": [{"name": "main", "ports": [port | {"hostIP": "10.0.0.1"}]}]}
+    subject = deployment("web", "a", spec=spec, annotations={marks.EVICT: "true"})
+    assert outcome(subject, rival) == expected
 
 
 @twins("taint", "web", "db")

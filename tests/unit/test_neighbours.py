@@ -18,16 +18,17 @@ THREE = web("aaa", cpu="600m")
 
 
 def methods(*objects, **how):
-    return {move.method for move in planned(c.lopsided(), objects, **how).moves}
+    """Holds "" if the pods stay."""
+    return {move.method for move in planned(c.lopsided(), objects, **how).moves} or {""}
 
 
 @pytest.mark.parametrize(
     ("scaler", "method"),
     [
-        (hpa(87, 3), "evict"),
-        (hpa(76, 3), "evict"),
+        (hpa(87, 3), ""),
+        (hpa(76, 3), ""),
         (hpa(75, 3), "surge"),
-        (hpa(60, 3, target=70), "evict"),
+        (hpa(60, 3, target=70), ""),
         (hpa(None, 3), "evict"),
         (hpa(10, 2), "evict"),
         (hpa(87, 3, most=3), "surge"),
@@ -42,8 +43,8 @@ def test_a_surge_never_makes_an_hpa_add_replicas(scaler, method):
 @pytest.mark.parametrize(
     ("source", "field", "method"),
     [
-        ("pods", "averageValue", "evict"),
-        ("external", "value", "evict"),
+        ("pods", "averageValue", ""),
+        ("external", "value", ""),
         ("external", "averageValue", "surge"),
     ],
 )
@@ -56,7 +57,7 @@ def test_only_a_metric_that_counts_pods_rules_out_a_surge(source, field, method)
 
 def test_an_hpa_must_bear_all_the_surges_that_a_workload_may_have_at_once():
     twice = {"config": {"budgets": {"perWorkload": 2}}}
-    assert methods(THREE, hpa(75, 3), **twice) == {"evict"}
+    assert methods(THREE, hpa(70, 3), **twice) == {"evict"}
     assert methods(THREE, hpa(60, 3), **twice) == {"surge"}
 
 
@@ -121,6 +122,9 @@ def unchecked(*objects, spec=None, **measured):
         [service("web", type="LoadBalancer")],
         [service("web"), c.ingress("web")],
         [service("web"), c.ingress("web", default=True)],
+        [service("web"), c.route(kinds.HTTP_ROUTE, "web")],
+        [service("web"), c.route(kinds.GRPC_ROUTE, "web", "edge", namespace="default")],
+        [service("web"), c.target_group_binding("web")],
     ],
 )
 def test_a_pod_is_behind_an_unchecked_load_balancer_unless_it_has_a_readiness_gate(front):
@@ -130,6 +134,9 @@ def test_a_pod_is_behind_an_unchecked_load_balancer_unless_it_has_a_readiness_ga
 
 def test_other_pods_load_balancers_do_not_count():
     assert not unchecked(service("web"), service("db", type="LoadBalancer"), c.ingress("db"))
+    assert not unchecked(service("web"), c.route(kinds.HTTP_ROUTE, "web", "edge"))
+    assert not unchecked(service("web"), c.route(kinds.HTTP_ROUTE, "web", parent="Service"))
+    assert not unchecked(service("web"), c.target_group_binding("db"))
     assert unchecked(service("web"), unreadable=frozenset({kinds.INGRESS}))
 
 

@@ -9,6 +9,7 @@ from msgspec import inspect
 
 from rescheduler.cli.inputs import Sources, gather
 from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster.network import TARGET_NODE_LABELS
 from rescheduler.cluster.snapshot import SOURCES
 from rescheduler.cluster.telemetry import Traffic
 from rescheduler.config.policy import Policy
@@ -201,6 +202,24 @@ def test_owners_autoscalers_and_marks_survive(tmp_path):
     path = save(tmp_path / "saved", objects, NOTHING._replace(policy=rules))
     assert SECRET not in path.read_text()
     assert opened(path)[:2] == (snapshot(objects), rules)
+
+
+def test_a_snapshot_keeps_what_the_cautions_go_by(tmp_path):
+    tainted = node("a", taints=[c.TAINT | {"timeAdded": "2026-01-01T00:00:00Z"}])
+    tainted["status"]["nodeInfo"] = {"kubeletVersion": "v1.34.1", "machineID": SECRET}
+    volumes = [
+        {"name": "tmp", "emptyDir": {}},
+        {"name": "api", "hostPath": {"path": "/opt/api", "type": "Socket"}},
+    ]
+    container = {"name": "main", "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}]}
+    front = service("web", type="LoadBalancer", externalTrafficPolicy="Local")
+    front["metadata"]["annotations"] = {TARGET_NODE_LABELS: "edge=yes"}
+    objects = [tainted, front, c.web(spec={"containers": [container], "volumes": volumes})]
+    objects += [c.route(kinds.HTTP_ROUTE, "web"), c.target_group_binding("web")]
+    path = save(tmp_path / "saved", objects)
+    back = opened(path)[0]
+    assert back == snapshot(objects, version=(1, 34)) and SECRET not in path.read_text()
+    assert [mount.scratch for pod in back.pods.values() for mount in pod.spec.mounts] == [True] * 2
 
 
 def test_a_snapshot_keeps_what_routing_goes_by(tmp_path):

@@ -3,9 +3,11 @@
 import random
 
 from rescheduler.cluster.telemetry import Use
+from rescheduler.kube.informers import InformerCache
 from rescheduler.planner.state.smoothing import Smoother
 from rescheduler.sandbox.objects import deployment, node
-from tests.kit.planning import MB, planned, traffic
+from rescheduler.service.measurements import Measurements
+from tests.kit.planning import MB, planned, policy, traffic
 
 
 def held(readings):
@@ -39,3 +41,17 @@ def test_a_plan_decides_by_the_held_rate_and_reports_the_measured_one():
     assert planned(objects, traffic=raw, config=config).moves
     plan = planned(objects, traffic=steady.traffic(raw), config=config)
     assert (plan.moves, plan.before.bytes) == ([], 5.5 * MB)
+
+
+async def test_a_new_leader_takes_its_first_reading_as_it_is(tmp_path):
+    table = tmp_path / "traffic.csv"
+    measurements = Measurements(None, InformerCache(None), table)
+
+    async def steady_rate(rate):
+        table.write_text(f"source,destination,bytes_per_second\nshop/web,shop/api,{rate}\n")
+        await measurements.refresh(policy())
+        return measurements.snapshot().traffic.steady
+
+    assert [await steady_rate(rate) for rate in (1000, 1300.5)] == [(1000,), (1000,)]
+    measurements.reset()
+    assert await steady_rate(1300.5) == (1300.5,)

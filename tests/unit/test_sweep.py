@@ -111,3 +111,14 @@ def test_each_replica_has_the_traffic_score_of_its_own_node(generated):
             compared += 1
             assert found["score"][p] == pytest.approx(scores[a.SCORE, model.node(p)])
     assert compared > 500
+
+
+def test_an_error_in_one_batch_of_the_sweep_is_not_taken_for_the_end_of_the_batches(monkeypatch):
+    def failing(*_):
+        raise IndexError("out of bounds")
+
+    monkeypatch.setattr(candidates, "_PAIRS_IN_A_BATCH", 1)
+    monkeypatch.setattr(candidates, "sweep", failing)
+    model = Model(snapshot(c.lopsided(), c.web(), c.web(name="api")), policy(), History(), NOW)
+    with pytest.raises(IndexError, match="out of bounds"):
+        candidates.find_candidates(model, model.judged, False)

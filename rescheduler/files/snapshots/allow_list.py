@@ -5,8 +5,9 @@ from typing import Any
 
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.network import ISTIO_DISTRIBUTION, TOPOLOGY_MODES
+from rescheduler.cluster.network import ISTIO_DISTRIBUTION, TARGET_NODE_LABELS, TOPOLOGY_MODES
 from rescheduler.cluster.podspec import MIGRATED_DRIVERS
+from rescheduler.cluster.scratch import socket_path
 from rescheduler.cluster.wire import Json
 
 # None keeps a value whole, and a function returns what to keep of it. A table names the fields to
@@ -22,6 +23,7 @@ _OTHERS_ANNOTATIONS = (
     *well_known.VPA_MARKS,
     *TOPOLOGY_MODES,
     ISTIO_DISTRIBUTION,
+    TARGET_NODE_LABELS,
     *well_known.NODE_OPT_OUTS,
 )
 
@@ -43,7 +45,14 @@ def _annotations(found: dict[str, str]) -> dict[str, str]:
 def _volumes(found: list[Json]) -> list[Json]:
     """Each one's type, but not its paths, servers, options or the Secret that it names."""
     source: Rule = _fields("claimName driver")
-    return [_kept(v, {key: None if key == "name" else source for key in v}) for v in found]
+    special: dict[str, Rule] = {"name": None, "hostPath": _host_path}
+    return [_kept(each, {key: special.get(key, source) for key in each}) for each in found]
+
+
+def _host_path(found: Json) -> Json:
+    """Only the path of a socket."""
+    is_socket = socket_path(found.get("path") or "", found.get("type") or "")
+    return {key: found[key] for key in ("path", "type") if is_socket and key in found}
 
 
 def _subjects(found: list[Json]) -> list[Json]:
@@ -70,11 +79,12 @@ _CONTAINERS = _fields(
     ports=_fields("containerPort hostPort hostIP protocol"),
     startupProbe=_PROBE,
     readinessProbe=_PROBE,
+    volumeMounts=_fields("name mountPath readOnly"),
 )
 _POD_SPEC = _fields(
     "nodeName nodeSelector affinity tolerations topologySpreadConstraints overhead priority "
     "priorityClassName schedulerName serviceAccountName hostNetwork hostUsers "
-    "terminationGracePeriodSeconds",
+    "terminationGracePeriodSeconds restartPolicy runtimeClassName",
     containers=_CONTAINERS,
     initContainers=_CONTAINERS,
     resources=_RESOURCES,
@@ -103,6 +113,11 @@ _METRICS: Rule = dict.fromkeys(
     ("resource", "containerResource", "pods", "object", "external"), _METRIC_SOURCE
 )
 _BACKEND = _fields(service=_fields("name"))
+_GATEWAY_ROUTE = _fields(
+    spec=_fields(
+        parentRefs=_fields("kind"), rules=_fields(backendRefs=_fields("kind namespace name"))
+    )
+)
 _QUOTA = _fields("hard used scopes scopeSelector")
 _PEERS = _fields("podSelector namespaceSelector ipBlock")
 _TRAFFIC_RULES: Rule = {"from": _PEERS, "to": _PEERS}
@@ -117,11 +132,14 @@ _PARTS: dict[Kind, dict[str, Rule]] = {
             conditions=_CONDITIONS,
             containerStatuses=_CONTAINER_STATUSES,
             initContainerStatuses=_CONTAINER_STATUSES,
+            extendedResourceClaimStatus={},
         ),
     ),
     kinds.NODE: _fields(
         spec=_fields("unschedulable taints"),
-        status=_fields("allocatable capacity", conditions=_CONDITIONS),
+        status=_fields(
+            "allocatable capacity", conditions=_CONDITIONS, nodeInfo=_fields("kubeletVersion")
+        ),
     ),
     kinds.NAMESPACE: {},
     kinds.DEPLOYMENT: _CONTROLLER,
@@ -136,17 +154,25 @@ _PARTS: dict[Kind, dict[str, Rule]] = {
         status=_fields("observedGeneration phase stableRS currentPodHash"),
     ),
     kinds.HPA: _fields(
-        spec=_fields("scaleTargetRef maxReplicas behavior", metrics=_METRICS),
-        status=_fields("currentReplicas", currentMetrics=_METRICS),
+        spec=_fields("scaleTargetRef minReplicas maxReplicas behavior", metrics=_METRICS),
+        status=_fields(
+            "currentReplicas desiredReplicas", currentMetrics=_METRICS, conditions=_CONDITIONS
+        ),
     ),
     kinds.VPA: _fields(
-        spec=_fields("targetRef updatePolicy resourcePolicy"), status=_fields("recommendation")
+        spec=_fields("targetRef updatePolicy resourcePolicy startupBoost"),
+        status=_fields("recommendation"),
     ),
     kinds.INGRESS: _fields(
         spec=_fields(
             defaultBackend=_BACKEND, rules=_fields(http=_fields(paths=_fields(backend=_BACKEND)))
         )
     ),
+    kinds.HTTP_ROUTE: _GATEWAY_ROUTE,
+    kinds.GRPC_ROUTE: _GATEWAY_ROUTE,
+    kinds.TARGET_GROUP_BINDING: _fields(spec=_fields(serviceRef=_fields("name"))),
+    kinds.RUNTIME_CLASS: _fields(scheduling=_fields("tolerations")),
+    kinds.STORAGE_CLASS: _fields("volumeBindingMode allowedTopologies"),
     kinds.DAEMON_SET: _fields(status=_fields("desiredNumberScheduled")),
     kinds.JOB: _fields(
         spec=_fields("parallelism completions suspend"),
@@ -164,7 +190,7 @@ _PARTS: dict[Kind, dict[str, Rule]] = {
     ),
     kinds.SERVICE: _fields(
         spec=_fields(
-            "type selector trafficDistribution internalTrafficPolicy",
+            "type selector trafficDistribution internalTrafficPolicy externalTrafficPolicy",
             clusterIP=lambda address: "None" if address == "None" else "",
         )
     ),
@@ -177,7 +203,9 @@ _PARTS: dict[Kind, dict[str, Rule]] = {
     kinds.NETWORK_POLICY: _fields(
         spec=_fields("podSelector policyTypes", ingress=_TRAFFIC_RULES, egress=_TRAFFIC_RULES)
     ),
-    kinds.CLAIM: _fields(spec=_fields("volumeName accessModes"), status=_fields("phase")),
+    kinds.CLAIM: _fields(
+        spec=_fields("volumeName accessModes storageClassName"), status=_fields("phase")
+    ),
     kinds.VOLUME: _fields(
         spec=_fields("nodeAffinity", csi=_fields("driver"))
         | {source: {} for source in ("local", "hostPath", *MIGRATED_DRIVERS)}

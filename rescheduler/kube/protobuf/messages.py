@@ -8,7 +8,8 @@ Each entry is `name=number`, with `:Message` where the value is one. No number i
 """
 
 _VOLUME_SOURCES = """
-    hostPath emptyDir gcePersistentDisk awsElasticBlockStore gitRepo secret nfs iscsi glusterfs
+    hostPath:HostPath emptyDir gcePersistentDisk awsElasticBlockStore gitRepo secret nfs iscsi
+    glusterfs
     persistentVolumeClaim:Claim rbd flexVolume:Driver cinder cephfs flocker downwardAPI fc azureFile
     configMap vsphereVolume quobyte azureDisk photonPersistentDisk portworxVolume scaleIO projected
     storageos csi:Driver ephemeral image
@@ -40,7 +41,7 @@ MESSAGES = {
     # Pods
     "Pod": _OBJECT.format("Pod"),
     "PodSpec": """volumes=1:Volume containers=2:Container terminationGracePeriodSeconds=4*
-        nodeSelector=7 serviceAccountName=8
+        restartPolicy=3 nodeSelector=7 serviceAccountName=8 runtimeClassName=29
         nodeName=10 hostNetwork=11 affinity=18:Affinity schedulerName=19 initContainers=20:Container
         tolerations=22:Toleration priorityClassName=24 priority=25* readinessGates=28:Empty
         overhead=32:Quantity topologySpreadConstraints=33:Spread hostUsers=37*
@@ -49,10 +50,13 @@ MESSAGES = {
     "Named": "name=1",
     "Volume": "name=1 =2:VolumeSource",
     "VolumeSource": _volume_source(),
+    "HostPath": "path=1 type=2",
     "Claim": "claimName=1",
     "Driver": "driver=1",
     "Container": """name=1 ports=6:Port resources=8:Resources readinessProbe=11:Probe
-        startupProbe=22:Probe restartPolicy=24 restartPolicyRules=25:RestartRule""",
+        startupProbe=22:Probe restartPolicy=24 restartPolicyRules=25:RestartRule
+        volumeMounts=9:VolumeMount""",
+    "VolumeMount": "name=1 readOnly=2 mountPath=3",
     "Probe": "initialDelaySeconds=2 periodSeconds=4 failureThreshold=6",
     "Port": "hostPort=2 containerPort=3 protocol=4 hostIP=5",
     "Resources": "limits=1:Quantity requests=2:Quantity",
@@ -72,7 +76,7 @@ MESSAGES = {
         minDomains=5* nodeAffinityPolicy=6 nodeTaintsPolicy=7 matchLabelKeys=8""",
     "PodStatus": """phase=1 conditions=2:Condition startTime=7:Time
         containerStatuses=8:ContainerStatus initContainerStatuses=10:ContainerStatus
-        nominatedNodeName=11 resize=14""",
+        nominatedNodeName=11 resize=14 extendedResourceClaimStatus=18:Empty""",
     "Condition": "type=1 status=2 lastTransitionTime=4:Time reason=5",
     "ContainerStatus": """name=1 state=2:ContainerState restartCount=5
         allocatedResources=10:Quantity resources=11:Resources""",
@@ -81,8 +85,10 @@ MESSAGES = {
     # Nodes
     "Node": _OBJECT.format("Node"),
     "NodeSpec": "unschedulable=4 taints=5:Taint",
-    "Taint": "key=1 value=2 effect=3",
-    "NodeStatus": "capacity=1:Quantity allocatable=2:Quantity conditions=4:Condition",
+    "Taint": "key=1 value=2 effect=3 timeAdded=4:Time",
+    "NodeStatus": """capacity=1:Quantity allocatable=2:Quantity conditions=4:Condition
+        nodeInfo=7:NodeInfo""",
+    "NodeInfo": "kubeletVersion=7",
     # Controllers
     "Template": "metadata=1:ObjectMeta spec=2:PodSpec",
     "Deployment": _OBJECT.format("Deployment"),

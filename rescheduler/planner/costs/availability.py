@@ -25,7 +25,7 @@ def _usable(terms: CostTerms, classes: Array, zones: Array) -> Array:
     )
     counts = np.ones((pairs.size, 3), int)
     for found, pair in zip(counts, pairs.tolist(), strict=True):
-        anywhere = terms.filters.infeasible[pair >> 32] == 0
+        anywhere = terms.filters.usable(pair >> 32)
         pooled = anywhere & terms.filters.node_sets[pair & 0xFFFFFFFF]
         nodes = pooled if pooled.any() else anywhere
         spans = (np.count_nonzero(np.bincount(zones[each] + 1)[1:]) for each in (nodes, anywhere))

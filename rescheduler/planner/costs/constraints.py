@@ -14,12 +14,6 @@ from rescheduler.planner.state.pod_classes import PodClass
 
 # As the scheduler ranks them: a spread like an affinity of full weight, and a taint by 3 to 2.
 SOFT_SPREAD_WEIGHT, SOFT_TAINT_WEIGHT = 100, 150
-# Kubernetes and autoscalers set and clear these by themselves, so no pod is misplaced under one.
-_PASSING_TAINTS = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "DeletionCandidateOfClusterAutoscaler",
-)
 
 
 def _taint(taint: Taint) -> Constraint:
@@ -40,8 +34,8 @@ def _node_constraints(filters: NodeFilters, pod_class: PodClass) -> Iterator[Nod
     # Admission may add a toleration, and the template may have gained one.
     tolerations = (*pod_class.running.tolerations, *spec.tolerations)
     for hard, weight in ((True, 0), (False, SOFT_TAINT_WEIGHT)):
-        for taint, nodes in filters.untolerated(tolerations, hard=hard):
-            if not taint.key.startswith(_PASSING_TAINTS):
+        for taint, _ in filters.untolerated(tolerations, hard=hard):
+            if nodes := filters.taints.nodes(taint, filters.selected(spec)):
                 yield NodeConstraint(_taint(taint), weight, nodes)
 
 
@@ -55,7 +49,10 @@ def preferred_affinity(terms: CostTerms, _: int) -> None:
     rules, affinities = terms.rules, []
     for c, pod_class in rules.declaring:
         for term in (term for term in pod_class.spec.affinity if term.weight):
-            sought, label = rules.matched(pod_class.namespace, term), term.topology_key
+            if rules.short_lived[c]:
+                continue
+            sought = rules.lasting(rules.matched(pod_class.namespace, term))
+            label = term.topology_key
             rule = Rule(a.ATTRACT, sought, rules.key(label), tier=term.weight)._replace(
                 matches_itself=c in rules.sets.members(sought),
                 constraint=rules.constraint("its preferred pod affinity", label),
@@ -73,6 +70,8 @@ def preferred_anti_affinity(terms: CostTerms, _: int) -> None:
 def soft_spread(terms: CostTerms, _: int) -> None:
     """Costs the pods by which a domain exceeds the skew of a ScheduleAnyway spread constraint."""
     rules, unlabelled = terms.rules, int(terms.settings["loses_preference"][0])
-    for rule in dict.fromkeys(rule for *_, rule in rules.spreads(hard=False)):
-        costly = rule._replace(tier=SOFT_SPREAD_WEIGHT, failure=unlabelled)
-        rules.add(rules.sets.members(rule.set), costly)
+    declared = (rule for c, *_, rule in rules.spreads(hard=False) if not rules.short_lived[c])
+    for rule in dict.fromkeys(declared):
+        counted = rules.lasting(rule.set)
+        costly = rule._replace(set=counted, tier=SOFT_SPREAD_WEIGHT, failure=unlabelled)
+        rules.add(rules.sets.members(counted), costly)

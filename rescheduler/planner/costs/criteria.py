@@ -48,6 +48,7 @@ def _limits_and_qos(pod_class: PodClass) -> tuple[float, ...]:
 def qos(terms: CostTerms, k: int) -> None:
     """Costs limits beyond what a node has, the more so the less a pod is guaranteed."""
     *limits, factor = terms.index.column(_limits_and_qos, np.dtype((float, 3))).T
+    limits = [each * ~terms.placeholders for each in limits]
     terms.score_weights[:, k] *= factor
     exposure = terms.balance * OVERCOMMIT / 2 * terms.weights[:, k] * factor
     cpu, memory = (
@@ -60,7 +61,7 @@ def qos(terms: CostTerms, k: int) -> None:
 
 def priority(terms: CostTerms, k: int) -> None:
     """Costs a pod its rank times the share of its node that is taken."""
-    classes = terms.tenanted
+    classes = terms.tenanted[(terms.lasting & ~terms.placeholders)[terms.tenanted]]
     terms.columns["base"][k] = 1.0
     priorities = terms.index.column(scheduling_priority, int)[classes]
     values, rank = np.unique(priorities, return_inverse=True)

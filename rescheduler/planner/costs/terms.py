@@ -15,6 +15,7 @@ from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, joined
 from rescheduler.planner.state.autoscalers import Autoscalers
 from rescheduler.planner.state.node_prices import NodePrices
+from rescheduler.planner.state.passing import PassingLoad, is_placeholder
 from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.tenancy import PLATFORM, Tenancy
 from rescheduler.planner.state.volumes import MountSummary
@@ -68,6 +69,7 @@ class CostTerms:
         node_prices: NodePrices,
         autoscalers: Autoscalers,
         spared: Array,
+        passing: PassingLoad,
     ) -> None:
         self.node_prices, self.autoscalers = node_prices, autoscalers
         self.rules, self.filters, self.index = rules, rules.filters, rules.index
@@ -78,6 +80,14 @@ class CostTerms:
             # A recommendation decides where a replacement fits, but is no load until it is applied.
             rows = np.where([c.recommended for c in self.index.classes], resources.holds, rows)
         self.needs = resources.demands[rows]
+        # [C] bool. What a placeholder requests is headroom, so only what it uses is load.
+        self.placeholders = self.index.column(is_placeholder, bool)
+        self.needs[self.placeholders, : r.SLOTS + 1] = 0
+        # [C] bool: the classes whose load lasts. And the pods whose load may pass.
+        self.lasting = ~passing.short_lived
+        self._passing = self.index.placements[passing.pods]
+        # [N] bool: the nodes that such load makes fuller than is even.
+        self.busy = np.zeros(len(self.index.nodes), bool)
         # The classes that belong to a tenant.
         self.tenanted = np.flatnonzero(tenancy.of_class != PLATFORM)
         # The traffic weight shifts the cost between the criteria and the network.
@@ -99,9 +109,8 @@ class CostTerms:
         ]
         self.size, extent = (np.mean(each, axis=0) for each in zip(*self.loads, strict=True))
         usable, kind_of = self._usable()
-        self.pools = Pools(
-            usable & ~spared, kind_of, self.index.placements, fixed, self.size, extent
-        )
+        pods, size = self.index.placements, self.size * self.lasting
+        self.pools = Pools(usable & ~spared, kind_of, pods, fixed, size, extent)
 
         # [N]: what each node costs while it is in use.
         self.node_cost = np.zeros(len(self.index.nodes))
@@ -132,7 +141,7 @@ class CostTerms:
         offered = np.vstack([capacity > 0, np.ones(len(self.index.nodes), bool)])
         kind_of = np.full(rows.size, NOWHERE)
         kind_of[judged] = of_judged
-        return (self.filters.infeasible[row] == 0) & offered[resource], kind_of
+        return self.filters.usable(row) & offered[resource], kind_of
 
     def gauge(
         self, k: int, load: Array, capacity: Array, exposure: Array, threshold: ArrayLike
@@ -140,20 +149,37 @@ class CostTerms:
         """Adds a gauge to term `k`, and returns its number. Load and capacity are in mean nodes."""
         scale = np.divide(1, capacity, np.zeros(capacity.size), where=capacity > 0)
         thresholds = np.broadcast_to(threshold, capacity.shape)
+        if self._passing.size:
+            # Load that may pass fills the room below the threshold, but costs nothing above it.
+            shares, passing = self._shares(load, scale)
+            thresholds = thresholds + (shares - thresholds).clip(0, passing)
+            exposure = exposure * self.lasting
         # Requests must fit anyway, so only measured use can exceed a node.
         bounded = len(self.gauges) < len(self.loads) and bool(self.index.snapshot.usage)
         self.gauges.append(_Gauge(k, bounded, load, exposure, scale, thresholds))
         return len(self.gauges) - 1
 
+    def _shares(self, load: Array, scale: Array) -> tuple[Array, Array]:
+        """Returns the share of each node [N] that a load [C] fills, and the part that may pass."""
+        whole, passing = (
+            np.bincount(pods["node"] + 1, load[pods["pod_class"]], scale.size + 1)[1:] * scale
+            for pods in (self.index.placements, self._passing)
+        )
+        return whole, passing
+
     def even_out(
         self, k: int, load: Array, capacity: Array, weight: Array, band: float, floor: float = 0.0
     ) -> int:
         """Adds a gauge that costs nothing up to `band` above the pool's even level, or `floor`."""
-        threshold = self.pools.level(load, capacity) + band / max(self.balance, 1) ** 0.5
-        threshold = threshold.clip(floor)
+        band /= max(self.balance, 1) ** 0.5
+        threshold = (self.pools.level(load * self.lasting, capacity) + band).clip(floor)
         g = self.gauge(k, load, capacity, self.balance * weight * load, threshold)
+        if self._passing.size and self.gauges[g].exposure.any():
+            shares, passing = self._shares(load, self.gauges[g].scale)
+            even = (self.pools.level(load, capacity) + band).clip(floor)
+            self.busy |= (passing > band) & (shares > even)
         self.settings["load_terms"] |= 1 << k
-        total = load @ np.diff(self.index.first_pod)
+        total = (load * self.lasting) @ np.diff(self.index.first_pod)
         fullest = min(total * self.gauges[g].scale.max(initial=0), 1)
         if fullest > (lowest := threshold.min(initial=1)):
             self.stake += self.balance * weight.max(initial=0) * load * (2 * fullest - lowest)
@@ -184,6 +210,8 @@ class CostTerms:
         new["pod_class"], new["term"], new["channel"] = classes, k, channel
         new["exposure"], new["hazard"], new["view"] = exposure, hazard, view
         new["per_size"] = per_size
+        for part in ("exposure", "hazard"):
+            new[part] *= self.lasting[classes]
         used = (new["exposure"] != 0) | (new["hazard"] != 0) | (new["view"] != 0)
         self._entries.append(new.compress(used))
 

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from rescheduler.cluster.well_known import EVICT
 from rescheduler.planner.eligibility.facts import Subject
-from rescheduler.planner.eligibility.methods import quota_race
+from rescheduler.planner.eligibility.methods import overload, quota_race
 from rescheduler.planner.eligibility.storage import local_storage
 from rescheduler.planner.kernels.arrays import NOWHERE
 from rescheduler.planner.state.pod_classes import PodClass
 
-_CRITICAL_PRIORITY = 2_000_000_000
 _OPT_IN = f'{EVICT}: "true"'
 
 
@@ -29,11 +28,6 @@ class Protection(NamedTuple):
 
 def _when(test: Callable[[PodClass], object], reason: str) -> Callable[[Subject], str]:
     return lambda subject: reason if test(subject.pod_class) else ""
-
-
-def _critical(pod_class: PodClass) -> bool:
-    spec = pod_class.running
-    return spec.priority >= _CRITICAL_PRIORITY or spec.priority_class.startswith("system-")
 
 
 def _unknown_owner(subject: Subject) -> str:
@@ -82,6 +76,23 @@ def _local_service(subject: Subject) -> str:
     served = (service.name for service in facts.graph.services[c] if service.node_local)
     name = next(served, "") or facts.local_clients.get(int(facts.graph.peer_of[c]), "")
     return name and f"it is at one end of Service {name}, which has internalTrafficPolicy: Local"
+
+
+def _node_address(subject: Subject) -> str:
+    """Protects a pod that clients reach by its node's address, unless that node is going anyway."""
+    spec, services = subject.pod_class.running, subject.facts.graph.services[subject.c]
+    if subject.evictable or subject.displaced:
+        return ""
+    ways = [f"its host port {each.host_port}" for each in spec.host_ports]
+    ways += ["the host's network"] * spec.host_network
+    ways += [
+        f"Service {each.name}, which has externalTrafficPolicy: Local and no load balancer"
+        for each in services
+        if each.addressed_by_node
+    ]
+    if not ways:
+        return ""
+    return f"clients may reach it at its node's address, by {ways[0]}; {_OPT_IN} lets it move"
 
 
 def _budget_of_zero(subject: Subject) -> str:
@@ -148,9 +159,11 @@ def _unsettled(subject: Subject) -> str:
 def _short(subject: Subject) -> str:
     facts, workload = subject.facts, subject.workload
     serving, wanted = facts.serving(workload), workload.replicas
-    if serving + facts.running_moves[workload.key] >= wanted:
-        return ""
-    return f"{workload.title} is short of replicas: {serving} of {wanted} are available"
+    if serving + facts.running_moves[workload.key] < wanted:
+        return f"{workload.title} is short of replicas: {serving} of {wanted} are available"
+    if node := facts.displacing(workload):
+        return f"{workload.title} is about to lose a replica: its node {node.name} {node.leaving}"
+    return ""
 
 
 def _disruption_budget(subject: Subject) -> str:
@@ -169,6 +182,11 @@ def _only_replica(subject: Subject) -> str:
     if subject.no_surge and not subject.facts.has_spare(subject.workload):
         return f"it is the only serving replica, and it cannot surge: {subject.no_surge}"
     return ""
+
+
+def _busy(subject: Subject) -> str:
+    why = subject.no_surge and overload(subject)
+    return why and f"it is not evicted first, since {why}, and it cannot surge: {subject.no_surge}"
 
 
 def _quota(subject: Subject) -> str:
@@ -191,7 +209,9 @@ FOR_GOOD = (
     Protection(
         "ownerless", _when(lambda pc: pc.workload.kind == "Pod", "it has no owner to replace it")
     ),
-    Protection("critical", _when(_critical, "it has a system-critical priority")),
+    Protection(
+        "critical", _when(lambda pc: pc.running.critical, "it has a system-critical priority")
+    ),
     Protection("unknown-owner", _unknown_owner),
     Protection("out-of-scope", _out_of_scope),
     Protection("unmodelled", _unmodelled),
@@ -202,6 +222,7 @@ FOR_NOW = (
     Protection("statefulset", _stateful, lasting=True),
     Protection("local-storage", local_storage, lasting=True),
     Protection("local-service", _local_service, lasting=True),
+    Protection("node-address", _node_address, lasting=True),
     Protection("disruption-budget", _budget_of_zero, lasting=True),
     Protection("resized", _resized, lasting=True),
     Protection("min-replicas", _few_replicas, lasting=True),
@@ -215,4 +236,5 @@ FOR_NOW = (
     Protection("disruption-budget", _disruption_budget),
     Protection("only-replica", _only_replica),
     Protection("quota", _quota),
+    Protection("no-surge", _busy),
 )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rescheduler.cluster import kinds
 from rescheduler.cluster.autoscalers import HorizontalAutoscaler
 from rescheduler.cluster.namespaces import DisruptionBudget
+from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.owners import canary_of
 from rescheduler.cluster.selectors import EVERYTHING
 from rescheduler.cluster.snapshot import SetAside
@@ -98,6 +99,8 @@ class Facts:
         leaving = index.nodes.columns.named("leaving", lambda node: bool(node.leaving), bool)
         # Those, and the others on which a pod is protected for where it is.
         self.special_nodes = self.outside.union(compress(index.nodes.names, leaving))
+        self._displacing = frozenset(compress(index.nodes.names, index.nodes.displacing))
+        self._displaced: dict[Workload, Node | None] = {}
         self._serving: dict[Workload, int] = {}
         self._unsettled: dict[Workload, str] = {}
 
@@ -166,6 +169,13 @@ class Facts:
             )
         return self._serving[workload]
 
+    def displacing(self, workload: Workload) -> Node | None:
+        """Returns a node that a workload's replica is about to lose, as to a drain, if any."""
+        if self._displacing and workload not in self._displaced:
+            names = (pod.node for pod in workload.pods if pod.node in self._displacing)
+            self._displaced[workload] = self.snapshot.nodes.get(next(names, ""))
+        return self._displaced.get(workload)
+
     def has_spare(self, workload: Workload) -> bool:
         """Returns whether another replica would serve while one is evicted."""
         return self.serving(workload) + self.running_moves[workload.key] > 1
@@ -212,6 +222,14 @@ class Subject(NamedTuple):
     def workload(self) -> Workload:
         """The class's workload."""
         return self.pod_class.workload
+
+    @property
+    def displaced(self) -> bool:
+        """Whether its workload is about to lose a replica, whatever we do.
+
+        Only that replica may then move, so what a plain eviction would do to it is no objection.
+        """
+        return self.facts.displacing(self.workload) is not None
 
     @property
     def pdbs(self) -> tuple[DisruptionBudget, ...]:

@@ -35,6 +35,9 @@ def _miscounted(subject: Subject) -> str:
 
 def _scale_up(subject: Subject) -> str:
     """Returns how a HorizontalPodAutoscaler, which counts a detached pod, might add replicas."""
+    if subject.displaced:
+        # A replica too many for a while is better than a gap.
+        return ""
     replicas = subject.workload.replicas
     extra = max(min(subject.policy.budgets.per_workload.of(replicas), replicas), 1)
     for hpa in subject.facts.hpas.get(subject.workload.key, ()):
@@ -47,6 +50,15 @@ def _scale_up(subject: Subject) -> str:
         if hpa.spare < extra:
             return f"HorizontalPodAutoscaler {hpa.name} would count the extra pod and add replicas"
     return ""
+
+
+def overload(subject: Subject) -> str:
+    """Returns how the other replicas would be overloaded while one is replaced, or ""."""
+    hpas = subject.facts.hpas.get(subject.workload.key, ())
+    name = next((hpa.name for hpa in hpas if hpa.busy), "")
+    if not name or subject.displaced or subject.workload.unready:
+        return ""
+    return f"the other replicas would pass the target of HorizontalPodAutoscaler {name}"
 
 
 def quota_race(subject: Subject) -> str:
@@ -64,4 +76,5 @@ def quota_race(subject: Subject) -> str:
 def may_evict(subject: Subject) -> bool:
     """Returns whether a pod could be evicted before its replacement starts."""
     allowed = all(pdb.allowed and not pdb.zero for pdb in subject.pdbs)
-    return allowed and subject.facts.has_spare(subject.workload) and not quota_race(subject)
+    spared = subject.facts.has_spare(subject.workload) and not overload(subject)
+    return allowed and spared and not quota_race(subject)

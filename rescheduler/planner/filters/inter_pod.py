@@ -6,10 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from rescheduler.cluster.podspec import PodTerm, Port
+from rescheduler.planner.filters.node_filters import asks_for_spot
 from rescheduler.planner.filters.rules import Rule, Rules
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.tiers import MUST
+from rescheduler.planner.state.passing import is_placeholder
 from rescheduler.planner.state.pod_classes import replica_count
 
 
@@ -65,7 +67,8 @@ def hard_spread(rules: Rules, bit: int) -> None:
     """Fails a domain as the scheduler does for a DoNotSchedule spread constraint."""
     costs: dict[Rule, None] = {}
     for c, pod_class, spread, rule in rules.spreads(hard=True):
-        costs[rule._replace(failure=bit, tier=MUST)] = None
+        if not rules.short_lived[c]:
+            costs[rule._replace(set=rules.lasting(rule.set), failure=bit, tier=MUST)] = None
         itself = spread.selector.matches(pod_class.labels)
         rules.add([c], rule._replace(kind=a.SPREAD_FILTER, failure=bit, matches_itself=itself))
         if not spread.selector.equal and not spread.selector.expressions:
@@ -97,8 +100,19 @@ def replicated(rules: Rules) -> tuple[Array, Array]:
     """Returns the classes whose replicas are kept apart, and how many replicas each one's has."""
     replicas = rules.index.column(replica_count, int)
     apart = (replicas > 1) & (rules.filters.row_of != NOWHERE)
+    apart &= ~rules.index.column(is_placeholder, bool)
     classes = np.flatnonzero(apart & (not rules.policy.allow.gathering))
     return classes, replicas[classes]
+
+
+def last_dependable(rules: Rules, bit: int) -> None:
+    """Fails the spot nodes for a workload's last replica on any other, unless it asks for them."""
+    filters, spot = rules.filters, rules.index.nodes.spot
+    if spot.any() and not spot.all():
+        wary = [not asks_for_spot(filters, pod_class.spec) for pod_class, _ in filters.examples]
+        classes = np.flatnonzero(np.array([*wary, False])[filters.row_of])
+        key = rules.key_of(np.where(spot, NOWHERE, 0).astype(np.int32))
+        rules.add_for_replicas(classes, Rule(a.KEEP_ONE, NOWHERE, key, failure=bit))
 
 
 def gathering(rules: Rules, bit: int) -> None:

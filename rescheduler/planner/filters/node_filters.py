@@ -7,11 +7,12 @@ import numpy as np
 from rescheduler.cluster import well_known
 from rescheduler.cluster.podspec import PodSpec, Spread
 from rescheduler.cluster.selectors import Requirement, Taint, Toleration
-from rescheduler.planner.filters.cautions import NONE, Caution
+from rescheduler.planner.filters.cautions import NONE, Caution, IdleDevice
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.state.bad_nodes import BadNodes
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.nodes import Nodes
+from rescheduler.planner.state.passing import LastingTaints
 from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.volumes import MountSummary
 
@@ -19,6 +20,7 @@ from rescheduler.planner.state.volumes import MountSummary
 NodeFilter = Callable[["NodeFilters", PodClass, MountSummary], Array]
 
 _PRESENT_NAME = {legacy: key for key, legacy in well_known.LEGACY_TOPOLOGY.items()}
+_NO_NODES = np.zeros(0, int)
 
 
 class NodeFilters:
@@ -30,10 +32,13 @@ class NodeFilters:
         mounts: Sequence[MountSummary],
         cautions: Sequence[Caution],
         bad_nodes: BadNodes,
+        taints: LastingTaints,
+        devices: Sequence[IdleDevice],
         outside: Iterable[str],
         judged: Iterable[bool],
     ) -> None:
         self.index, self.nodes, self.bad_nodes = index, index.nodes, bad_nodes
+        self.taints, self.devices = taints, devices
         # The rows of the nodes outside the config's scope.
         self.outside = np.array([index.nodes.row_of[name] for name in outside], int)
         # One pod class of each row, with its volumes.
@@ -46,7 +51,9 @@ class NodeFilters:
             [self._row(c, m, k) if j else NOWHERE for c, m, k, j in rows], np.int32
         )
         # [rows, N]: the bits of the filters that fail.
-        self.infeasible = np.zeros((len(self.examples), len(self.nodes)), np.uint16)
+        self.infeasible = np.zeros((len(self.examples), len(self.nodes)), np.uint32)
+        # The bits of the hard ones.
+        self.hard = np.uint32(0)
         self._selected: dict[Hashable, Array] = {}
         self._counted: dict[Hashable, int] = {}
         self._without: dict[str, Array] = {}
@@ -59,6 +66,8 @@ class NodeFilters:
         key: Hashable = pod_class.node_requirements
         if caution is not NONE:
             key = (key, caution)
+        if mounts.hosts is not None:
+            key = (key, mounts.hosts)
         if mounts.volumes or mounts.drivers:
             places = tuple((volume.node_affinity, volume.zones) for _, volume in mounts.volumes)
             key = (key, places, mounts.drivers)
@@ -67,10 +76,15 @@ class NodeFilters:
             self.caution_of[pod_class] = caution
         return row
 
-    def apply(self, failing: NodeFilter, bit: int) -> None:
+    def apply(self, failing: NodeFilter, bit: int, *, hard: bool) -> None:
         """Sets a filter's bit in every row, on the nodes that fail it."""
+        self.hard |= np.uint32(bit * hard)
         for row, example in zip(self.infeasible, self.examples, strict=True):
-            row[failing(self, *example)] |= np.uint16(bit)
+            row[failing(self, *example)] |= np.uint32(bit)
+
+    def usable(self, rows: Array | int) -> Array:
+        """Returns [N] bool for each row: the nodes that pass its hard filters."""
+        return np.asarray(self.infeasible[rows] & self.hard == 0)
 
     def node_set(self, mask: Array) -> int:
         """Returns the number of this set of nodes, adding it if it is new."""
@@ -157,6 +171,8 @@ def out_of_reach(filters: NodeFilters, _: PodClass, mounts: MountSummary) -> Arr
     for driver, _count in mounts.drivers:
         # The scheduler would place the pod where its driver is missing, and it would not start.
         reaches[filters.lacking(driver)] = False
+    if mounts.hosts is not None:
+        reaches &= np.array([name in mounts.hosts for name in nodes.names], bool)
     return ~reaches
 
 
@@ -182,26 +198,90 @@ def relabelling(filters: NodeFilters, pod_class: PodClass, _: MountSummary) -> A
 
 def unasked_spot(filters: NodeFilters, pod_class: PodClass, _: MountSummary) -> Array:
     """Fails the spot nodes for an only replica that is not on one, unless it asks for them."""
-    barred = filters.caution_of[pod_class].off_spot and not _asks_for_spot(filters, pod_class.spec)
-    return np.asarray(filters.nodes.spot & barred)
+    barred = filters.caution_of[pod_class].off_spot and not asks_for_spot(filters, pod_class.spec)
+    return np.asarray(filters.nodes.spot & bool(barred))
 
 
-def _asks_for_spot(filters: NodeFilters, spec: PodSpec) -> bool:
+def asks_for_spot(filters: NodeFilters, spec: PodSpec) -> bool:
     """Returns whether a pod names spot capacity, or requires or prefers only nodes that have it."""
     nodes, preferred = filters.nodes, [each.preference for each in spec.preferred_nodes]
-    terms = [*preferred, *(term for terms in spec.node_affinity for term in terms)]
-    named = any(
-        test.operator == "In" and well_known.SPOT.get(test.key) == value.lower()
-        for term in terms
-        for test in term.match_expressions or ()
-        for value in test.values or ()
-    )
+    named = any(well_known.SPOT.get(key) == value.lower() for key, value in _named_labels(spec))
     wanted = (filters.selected(spec), *(nodes.matching([term]) for term in preferred))
     return (
         named
         or any(each.key in well_known.SPOT for each in spec.tolerations)
         or any(mask.any() and nodes.spot[mask].all() for mask in wanted)
     )
+
+
+def _named_labels(spec: PodSpec) -> Iterator[tuple[str, str]]:
+    """Yields the node labels that a pod selects, requires or prefers by their values."""
+    yield from spec.node_selector
+    required = (term for terms in spec.node_affinity for term in terms)
+    for term in (*required, *(each.preference for each in spec.preferred_nodes)):
+        for test in term.match_expressions or ():
+            if test.operator == "In":
+                yield from ((test.key, value) for value in test.values or ())
+
+
+def other_platform(filters: NodeFilters, pod_class: PodClass, _: MountSummary) -> Array:
+    """Fails each OS and architecture on which a workload does not serve, unless it names it."""
+    nodes, spec = filters.nodes, pod_class.spec
+    served = filters.caution_of[pod_class].platforms
+    if not served:
+        return _NO_NODES
+    named = {*_named_labels(spec), *((each.key, each.value) for each in spec.tolerations)}
+    known = np.zeros(len(nodes), bool)
+    for i, platform in enumerate(nodes.platforms):
+        if served >> i & 1:
+            alike = np.ones(len(nodes), bool)
+            for key, value in zip(well_known.PLATFORM, platform, strict=True):
+                if value is not None:
+                    values = (value, *(each for name, each in named if name == key))
+                    listed = nodes.meeting([Requirement(key, "In", values)])
+                    alike &= listed | ~nodes.having_any([key])
+            known |= alike
+    # A selector that leaves only other platforms says that the pod runs on them.
+    return ~known if (known & filters.selected(spec)).any() else _NO_NODES
+
+
+def unbalanced(filters: NodeFilters, pod_class: PodClass, _: MountSummary) -> Array:
+    """Fails the nodes on which a pod would lose the traffic of one of its load balancers."""
+    fails = np.zeros(len(filters.nodes), bool)
+    for selector in filters.caution_of[pod_class].balancers:
+        fails |= ~filters.nodes.selected_by(selector)
+    return fails
+
+
+def awaiting_maintenance(filters: NodeFilters, pod_class: PodClass, _: MountSummary) -> Array:
+    """Fails the nodes with an older kubelet, or a PreferNoSchedule taint that costs nothing yet."""
+    ranks, pool = filters.nodes.kubelets, filters.selected(pod_class.spec)
+    fails = np.asarray((ranks > 0) & (ranks < filters.caution_of[pod_class].kubelet))
+    tolerations = (*pod_class.running.tolerations, *pod_class.spec.tolerations)
+    for taint, nodes in filters.untolerated(tolerations, hard=False):
+        # One that all of its nodes have sets none apart.
+        if pool[nodes].sum() < pool.sum():
+            fails[list({*nodes} - {*filters.taints.nodes(taint, pool)})] = True
+    return fails
+
+
+def with_idle_device(filters: NodeFilters, pod_class: PodClass, _: MountSummary) -> Array:
+    """Fails the nodes with a free device that a pod runs without, and could leave no room for."""
+    fails = np.zeros(len(filters.nodes), bool)
+    for i, device in enumerate(filters.devices):
+        if filters.caution_of[pod_class].devices >> i & 1:
+            fails |= device.free
+    return fails
+
+
+def slow_restart(filters: NodeFilters, pod_class: PodClass, _: MountSummary) -> Array:
+    """Fails all nodes for a pod that takes very long to start or to stop."""
+    return np.full(len(filters.nodes), filters.caution_of[pod_class].slow, bool)
+
+
+def scaling_in(filters: NodeFilters, pod_class: PodClass, _: MountSummary) -> Array:
+    """Fails all nodes for a pod that its autoscaler may be about to remove."""
+    return np.full(len(filters.nodes), filters.caution_of[pod_class].scaling_in, bool)
 
 
 def _in_zones(nodes: Nodes, key: str, values: tuple[str, ...]) -> Array:

@@ -22,6 +22,12 @@ _COMMON = ("cpu", "memory", "ephemeral-storage")
 _Amounts = tuple[tuple[str, int | None], ...]
 
 
+def is_device(name: str, count: int) -> bool:
+    """Returns whether a node's resource is a device, such as a GPU, or the slices of one."""
+    extended = "/" in name and not name.startswith(_NETWORK_RESOURCES)
+    return extended and count > 0 and (count <= _MOST_DEVICES or "gpu" in name)
+
+
 def _table(rows: Collection[_Amounts], column: dict[str, int], unstated: list[int]) -> Array:
     cells = unstated * len(rows)
     for row, amounts in enumerate(rows):
@@ -45,7 +51,7 @@ def _asks_for_more(pod_class: PodClass) -> bool:
     return any(_other_requests(pod_class))
 
 
-def _distinct(rows: Array) -> tuple[Array, Array]:
+def distinct_rows(rows: Array) -> tuple[Array, Array]:
     """Returns the distinct rows, and each row's place among them: a quicker `np.unique`."""
     order = np.lexsort(rows.T)
     starts = np.ones(len(rows), bool)
@@ -82,7 +88,7 @@ class NodeResources:
                 asked[side, c, column[name]] = value
         asked[:, :, :SLOTS], asked[:, :, SLOTS] = common.transpose(1, 0, 2), 1
         # The rows of `demands` that each class needs, and that each of its pods holds.
-        self.demands, rows = _distinct(asked.reshape(-1, len(column)))
+        self.demands, rows = distinct_rows(asked.reshape(-1, len(column)))
         self.needs, self.holds = rows.reshape(2, -1)
 
         self.attachable = [r for name, r in column.items() if name.startswith(_ATTACHMENTS)]

@@ -57,9 +57,13 @@ def _declares(pod_class: PodClass) -> bool:
 class Rules:
     """The rules of all pod classes, with the topology keys and the constraints that they name."""
 
-    def __init__(self, filters: NodeFilters, policy: Policy) -> None:
+    def __init__(self, filters: NodeFilters, policy: Policy, short_lived: Array) -> None:
         self.filters, self.policy, self.index = filters, policy, filters.index
         self.sets = self.index.sets
+        # [C] bool: the classes that are no reason for another pod to move.
+        self.short_lived = short_lived
+        self._short_lived = set(np.flatnonzero(short_lived).tolist())
+        self._lasting: dict[int, int] = {}
         # The rows of `Arrays.domain`. Labels that part the nodes alike share one.
         self.domains = list(self.index.nodes.levels)
         self._keys: dict[bytes, int] = {
@@ -103,6 +107,14 @@ class Rules:
         """Returns the set of classes that a term of a pod in this namespace selects."""
         return self._terms.matched(namespace, term)
 
+    def lasting(self, classes: int) -> int:
+        """Returns a set of classes without the short-lived ones."""
+        if classes == NOWHERE or not self._short_lived:
+            return classes
+        if classes not in self._lasting:
+            self._lasting[classes] = self.sets.of({*self.sets.members(classes)} - self._short_lived)
+        return self._lasting[classes]
+
     def add(self, classes: Iterable[int], rule: Rule) -> None:
         """Gives a rule to each of these classes."""
         self._owners += classes
@@ -137,8 +149,10 @@ class Rules:
         for c, pod_class in self.declaring:
             held: list[tuple[int, str, int]] = []
             for term in pod_class.spec.anti_affinity:
-                if hard != bool(term.weight):
+                if hard != bool(term.weight) and (hard or c not in self._short_lived):
                     whole, exempt = self._terms.as_difference(pod_class.namespace, term)
+                    if not hard:
+                        whole, exempt = self.lasting(whole), self.lasting(exempt)
                     family = whole, term.topology_key, term.weight
                     families[*family, held.count(family)].setdefault(exempt, []).append(c)
                     held.append(family)

@@ -21,16 +21,24 @@ def spared_nodes(
     autoscalers: Autoscalers,
     policy: Policy,
     multi_step: MultiStepPlan,
+    short_lived: Array,
 ) -> Array:
-    """Returns [N] bool: the nodes that we are emptying, or that an autoscaler would reclaim."""
+    """Returns [N] bool: the nodes that we are emptying, or that an autoscaler would reclaim.
+
+    The pods of the `short_lived` classes [C] keep no node.
+    """
     if not autoscalers.removable.any():
         return np.zeros(len(index.nodes), bool)
     nodes = index.placements["node"]
-    rows = np.flatnonzero(autoscalers.occupying & (nodes != NOWHERE))
+    lasting = (nodes != NOWHERE) & ~short_lived[index.placements["pod_class"]]
+    rows = np.flatnonzero(autoscalers.occupying & lasting)
     if policy.objective == "pack":
         occupants = np.bincount(nodes[rows], minlength=len(index.nodes))
-        return np.asarray(autoscalers.removable & _being_emptied(index, occupants, multi_step))
-    return _reclaimable(index, resources, autoscalers, rows)
+        emptying = _being_emptied(index, occupants, multi_step)
+        visited = nodes[autoscalers.occupying & (nodes != NOWHERE) & ~lasting]
+        emptying[visited] |= occupants[visited] == 0
+        return np.asarray(autoscalers.removable & emptying)
+    return _reclaimable(index, resources, autoscalers, lasting)
 
 
 def _being_emptied(index: ClusterIndex, occupants: Array, multi_step: MultiStepPlan) -> Array:
@@ -44,19 +52,20 @@ def _being_emptied(index: ClusterIndex, occupants: Array, multi_step: MultiStepP
 
 
 def _reclaimable(
-    index: ClusterIndex, resources: NodeResources, autoscalers: Autoscalers, rows: Array
+    index: ClusterIndex, resources: NodeResources, autoscalers: Autoscalers, lasting: Array
 ) -> Array:
     """Returns the empty nodes, and the emptiest underused ones that the others have room for.
 
-    `rows` are the pods that occupy a node. Room is taken as a total, so it errs towards sparing.
+    `lasting` [P] has the pods that count. Room is taken as a total, so it errs towards sparing.
     """
     pods, count = index.placements, len(index.nodes)
+    rows = np.flatnonzero(autoscalers.occupying & lasting)
 
     def requested(chosen: Array) -> Array:
         held, nodes = resources.demands[pods["holds"][chosen]], pods["node"][chosen]
         return np.array([np.bincount(nodes, each, count) for each in held.T], float)
 
-    taken, to_move = requested(np.flatnonzero(pods["node"] != NOWHERE)), requested(rows)
+    taken, to_move = requested(np.flatnonzero(lasting)), requested(rows)
     share = (taken / resources.capacity.clip(1))[[CPU, MEMORY]].max(axis=0)
     occupied = np.bincount(pods["node"][rows], minlength=count) > 0
     spared = autoscalers.removable & ~occupied

@@ -40,7 +40,7 @@ class Filter(NamedTuple):
 
 
 _SCHEDULER, _HARD, _TO_MUST, _TO_PREFERENCE = Strength
-# A refusal names the first that fails. Those with `nodes` come first, to fit in 16 bits.
+# A refusal names the first that fails. Each has one of the 32 bits of a mask of failures.
 FILTERS = (
     Filter("node-closed", "takes no pods", _SCHEDULER, node_filters.closed, setting="closed"),
     Filter(
@@ -52,7 +52,12 @@ FILTERS = (
     Filter("taint", "has a taint that it does not tolerate", _SCHEDULER, node_filters.tainted),
     Filter("volume", "cannot reach its volume", _SCHEDULER, node_filters.out_of_reach),
     Filter("out-of-scope", "is outside scope.nodeSelector", _HARD, node_filters.out_of_scope),
-    Filter("crashing-node", "has pods that crash or do not start", _HARD, node_filters.crashing),
+    Filter(
+        "crashing-node",
+        "has pods that crash or do not start, or a daemon that is not Ready",
+        _HARD,
+        node_filters.crashing,
+    ),
     Filter(
         "failed-node",
         "is avoided since a replacement failed on it",
@@ -70,6 +75,18 @@ FILTERS = (
         "is a spot node, which an only replica goes to only if it asks",
         _HARD,
         node_filters.unasked_spot,
+    ),
+    Filter(
+        "platform",
+        "has an OS or architecture on which its workload is not known to run",
+        _HARD,
+        node_filters.other_platform,
+    ),
+    Filter(
+        "load-balancer",
+        "is not behind the load balancer of its Service, which has externalTrafficPolicy: Local",
+        _HARD,
+        node_filters.unbalanced,
     ),
     Filter("no-room", "has no room for it", _SCHEDULER, setting="no_room"),
     Filter("host-port", "has its host port in use", _SCHEDULER, rules=inter_pod.host_ports),
@@ -107,6 +124,30 @@ FILTERS = (
         rules=inter_pod.local_services,
     ),
     Filter(
+        "slow-restart",
+        "is not worth the restart of a pod that takes so long to start or to stop",
+        _TO_PREFERENCE,
+        node_filters.slow_restart,
+    ),
+    Filter(
+        "scaling-in",
+        "is not worth a restart while its HorizontalPodAutoscaler waits to scale in",
+        _TO_PREFERENCE,
+        node_filters.scaling_in,
+    ),
+    Filter(
+        "maintenance",
+        "awaits maintenance, by its older kubelet or a PreferNoSchedule taint",
+        _TO_MUST,
+        node_filters.awaiting_maintenance,
+    ),
+    Filter(
+        "spot",
+        "is a spot node, and this is the last replica that is not on one",
+        _TO_PREFERENCE,
+        rules=inter_pod.last_dependable,
+    ),
+    Filter(
         "availability",
         "would gather all replicas on one node or in one zone",
         _TO_PREFERENCE,
@@ -125,8 +166,9 @@ FILTERS = (
     ),
     Filter(
         "whole-node",
-        "has all of its GPUs or other devices free, and is kept so",
+        "has GPUs or other devices free, and is kept for the pods that need them",
         _TO_PREFERENCE,
+        node_filters.with_idle_device,
         setting="breaks_whole",
     ),
     Filter(
@@ -138,6 +180,8 @@ FILTERS = (
     Filter(
         "no-return", "is one that its workload has just left", _TO_PREFERENCE, setting="returns"
     ),
+    # The cost's terms find these nodes.
+    Filter("passing-load", "is busy with pods that are new or short-lived", _TO_PREFERENCE),
 )
 
 
@@ -147,6 +191,9 @@ def bits(chosen: Callable[[Filter], object]) -> int:
 
 
 SCHEDULER_FILTERS = bits(lambda each: each.strength is _SCHEDULER)
+# The hard ones that depend on no other pod.
+STATIC_FILTERS = bits(lambda each: each.nodes and each.strength in (_SCHEDULER, _HARD))
+PASSING_LOAD = bits(lambda each: each.code == "passing-load")
 
 
 def first_failed(failures: int) -> Filter:
@@ -156,13 +203,13 @@ def first_failed(failures: int) -> Filter:
 
 def apply_filters(filters: NodeFilters, rules: Rules, settings: Array) -> None:
     """Enters every filter in the rows of nodes, the rules or the kernels' settings."""
-    settings["static"] = bits(lambda each: each.nodes)
+    settings["static"] = STATIC_FILTERS
     settings["yields_to_must"] = bits(lambda each: each.strength in (_TO_MUST, _TO_PREFERENCE))
     settings["yields_to_preference"] = bits(lambda each: each.strength is _TO_PREFERENCE)
     for i, each in enumerate(FILTERS):
         if each.setting:
             settings[each.setting] = 1 << i
         if each.nodes:
-            filters.apply(each.nodes, 1 << i)
+            filters.apply(each.nodes, 1 << i, hard=bool(STATIC_FILTERS >> i & 1))
         if each.rules:
             each.rules(rules, 1 << i)

@@ -147,7 +147,7 @@ CELL = np.dtype(
 )
 
 # Kinds of rule. `rules.py` says what each costs and forbids.
-REPEL, ATTRACT, ANCHOR, KEEP_NEAR, SPREAD, SPREAD_FILTER, STACK, GATHER = range(8)
+REPEL, ATTRACT, ANCHOR, KEEP_NEAR, SPREAD, SPREAD_FILTER, STACK, GATHER, KEEP_ONE = range(9)
 RULE = np.dtype(
     [
         ("kind", "i4"),
@@ -213,7 +213,7 @@ SETTINGS = np.dtype(
         ("pool_terms", "i8"),
         ("occupancy_terms", "i8"),
         ("load_terms", "i8"),
-        # Masks of filters: those in `infeasible`, and those that give way to a gain in each tier.
+        # Masks of filters: the hard ones in `infeasible`, and those that give way in each tier.
         ("static", "u4"),
         ("yields_to_must", "u4"),
         ("yields_to_preference", "u4"),
@@ -256,7 +256,7 @@ class Arrays(Bundle):
     demands: Array = array("i8", 2)  # [D, R]
     # [R, N]: the capacity of a resource that is to be kept whole, else 0
     devices: Array = array("i8", 2)
-    infeasible: Array = array("u2", 2)  # [rows, N]: failure bits
+    infeasible: Array = array("u4", 2)  # [rows, N]: failure bits
     # [rows, 2, N]: broken hard constraints, and weights of preferences
     node_tiers: Array = array("i2", 3)
     left: Array = array("i4", 2)  # [C, 3]: the nodes that its workload last moved away from

@@ -9,6 +9,7 @@
 | SPREAD_FILTER |                                                 | as the scheduler does
 | STACK         | One if there are `limit` or more                |
 | GATHER        |                                                 | that holds all of them
+| KEEP_ONE      |                                                 | NOWHERE, to the last of its own
 
 Costs count the pods where they will be. While moves are under way the scheduler may see more or
 fewer, and a node is allowed only if it fits either way.
@@ -114,6 +115,9 @@ def apply_rule(m: Arrays, p: int, rule: Any, nodes: Array) -> bool:
             units = -dependents if others == rule["limit"] else 0
             stays = dependents > 0 and sure <= rule["limit"] if i < 0 else stays
             fails = stays and d != home
+        elif kind == a.KEEP_ONE:
+            stays = d != NOWHERE and others <= 0 if i < 0 else stays
+            fails = stays and d == NOWHERE
         else:
             stays = others > 0 if i < 0 else stays
             fails = stays and others == 0

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rescheduler.cluster.well_known import DO_NOT_DISRUPT, EVICT
 from rescheduler.planner.eligibility.protections import Refusal, judge
-from rescheduler.planner.filters.table import bits, first_failed
+from rescheduler.planner.filters.table import STATIC_FILTERS, bits, first_failed
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, run_starts
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.result import HeldNode
@@ -17,7 +17,6 @@ from rescheduler.planner.search.rehousing import Rehousing
 from rescheduler.planner.search.simulation import SimulatedMove, Simulation
 
 _GOING = bits(lambda each: each.code in ("reclaimable", "node-closed"))
-_STATIC = bits(lambda each: each.nodes)
 # The setting that lifts a filter.
 _LIFTED_BY = {
     "soft-constraint": "allow.breakingPreferences: true",
@@ -145,7 +144,7 @@ class _Holders:
         counts = np.unpackbits(failed.view(np.uint8)).reshape(failed.size, -1).sum(axis=1)
         # Soft filters come last in the table, and so have the highest bits.
         lowest = (failed & -failed).astype(np.int64)
-        target = int(others[np.lexsort((-lowest, counts, failed & _STATIC != 0))[0]])
+        target = int(others[np.lexsort((-lowest, counts, failed & STATIC_FILTERS != 0))[0]])
         mask = int(failures[target]) or int(model.arrays.settings["overloads"][0])
         code, text, *_ = first_failed(mask)
         setting = _LIFTED_BY.get(code, "") if mask.bit_count() == 1 else ""

@@ -83,7 +83,8 @@ def _changes(policy: Policy, schedulers: list[str]) -> Iterator[_Change]:
     yield _Change("surge: true", replace(policy, surge=True))
     yield _Change("minReplicas: 1", replace(policy, min_replicas=1))
     yield _Change("minPodAge: 0s", replace(policy, min_pod_age=Duration(0)))
-    yield _Change("no limit under scope", replace(policy, scope=Scope(scheduler_names=listed)))
+    unlimited = Scope(scheduler_names=listed, ignore_taints=policy.scope.ignore_taints)
+    yield _Change("no limit under scope", replace(policy, scope=unlimited))
     yield _Change(
         f"scope.schedulerNames: [{', '.join(names)}]",
         replace(policy, scope=replace(policy.scope, scheduler_names=names)),

@@ -1,8 +1,5 @@
 """Finds the best move of many pods at once, on as many cores as the process may use."""
 
-from collections import deque
-from contextlib import suppress
-
 import numpy as np
 
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, for_a_thread
@@ -32,12 +29,13 @@ def find_candidates(model: Model, wanted: Array, scored: bool) -> Array:
     pods = pods[np.argsort((tenant.astype(int) << 33 | priority + 2**32)[of_class], kind="stable")]
     starts = np.flatnonzero(np.diff(arrays.pods["pod_class"][pods])) + 1
     step = max(_PAIRS_IN_A_BATCH // max(nodes, 1), 1)
-    batches = deque(np.split(pods, starts[step::step]))
+    batches = np.split(pods, starts[step::step])
+    # The threads share it, and each takes the next batch.
+    waiting = iter(batches)
 
     def work(own: Arrays) -> None:
-        with suppress(IndexError):
-            while True:
-                sweep(own, batches.popleft(), scored, candidates)
+        for batch in waiting:
+            sweep(own, batch, scored, candidates)
 
     if len(batches) > 1:
         on_all_cores(lambda: work(for_a_thread(arrays)))

@@ -16,7 +16,7 @@ from rescheduler.config.policy import Backoff
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.state import pod_classes
 from rescheduler.planner.state.index import ClusterIndex
-from rescheduler.planner.state.tenancy import Tenancy
+from rescheduler.planner.state.tenancy import Tenancy, claiming_tenants
 from rescheduler.planner.state.workloads import Workload
 
 # A pod that has been on its node for this many seconds, and has not started, is stuck.
@@ -66,7 +66,7 @@ class BadNodes:
     ) -> None:
         self._index, self._tenancy, self._now = index, tenancy, now
         self.until = math.inf
-        found = (*self._by_pods(), *self._by_moves(moves, backoff))
+        found = (*self._by_pods(), *self._by_daemons(), *self._by_moves(moves, backoff))
         nodes = index.snapshot.nodes
         self.listed = [each for each in found if each.node in nodes and not nodes[each.node].closed]
         self._rows: dict[tuple[Evidence, str | None], list[int]] = defaultdict(list)
@@ -111,6 +111,27 @@ class BadNodes:
                 yield BadNode(
                     node, "pods", tenant, f"the pods of {whose} crash or do not start on it"
                 )
+
+    def _by_daemons(self) -> Iterator[BadNode]:
+        """Yields the nodes on which a DaemonSet's pod is not Ready, unless it fails everywhere.
+
+        One that is no part of the cluster's machinery must also serve on most of its nodes.
+        """
+        for workload in self._index.workloads:
+            if not workload.unready or workload.kind != "DaemonSet":
+                continue
+            failing, serving = len(workload.unready), sum(pod.serving for pod in workload.pods)
+            tenant, spec = self.tenant_of(workload.namespace), workload.unready[0].spec
+            vital = tenant == _TRUSTED or spec.critical or spec.host_network
+            if failing <= max(serving, 1) or (vital and serving):
+                shared = vital or not self._is_claimed(workload.namespace)
+                why = f"its pod of {workload.namespace}/{workload.title} is not Ready"
+                for node in sorted({pod.node for pod in workload.unready}):
+                    yield BadNode(node, "pods", None if shared else tenant, why)
+
+    def _is_claimed(self, namespace: str) -> bool:
+        tenants, labels = self._index.snapshot.tenants, self._index.namespace(namespace).labels
+        return bool(claiming_tenants(tenants.values(), namespace, labels))
 
     def _testimony(self, workload: Workload) -> dict[str, bool]:
         """Returns the nodes that a workload speaks against, each with whether it is sound.

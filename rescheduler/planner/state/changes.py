@@ -27,7 +27,9 @@ def changed(old: Mapping[_K, _V], new: Mapping[_K, _V]) -> list[_K]:
 
 def touched(old: Snapshot, new: Snapshot) -> set[str]:
     """Returns the keys of the owners and workloads whose pods must be grouped and judged anew."""
-    if changed(old.limit_ranges, new.limit_ranges):
+    if changed(old.limit_ranges, new.limit_ranges) or changed(
+        old.runtime_classes, new.runtime_classes
+    ):
         return {*old.pods_by_owner, *new.pods_by_owner}
     return {
         *changed(old.pods_by_owner, new.pods_by_owner),

@@ -84,7 +84,9 @@ def group_pods(snapshot: Snapshot, new_pods: Collection[str], earlier: PodGroupi
     while placed:
         workload, placements = placed.pop()
         measured = usage.of(workload, placements)
-        admission = Admission(defaults[workload.namespace], vpas.get(workload.key))
+        admission = Admission(
+            defaults[workload.namespace], vpas.get(workload.key), snapshot.runtime_classes
+        )
         classes = classes_of(snapshot, workload, placements, measured, admission)
         kept[workload.key] = workload, classes
     workloads = {key: kept[key] for key in sorted(kept)}

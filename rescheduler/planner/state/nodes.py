@@ -9,11 +9,13 @@ import numpy as np
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.selectors import NodeTerm, Requirement, Taint
+from rescheduler.cluster.selectors import NodeTerm, Requirement, Selector, Taint
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.state.columns import Column, Columns
 
 _SERIALS = count()
+# Each platform has a bit of a 64-bit integer, and real clusters have two or three.
+_MOST_PLATFORMS = 62
 
 
 def _numbered(values: Iterable[str | None]) -> tuple[Array, dict[str, int]]:
@@ -40,6 +42,7 @@ class Nodes:
         self.columns = Columns(self.records, np.fromiter(self._serials.values(), int), self._kept)
         self.open = self.columns.named("open", lambda node: not node.closed, bool)
         self.spot = self.columns.named("spot", lambda node: node.spot, bool)
+        self.displacing = self.columns.named("displacing", lambda node: node.displacing, bool)
         self.tainted: dict[Taint, list[int]] = defaultdict(list)
         for n, node in enumerate(self.records):
             for taint in node.taints:
@@ -53,6 +56,15 @@ class Nodes:
             _numbered(map("/".join, zip(regions, self.zones, strict=True)))[0],
             _numbered(regions)[0],
         ]
+        # The pairs of an OS and an architecture, and [N] each node's place among them.
+        pairs = [tuple(map(labels.get, well_known.PLATFORM)) for labels in self._labels]
+        self.platforms = list(dict.fromkeys(pairs))[:_MOST_PLATFORMS]
+        place = {pair: i for i, pair in enumerate(self.platforms)}
+        self.platform_of = np.array([place.get(pair, 0) for pair in pairs], int)
+        # [N]: the rank of each kubelet's release, from 1 for the oldest, or 0 if it is unknown.
+        releases = sorted({node.kubelet for node in self.records if node.kubelet})
+        rank = {release: i for i, release in enumerate([None, *releases])}
+        self.kubelets = np.array([rank[node.kubelet] for node in self.records], int)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -91,6 +103,10 @@ class Nodes:
     def labelled(self, pairs: Iterable[tuple[str, str]]) -> Array:
         """Returns [N] bool: the nodes that have all of these labels."""
         return self.meeting(Requirement(key, "In", (value,)) for key, value in pairs)
+
+    def selected_by(self, selector: Selector) -> Array:
+        """Returns [N] bool: the nodes that a label selector matches."""
+        return self.labelled(selector.equal) & self.meeting(selector.expressions)
 
     def matching(self, terms: Iterable[NodeTerm]) -> Array:
         """Returns [N] bool: the nodes that match any of the terms."""

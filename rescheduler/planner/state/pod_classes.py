@@ -1,5 +1,6 @@
 """Splits a workload's pods into classes: sets of pods that placement cannot tell apart."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -19,8 +20,8 @@ from rescheduler.planner.state.pod_names import is_member_name
 from rescheduler.planner.state.replacements import Admission, replacement
 from rescheduler.planner.state.workloads import Workload, controller_of
 
-# A pod that became Ready later than this has been Ready before, and failed a probe in between.
-_LONGEST_STARTUP = 1800.0
+# A pod that became Ready later than this, and than its probes allow, has been Ready before.
+_LONGEST_STARTUP = 3600.0
 _NO_LABELS: Labels = frozenset()
 # The classes of a workload are made one after another, and mostly have the same.
 _size = lru_cache(maxsize=64)(Resources.size)
@@ -134,10 +135,15 @@ def classes_of(
 
 
 def _startup(workload: Workload) -> float:
-    """Returns the shortest time from a pod's creation to its being Ready, or 0 if none is known."""
-    times = [pod.ready_since - pod.created for pod in workload.pods if pod.ready_since]
-    quickest = min(times, default=0.0)
-    return quickest if quickest < _LONGEST_STARTUP else 0.0
+    """Returns the shortest time that a pod took on its node to become Ready.
+
+    Where no pod shows that, it is what the probes allow, or 0.
+    """
+    times = [pod.ready_since - pod.started for pod in workload.pods if pod.ready_since]
+    allowance = workload.pods[0].spec.startup_allowance if workload.pods else 0
+    quickest = min(times, default=math.inf)
+    # Pulling the image comes on top of what the probes allow.
+    return quickest if quickest < _LONGEST_STARTUP + allowance else allowance
 
 
 def _pod_class(
@@ -178,6 +184,6 @@ def _pod_class(
         deletion_cost=pod.deletion_cost,
         added_labels=added_labels,
         resized=resized,
-        recommended=bool(admission.vpa and admission.vpa.recommendations),
+        recommended=bool(admission.vpa and (admission.vpa.recommendations or admission.vpa.boosts)),
         evictable=any(each and each.evictable for each in (pod, workload.controller or creator)),
     )

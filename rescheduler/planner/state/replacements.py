@@ -1,6 +1,6 @@
 """Predicts the pod that an owner and admission will make in place of a running one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,14 +10,17 @@ from rescheduler.cluster.namespaces import LimitRange
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.podspec import PodSpec
 from rescheduler.cluster.resources import Resources
+from rescheduler.cluster.runtime_classes import RuntimeClass
+from rescheduler.cluster.selectors import Toleration
 from rescheduler.cluster.sharing import shared
 
 
 class Admission(NamedTuple):
-    """What sizes a workload's new pods, besides their template."""
+    """What shapes a workload's new pods, besides their template."""
 
     defaults: Sequence[LimitRange]
     vpa: VerticalAutoscaler | None
+    runtime_classes: Mapping[str, RuntimeClass]
 
 
 class Replacement(NamedTuple):
@@ -41,7 +44,8 @@ def replacement(pod: Pod, template: PodSpec | None, admission: Admission) -> Rep
     if resources == running.resources:
         resources = running.resources
     if template:
-        return Replacement(_satisfying_both(running, template, resources), resized)
+        tolerations = template.tolerations + _admitted(running, template, admission)
+        return Replacement(_satisfying_both(running, template, resources, tolerations), resized)
     return Replacement(shared(replace(running, resources=resources)) if vpa else running, resized)
 
 
@@ -53,16 +57,42 @@ def _sized(pod: Pod, declared: Resources, vpa: VerticalAutoscaler | None) -> Res
         # Its autoscaler cannot be seen, and the size that it last gave is the best guess.
         return resources.with_containers(running.containers) if pod.autosized else resources
     asked = {each.name: each for each in (*running.containers, *declared.containers)}
-    recommended = resources.with_containers(
-        each.applied_to(asked[each.container])
+    sized = {
+        each.container: each.applied_to(asked[each.container])
         for each in vpa.recommendations
         if each.container in asked
-    )
+    }
+    recommended = resources.with_containers(sized.values())
+    if vpa.boosts:
+        # A boost starts from the template's size, whatever is left of an earlier one.
+        recommended = recommended.with_containers(
+            boost.applied_to(each)
+            for each in (asked | sized).values()
+            if (boost := vpa.boost(each))
+        )
     # Until a pod shows it, the autoscaler's webhook may not be at work.
     return recommended if pod.autosized else recommended.at_least(resources)
 
 
-def _satisfying_both(running: PodSpec, template: PodSpec, resources: Resources) -> PodSpec:
+def _admitted(running: PodSpec, template: PodSpec, admission: Admission) -> tuple[Toleration, ...]:
+    """Returns the tolerations that admission gave a pod, and will give its replacement.
+
+    Any other that only the pod has may have been added by hand.
+    """
+    extra = [each for each in running.tolerations if each not in template.tolerations]
+    if not extra:
+        return ()
+    # The plugin ExtendedResourceToleration adds one for each extended resource that is asked for.
+    asked = {name for each in running.resources.containers for name, _ in each.requests}
+    given = [Toleration(name, "Exists", "", "NoSchedule") for name in asked if "/" in name]
+    if runtime := admission.runtime_classes.get(template.runtime_class):
+        given += runtime.tolerations
+    return tuple(each for each in extra if each in given)
+
+
+def _satisfying_both(
+    running: PodSpec, template: PodSpec, resources: Resources, tolerations: tuple[Toleration, ...]
+) -> PodSpec:
     """Joins the constraints of a running pod and its template.
 
     The template has what will be asked for, and the running pod what admission adds to that. We
@@ -92,8 +122,7 @@ def _satisfying_both(running: PodSpec, template: PodSpec, resources: Resources) 
         running,
         resources=resources,
         node_selector=running.node_selector | template.node_selector,
-        # A toleration that only the running pod has may have been added by hand.
-        tolerations=template.tolerations,
+        tolerations=tolerations,
         unmodelled=running.unmodelled or template.unmodelled or unclear,
         **both,
     )

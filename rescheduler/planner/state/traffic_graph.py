@@ -222,10 +222,11 @@ class TrafficGraph:
         share = replicas[head] / np.bincount(end, replicas[head])[end]
         return head, share, np.cumsum(size) - size, size
 
-    def arrays(self) -> tuple[Array, Array]:
+    def arrays(self, short_lived: Array) -> tuple[Array, Array]:
         """Returns the traffic peers and their links, for the kernels.
 
         Traffic among one workload's own replicas has no link, and that to outside has only one.
+        That of the `short_lived` classes [C] counts for nothing.
         """
         client, server, routing = self.edges.T
         calls = np.flatnonzero((client != server) | (routing > a.PLAIN))
@@ -233,7 +234,9 @@ class TrafficGraph:
         owner, edge = np.append(client[calls], server[answers]), np.append(calls, answers)
         links = np.zeros(owner.size, a.LINK)
         links["peer"] = np.append(server[calls], client[answers])
-        links["routing"], links["rate"] = routing[edge], self.steady_rates[edge]
+        passing = short_lived[self._head]
+        rates = self.steady_rates * ~(passing[client] | passing[server])
+        links["routing"], links["rate"] = routing[edge], rates[edge]
         links["serves"][calls.size :] = True
         traffic_peers = np.zeros(self._head.size, a.TRAFFIC_PEER)
         traffic_peers["set"], traffic_peers["replicas"] = self._members, self._replicas

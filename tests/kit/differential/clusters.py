@@ -8,7 +8,7 @@ from rescheduler.cluster.well_known import LEGACY_TOPOLOGY, REGION, ZONE
 from rescheduler.sandbox import objects
 from tests.kit.differential import specs
 from tests.kit.differential.disks import Disks
-from tests.kit.phrases import PRIORITY_CLASS, RUNTIME_CLASS, manifest
+from tests.kit.phrases import PRIORITY_CLASS, manifest
 
 NODES = 10
 BYSTANDERS = 30
@@ -42,7 +42,7 @@ class Cluster:
         self.disks = Disks(rng, self.names)
         self.classes = [
             *(objects.namespace(name, labels) for name, labels in specs.NAMESPACES.items()),
-            manifest(RUNTIME_CLASS, "boxed", handler="boxed", overhead={"podFixed": _SMALL}),
+            manifest(kinds.RUNTIME_CLASS, "boxed", handler="boxed", overhead={"podFixed": _SMALL}),
             manifest(PRIORITY_CLASS, "patient", value=100, preemptionPolicy="Never"),
         ]
         limits = {"limits": [{"type": "Container", "defaultRequest": _SMALL}]}
