@@ -122,6 +122,13 @@ def test_a_node_that_awaits_its_reboot_is_no_target():
     assert targets([node(name, taints=[KURED]) for name in "ab"], crowded()) == {"b"}
 
 
+def test_a_node_whose_agent_is_starting_is_no_target_even_for_a_pod_that_tolerates_all():
+    subject = crowded(spec={"tolerations": [{"operator": "Exists"}]})
+    starting = {"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}
+    assert targets(node("a"), node("b", taints=[starting]), subject) == set()
+    assert targets(node("a"), node("b", taints=[c.TAINT]), subject) == {"b"}
+
+
 def even():
     """Three nodes that are each a third full."""
     pods = [deployment(f"s{name}{i}", name, cpu="200m") for name in "abc" for i in range(6)]

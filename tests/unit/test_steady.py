@@ -1,5 +1,6 @@
 """Noise is held still, and real change is not."""
 
+import json
 import random
 
 from rescheduler.cluster.telemetry import Use
@@ -7,6 +8,7 @@ from rescheduler.kube.informers import InformerCache
 from rescheduler.planner.state.smoothing import Smoother
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.service.measurements import Measurements
+from rescheduler.telemetry import usage
 from tests.kit.planning import MB, planned, policy, traffic
 
 
@@ -41,6 +43,24 @@ def test_a_plan_decides_by_the_held_rate_and_reports_the_measured_one():
     assert planned(objects, traffic=raw, config=config).moves
     plan = planned(objects, traffic=steady.traffic(raw), config=config)
     assert (plan.moves, plan.before.bytes) == ([], 5.5 * MB)
+
+
+async def test_readings_from_before_the_window_are_forgotten_and_later_ones_kept(monkeypatch):
+    async def pages(*_):
+        used = {"usage": {"cpu": "1", "memory": "1Mi"}}
+        yield [json.dumps({"metadata": {"namespace": "a", "name": "b"}, "containers": [used]})]
+
+    monkeypatch.setattr(usage, "list_pages", pages)
+    clock = [0.0]
+    source = usage.UsageSource(clock=lambda: clock[0])
+
+    async def known_at(moment):
+        clock[0] = moment
+        source.forget_old_readings()
+        return bool((await source.read(policy().prometheus, 1800, object()))[0])
+
+    assert [await known_at(180 * step) for step in range(5)] == [False] * 3 + [True] * 2
+    assert not await known_at(7200)
 
 
 async def test_a_new_leader_takes_its_first_reading_as_it_is(tmp_path):

@@ -254,14 +254,17 @@ def unbalanced(filters: NodeFilters, pod_class: PodClass, _: MountSummary) -> Ar
 
 
 def awaiting_maintenance(filters: NodeFilters, pod_class: PodClass, _: MountSummary) -> Array:
-    """Fails the nodes with an older kubelet, or a PreferNoSchedule taint that costs nothing yet."""
+    """Fails the nodes with an older kubelet, a passing taint, or a soft one that costs nothing."""
     ranks, pool = filters.nodes.kubelets, filters.selected(pod_class.spec)
     fails = np.asarray((ranks > 0) & (ranks < filters.caution_of[pod_class].kubelet))
     tolerations = (*pod_class.running.tolerations, *pod_class.spec.tolerations)
-    for taint, nodes in filters.untolerated(tolerations, hard=False):
+    soft = (taint for taint, _ in filters.untolerated(tolerations, hard=False))
+    for taint in filters.taints.passing.union(soft):
+        nodes = filters.nodes.tainted[taint]
         # One that all of its nodes have sets none apart.
         if pool[nodes].sum() < pool.sum():
-            fails[list({*nodes} - {*filters.taints.nodes(taint, pool)})] = True
+            costly = filters.taints.nodes(taint, pool)
+            fails[np.setdiff1d(nodes, costly) if costly else nodes] = True
     return fails
 
 

@@ -137,7 +137,7 @@ FILTERS = (
     ),
     Filter(
         "maintenance",
-        "awaits maintenance, by its older kubelet or a PreferNoSchedule taint",
+        "awaits maintenance, by its older kubelet or by a taint",
         _TO_MUST,
         node_filters.awaiting_maintenance,
     ),

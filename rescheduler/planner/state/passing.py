@@ -40,8 +40,14 @@ class LastingTaints:
     def __init__(self, index: ClusterIndex, policy: Policy, now: float) -> None:
         self._index = index
         self.until = math.inf
-        nodes, ignored = index.nodes, (*PASSING_TAINTS, *policy.scope.ignore_taints)
-        unknown = [taint for taint in nodes.tainted if not _is_listed(taint, ignored)]
+        nodes = index.nodes
+        # Those that say that a node is not at its best for now, even to a pod that tolerates them.
+        self.passing = {taint for taint in nodes.tainted if _is_listed(taint, PASSING_TAINTS)}
+        unknown = [
+            taint
+            for taint in nodes.tainted
+            if taint not in self.passing and not _is_listed(taint, policy.scope.ignore_taints)
+        ]
         self._lasted: dict[Taint, list[int]] = {}
         # By key, the nodes with a taint that may be maintenance. Its value can differ by node.
         self._suspects: dict[str, list[int]] = {}
