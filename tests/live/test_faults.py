@@ -8,11 +8,11 @@ from tests.kit.service import eventually
 
 
 async def test_no_fault_harms_a_workload_or_leaves_anything_behind(installed):
-    faults = [
-        ("surge", each) for each in ("RollingBack", "prometheus", "registration", "target_deleted")
-    ]
+    ours = ("RollingBack", "prometheus", "registration", "target_deleted", "expiry")
+    others = ("assisted_drain", "uncordon", "rollout", "throttling")
+    faults = [("evict", "Gated"), *(("surge", each) for each in (*others, *ours))]
     async with fault_run(installed) as run:
-        await run.lap([*faults, ("evict", "Gated"), ("surge", "expiry")], crowded=1)
+        await run.lap(faults, crowded=1)
     assert run.violations == []
     assert run.made >= 6
 

@@ -63,7 +63,7 @@ async def node_starts_nothing(run, pool):
 
 
 async def adopter(run, pool):
-    """A DaemonSet for no node selects each only replica, and would delete it once detached."""
+    """A DaemonSet for no node selects each only replica, and must not adopt a detached one."""
     for app in (app for app in pool.apps if "-lone" in app):
         template = objects.deployment(app, spec={"nodeSelector": {"pool": "none"}})[0]["spec"]
         spec = {key: template[key] for key in ("selector", "template")}

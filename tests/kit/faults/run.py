@@ -6,7 +6,7 @@ from collections import Counter
 
 from rescheduler.sandbox import until
 from rescheduler.sandbox.service import configure
-from tests.kit.faults import hazards, outages
+from tests.kit.faults import actors, hazards, outages
 from tests.kit.faults.pools import Pool
 from tests.kit.faults.witness import ENDED, Witness, phase
 from tests.kit.proxies import Balancer
@@ -35,6 +35,12 @@ FAULTS = {
         (hazards.burst, None),
         (hazards.approval_lifted, None),
         (hazards.emergency_stop, "surge"),
+        (actors.assisted_drain, "surge"),
+        (actors.own_drain, None),
+        (actors.uncordon, "surge"),
+        (actors.rollout, "surge"),
+        (actors.jobs, None),
+        (actors.throttling, None),
     )
 }
 BUDGETS = {

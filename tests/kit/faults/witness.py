@@ -181,9 +181,15 @@ class Witness:
         if phase(move) in RUNNING and uid in self.moves:
             self._running[uid] = move
         running = [each["spec"] for each in self._running.values()]
+        # The surges of a drain may meet on a node.
+        apart = [
+            s
+            for s in running
+            if not (s.get("trigger", "").startswith("drain") and s["method"] == "surge")
+        ]
         for budget, keys in (
             ("concurrent", ["all"] * len(running)),
-            ("perNode", [spec[end] for spec in running for end in ("from", "to")]),
+            ("perNode", [spec[end] for spec in apart for end in ("from", "to")]),
             ("perWorkload", [spec["workload"] for spec in running]),
         ):
             for key, count in Counter(keys).items():
