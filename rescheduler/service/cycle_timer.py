@@ -26,15 +26,17 @@ class CycleTimer:
         """Ends the wait early, as a listener of the store, when a node joins or changes.
 
         A heartbeat changes nothing that we keep, so it never gets here. Setting or lifting the
-        emergency stop ends the wait too, as does the end of a move for a drain or a Pending pod.
+        emergency stop ends the wait too, as does a mark for a drain, the end of a move for a drain
+        or a Pending pod, and a replacement that fails after its move.
         """
         if isinstance(new, Node) and new.drain:
             self._woken.set()
         elif isinstance(new, Node):
             self._not_before = time.monotonic() + _QUIET
             self._woken.set()
-        elif isinstance(old, Move) and isinstance(new, Move) and new.spec.trigger in _AWAITED:
-            if old.running and not new.open:
+        elif isinstance(old, Move) and isinstance(new, Move):
+            awaited = new.spec.trigger in _AWAITED and old.running and not new.open
+            if awaited or (old.phase, new.phase) == ("Succeeded", "Failed"):
                 self._woken.set()
         elif isinstance(old, Namespace) and isinstance(new, Namespace) and old.paused != new.paused:
             self._woken.set()

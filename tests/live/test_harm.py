@@ -90,7 +90,7 @@ async def nodes_with(box, name):
     return [each for each in await box.pods() if each["spec"].get("nodeName") == name]
 
 
-async def test_a_replacement_that_fails_after_its_move_turns_that_into_a_miss(service):
+async def test_a_replacement_that_fails_after_its_move_is_a_miss_and_is_moved_again(service):
     box = service.box
     await box.add(node("a"), node("b"), only_replicas(2))
     move = await ended(box, await order(box, "app0", "b"))
@@ -104,6 +104,7 @@ async def test_a_replacement_that_fails_after_its_move_turns_that_into_a_miss(se
 
     await eventually(same(failed, ("Failed", "node", True)))
     assert (await ended(box, await order(box, "app1", "b"))).phase == "Cancelled"
+    assert (await settled(box, "app0", 1))[0]["spec"]["nodeName"] == "a"
 
 
 @pytest.mark.parametrize(("may_try", "short"), [(True, 0), (False, 1)])

@@ -332,6 +332,21 @@ def test_a_pod_that_crash_loops_alone_tries_another_node_once():
     assert planned(nodes, lone).moves == []
 
 
+def test_a_replacement_that_failed_where_we_put_it_gets_one_more_try_despite_the_backoff():
+    built = crashing(web("b"), 0, restarts=1)
+    failed = c.pods_of(built)[0]["metadata"]
+    names = {"replacement": failed["name"], "replacementUID": failed["uid"]}
+
+    def moves(blame, *more, trigger=""):
+        missed = c.move(web(), phase="Failed", status=names | {"blame": blame}, trigger=trigger)
+        missed["spec"]["podUID"] = "gone"
+        return routes(planned(node("a"), node("b"), built, missed, more, until_stable=False))
+
+    assert moves("node") == [("web", "b", "a")]
+    assert moves("workload") == moves("node", trigger="restarts") == []
+    assert moves("node", c.move(built, "a", "Failed", ago=1, trigger="restarts")) == []
+
+
 def test_one_pod_at_a_time_leaves_a_node_under_pressure_the_greediest_first():
     conditions = [{"type": each, "status": "True"} for each in ("Ready", "MemoryPressure")]
     pressed = c.patched(node("a"), "Node", {"status": {"conditions": conditions}})

@@ -70,6 +70,8 @@ class Trigger(NamedTuple):
     in_place: bool = False
     # Those that give way too, unless a PodDisruptionBudget would refuse the pod's eviction.
     waives_if_evictable: frozenset[str] = frozenset()
+    # Whether its surge is no worse than what happens without it, so that no earlier miss bars it.
+    despite_misses: bool = False
 
     @property
     def urgent(self) -> bool:
@@ -124,6 +126,21 @@ def _restarts(context: Context) -> _Found:
                 yield p, f"has restarted {pod.restarts} times on {pod.node}, and tries another node"
 
 
+def _relapsed(context: Context) -> _Found:
+    """Finds our replacements that have failed on the node that we chose. Each gets one more try."""
+    moves = [move for move in context.history.moves if not move.open]
+    retried = {move.spec.pod_uid for move in moves if move.spec.trigger == "restarts"}
+    for move in moves:
+        status = move.status
+        if status.blame != "node" or move.spec.trigger == "restarts":
+            continue
+        pod = context.snapshot.pods.get(f"{move.namespace}/{status.replacement}")
+        if pod is None or pod.uid != status.replacement_uid or pod.uid in retried:
+            continue
+        if pod.alive and not pod.serving and (p := context.index.row(pod.key)) is not None:
+            yield p, f"does not serve on {pod.node}, where we moved it, and tries another node"
+
+
 def _pressure(context: Context) -> _Found:
     """Finds the pods of nodes under pressure, in the order in which a kubelet would kill them."""
     if not context.policy.triggers.node_pressure:
@@ -168,12 +185,22 @@ def _age(context: Context) -> _Found:
 _GOING_ANYWAY = frozenset({"node-leaving", "young", "stale-traffic", "short-of-replicas"})
 # Another tool's eviction loses the pod's local data, whether or not a replacement serves first.
 _LOST_ANYWAY = frozenset({"local-storage"})
+# A surge of a pod that does not serve takes nothing from its workload or its budget.
+_DOWN_ANYWAY = frozenset(
+    {"not-ready", "young", "stale-traffic", "short-of-replicas", "disruption-budget"}
+)
 # The first that finds a pod has it.
 TRIGGERS = (
     Trigger("drain", _drain, _GOING_ANYWAY | {"not-ready"}),
     Trigger(
-        "drain-assist", _assist, _GOING_ANYWAY, surge_only=True, waives_if_evictable=_LOST_ANYWAY
+        "drain-assist",
+        _assist,
+        _GOING_ANYWAY,
+        surge_only=True,
+        waives_if_evictable=_LOST_ANYWAY,
+        despite_misses=True,
     ),
+    Trigger("restarts", _relapsed, _DOWN_ANYWAY, surge_only=True, despite_misses=True),
     Trigger("restarts", _restarts, frozenset({"not-ready", "short-of-replicas"})),
     Trigger("node-pressure", _pressure, frozenset({"stale-traffic"}), one_per_node=True),
     Trigger("max-pod-age", _age, surge_only=True, in_place=True),

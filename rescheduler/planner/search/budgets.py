@@ -28,7 +28,7 @@ _PROPOSALS_PER_TENANT = 10
 
 
 class _Kind(Enum):
-    """What a limit is for. The moves of a drain are free of some kinds."""
+    """What a limit is for. The moves of some triggers are free of some kinds."""
 
     # How often and when; how many moves meet in one place; how many run; the wait after a miss.
     PACE = auto()
@@ -231,26 +231,28 @@ class Budgets:
         crowded = self.of_node(target)
         at_target = [(_Kind.SPREAD, crowded)] if crowded else []
         bars = chain(self._of_cluster(), self._of_pod(p), at_target)
-        waived = self._waived(p, method) if urgent else ()
-        return _first(bars, waived) or next(self._claimed(p, method), None)
+        return _first(bars, self._waived(p, method, urgent)) or next(self._claimed(p, method), None)
 
-    def _waived(self, p: int, method: Method) -> set[_Kind]:
-        """Returns the kinds of limit that the move of a drain is free of."""
-        model, waived = self._model, {_Kind.PACE}
-        if method == "surge" and not self.shut(p):
+    def _waived(self, p: int, method: Method, urgent: bool) -> set[_Kind]:
+        """Returns the kinds of limit that a move is free of."""
+        model, departure = self._model, self._model.departures.get(p)
+        waived = {_Kind.PACE} if urgent else set()
+        if method != "surge" or not (urgent or departure) or self.shut(p):
+            return waived
+        if urgent:
             # The old pod serves on, so no node or namespace is the worse for many at once.
             waived.add(_Kind.SPREAD)
-            if (departure := model.departures.get(p)) and departure.trigger.name == "drain-assist":
-                # The alternative is an eviction, which no earlier miss would prevent.
-                waived.add(_Kind.MISS)
-                if notice(model.index.nodes.records[model.node(p)]) is not None:
-                    # Evictions would start all the replacements now, and so must we.
-                    waived.add(_Kind.LOAD)
+        if departure and departure.trigger.despite_misses:
+            waived |= {_Kind.MISS, _Kind.PACE}
+        assists = departure and departure.trigger.name == "drain-assist"
+        if assists and notice(model.index.nodes.records[model.node(p)]) is not None:
+            # Evictions would start all the replacements now, and so must we.
+            waived.add(_Kind.LOAD)
         return waived
 
     def of_pod(self, p: int) -> Refusal | None:
         """Returns why the budgets do not let pod `p` move anywhere now, or None."""
-        return _first(chain(self._of_cluster(), self._of_pod(p)))
+        return _first(chain(self._of_cluster(), self._of_pod(p)), self._waived(p, "surge", False))
 
     def stalled(self, tenant: EffectiveTenant) -> bool:
         """Returns whether a tenant's moves must wait for much longer than other tenants' do."""
