@@ -2,6 +2,8 @@
 
 As in a managed upgrade, all old nodes are cordoned first. Then each gets a twin, is drained and is
 deleted, and the next follows once all pods serve. What `rescheduler drain` leaves, kubectl evicts.
+The run fails if a workload that can surge goes dark, a pod moves twice, a drain hangs, or ours takes
+over four times as long as kubectl's.
 
     python -m bench.drain DUMP.json [--ways kubectl assisted ours] [--config YAML]
 """
@@ -30,6 +32,8 @@ from tests.kit.service import steering_works
 WAYS = ("kubectl", "assisted", "ours")
 # Seconds from a pod's binding until it is Ready, and until a drain is taken to hang.
 START, HANGS_AFTER = 2, 180
+# Our drain may take this many times as long as kubectl's.
+SLOWEST = 4
 # `allow.emptyDir` says to us what `--delete-emptydir-data` says to kubectl.
 CONFIG = {"moves": {"soak": "500ms", "probation": "1s"}, "allow": {"emptyDir": "always"}}
 
@@ -79,7 +83,7 @@ async def our_drain(box, name, left):
 
 
 async def replace_nodes(way, objects, config):
-    """Prints what one way costs, and returns whether it met its target."""
+    """Prints what one way costs, and returns its seconds and whether it did no harm."""
     nodes = [each for each in objects if each["kind"] == "Node"]
     replicas = Counter(workload_of(each) for each in objects if each["kind"] == "Pod")
     hung, left, moves = 0, Counter(), []
@@ -128,7 +132,7 @@ async def replace_nodes(way, objects, config):
         sep="\n",
         flush=True,
     )
-    return way == "kubectl" or not (hung or evictions - replicas or surging & set(dark))
+    return seconds, way == "kubectl" or not (hung or evictions - replicas or surging & set(dark))
 
 
 async def main():
@@ -138,8 +142,15 @@ async def main():
     parser.add_argument("--config", type=yaml.safe_load, default={})
     arguments = parser.parse_args()
     objects, config = restored(arguments.dump), CONFIG | arguments.config
-    met = [await replace_nodes(way, objects, config) for way in arguments.ways]
-    sys.exit(0 if all(met) else "A target was missed.")
+    seconds, failures = {}, []
+    for way in arguments.ways:
+        seconds[way], harmless = await replace_nodes(way, objects, config)
+        failures += [] if harmless else [f"The way '{way}' did harm."]
+    if {"ours", "kubectl"} <= seconds.keys():
+        ratio = seconds["ours"] / seconds["kubectl"]
+        print(f"Our drain takes {ratio:.1f} times as long as kubectl's.")
+        failures += [f"That is over {SLOWEST} times."] if ratio > SLOWEST else []
+    sys.exit("\n".join(failures) or 0)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,31 @@
 """What the loss of one pod would do to its workload."""
 
+from collections.abc import Sequence
+
 from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.load_balancers import behind_unchecked_load_balancer
+from rescheduler.cluster.moves import Move
 from rescheduler.cluster.owners import owner_kind
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
 
 # A cloud's load balancer takes a new target after three health checks, up to 15 s apart.
-LOAD_BALANCER_DELAY = 45.0
+_LOAD_BALANCER_DELAY = 45.0
+
+
+def _is_found(pod: Pod, now: float) -> bool:
+    """Whether a load balancer has had the time to find a pod."""
+    return pod.serving and (pod.ready_since or 0) + _LOAD_BALANCER_DELAY <= now
+
+
+def load_balancer_wait(move: Move, siblings: Sequence[Pod], now: float) -> float:
+    """Returns how long a pod behind a load balancer stays on, so that its replacement is found.
+
+    Somebody waits for our drain, so it does without while half of the replicas get traffic.
+    """
+    found = sum(_is_found(pod, now) for pod in siblings)
+    covered = move.spec.trigger == "drain" and 2 * found >= max(move.status.replicas, 1)
+    return 0.0 if covered else _LOAD_BALANCER_DELAY
 
 
 class Exposure:
@@ -48,12 +66,9 @@ class Exposure:
         does one that a load balancer has yet to find.
         """
         pod, view = self._pod, self._view
-        delay = LOAD_BALANCER_DELAY if behind_unchecked_load_balancer(view, pod) else None
-        covered = any(
-            each.serving and self._stays(each)
-            for each in self.siblings
-            if delay is None or (each.ready_since or 0) + delay <= self._now
-        )
+        balanced = behind_unchecked_load_balancer(view, pod)
+        staying = filter(self._stays, self.siblings)
+        covered = any(_is_found(each, self._now) if balanced else each.serving for each in staying)
         return not covered or any(
             pdb.namespace == pod.namespace and not pdb.allowed and pdb.selector.matches(pod.labels)
             for pdb in view.pdbs.values()

@@ -12,7 +12,7 @@ from rescheduler.errors import UserError
 from rescheduler.moves import abort_conditions, requests
 from rescheduler.moves.actions import RETRY, Advance, Finish, Request, Verdict, Wait
 from rescheduler.moves.dependencies import Dependencies
-from rescheduler.moves.exposure import LOAD_BALANCER_DELAY
+from rescheduler.moves.exposure import load_balancer_wait
 from rescheduler.moves.lookups import live_move, live_pod
 from rescheduler.moves.memory import Memory
 from rescheduler.moves.methods import method_of, next_action
@@ -132,18 +132,20 @@ class MoveReconciler:
         if self._balanced is None and original:
             self._balanced = behind_unchecked_load_balancer(view, original)
         served_for = now - deps.pod_index.serving_since.get(spec.target, now)
+        siblings = [p for p in deps.pod_index.siblings(move) if p.alive and p is not original]
+        balancing = load_balancer_wait(move, siblings, now) if self._balanced else 0
         return Observation(
             move=move,
             original=original,
             replacement=cached(status.replacement, status.replacement_uid),
-            siblings=[p for p in deps.pod_index.siblings(move) if p.alive and p is not original],
+            siblings=siblings,
             owner=owners.get(f"{namespace}/{spec.owner.name}"),
             workload=view.workload(move),
             nodes=view.nodes,
             overtaken=abort_conditions.of_workload(view, move) or self._unwatched(),
             opt_out=abort_conditions.of_opt_out(view, move, original, policy.mode, now),
             timeout=policy.moves.timeout,
-            soak=policy.moves.soak + (LOAD_BALANCER_DELAY if self._balanced else 0),
+            soak=policy.moves.soak + balancing,
             probation=policy.moves.probation if served_for < policy.moves.probation else 0,
             stopping=self.stopping,
         )

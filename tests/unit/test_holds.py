@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from rescheduler.cluster.notices import notice
+from rescheduler.moves.exposure import load_balancer_wait
 from rescheduler.moves.holds import Hold
 from rescheduler.sandbox.objects import node
 from tests.kit import cases as c
@@ -82,3 +83,14 @@ def test_a_miss_ends_this_attempt_and_three_in_an_hour_end_all():
 def test_surges_that_keep_coming_to_nothing_end_the_attempt():
     tries = [surge("Interrupted", ago) for ago in range(5)]
     assert (hold(*tries[1:]).may_try(NOW), hold(*tries).may_try(NOW)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("trigger", "ready_for", "waits"),
+    [("drain", [60, 60, 5], False), ("drain", [60, 5, 5], True), ("", [60, 60, 60], True)],
+)
+def test_a_drain_waits_for_a_load_balancer_only_while_it_has_found_few(trigger, ready_for, waits):
+    move, pod = surge("Landing", trigger=trigger), hold().pod
+    move = replace(move, status=replace(move.status, replicas=4))
+    siblings = [replace(pod, ready_since=NOW - seconds) for seconds in ready_for]
+    assert bool(load_balancer_wait(move, siblings, NOW)) == waits

@@ -1,0 +1,26 @@
+"""Tells whether the cluster's nodes are being replaced, as in an upgrade."""
+
+from rescheduler.cluster.snapshot import Snapshot
+
+# Fewer nodes than this share come and go in a large cluster at any time.
+_LEAST_SHARE = 0.01
+
+
+def nodes_replaced_until(snapshot: Snapshot, settling: float, now: float) -> float:
+    """Returns until when nodes count as being replaced, which is not after `now` if they do not.
+
+    The signs are the Moves of drains, and nodes that join while others are cordoned. Each counts
+    for `settling` seconds, and an open Move until it ends.
+    """
+    signs: dict[str, float] = {}
+    for move in snapshot.moves.values():
+        if move.urgent:
+            until = float("inf") if move.open else move.as_of(now).finished + settling
+            signs[move.spec.origin] = max(until, signs.get(move.spec.origin, 0))
+    nodes = snapshot.nodes.values()
+    joined = max((node.created for node in nodes if not node.leaving), default=0)
+    for node in nodes:
+        if node.cordoned and node.created < joined:
+            signs[node.name] = max(joined + settling, signs.get(node.name, 0))
+    latest = sorted(signs.values(), reverse=True)[int(_LEAST_SHARE * (len(nodes) - 1)) :]
+    return latest[0] if latest else 0.0
