@@ -2,8 +2,8 @@
 
 As in a managed upgrade, all old nodes are cordoned first. Then each gets a twin, is drained and is
 deleted, and the next follows once all pods serve. What `rescheduler drain` leaves, kubectl evicts.
-The run fails if a workload that can surge goes dark, a pod moves twice, a drain hangs, or ours takes
-over four times as long as kubectl's.
+The run fails if a workload that can surge goes dark, a pod moves twice, a drain hangs, or ours
+takes over four times as long as kubectl's.
 
     python -m bench.drain DUMP.json [--ways kubectl assisted ours] [--config YAML]
 """
