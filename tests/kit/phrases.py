@@ -4,14 +4,27 @@ from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import HOSTNAME
 
-# A kind that the product has no use for.
+# Kinds that the product has no use for.
 PRIORITY_CLASS = Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", False)
+CRD = Kind(
+    "CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", False
+)
 
 
 def manifest(kind, name, namespace=None, labels=None, **fields):
     metadata = {"name": name, "namespace": namespace, "labels": labels}
     metadata = {field: value for field, value in metadata.items() if value}
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
+
+
+def definition(kind):
+    """A CRD that takes any object of a namespaced kind."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": kind.api_version.rpartition("/")[2], "served": True, "storage": True}
+    names = {"kind": kind.name, "plural": kind.plural}
+    spec = {"group": kind.group, "names": names, "scope": "Namespaced"}
+    spec["versions"] = [version | {"schema": schema}]
+    return manifest(CRD, f"{kind.plural}.{kind.group}", spec=spec)
 
 
 def asks(cpu, name="main"):

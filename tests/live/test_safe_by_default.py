@@ -3,14 +3,13 @@
 import time
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.load_balancers import behind_unchecked_load_balancer
 from rescheduler.cluster.moves import timestamp
 from rescheduler.kube.informers import read_once
 from rescheduler.kube.permissions import served
 from rescheduler.sandbox import objects as o
 from tests.kit import cases as c
-from tests.kit.phrases import asks, manifest
+from tests.kit.phrases import CRD, asks, definition, manifest
 from tests.kit.service import (
     at_rest,
     cycles,
@@ -22,10 +21,6 @@ from tests.kit.service import (
     settled,
     tune,
     uids_of,
-)
-
-CRD = Kind(
-    "CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", False
 )
 
 
@@ -94,20 +89,12 @@ async def test_a_pod_is_behind_a_load_balancer_once_a_target_group_binding_names
         return behind_unchecked_load_balancer(taken, *taken.pods.values())
 
     kind = kinds.TARGET_GROUP_BINDING
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {
-        "group": kind.group,
-        "names": {"kind": kind.name, "plural": kind.plural},
-        "scope": "Namespaced",
-        "versions": [{"name": "v1beta1", "served": True, "storage": True, "schema": schema}],
-    }
     await box.add(o.node("a"), c.web(), o.service("web"))
     assert not await behind()
-    name = f"{kind.plural}.{kind.group}"
-    await box.add(manifest(CRD, name, spec=spec))
+    await box.add(crd := definition(kind))
     try:
         await box.add(c.target_group_binding("web"))
         assert await behind()
     finally:
-        await box.api.delete(CRD.path(name=name))
+        await box.api.delete(CRD.path(name=crd["metadata"]["name"]))
         await eventually(same(lambda: served(box.api, kind), False), "the CRD to go")
