@@ -24,10 +24,10 @@ test-bounds: .venv/dev.installed
 test-live: compiled
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile tests/live $(addprefix --ignore=,$(SLOW))
 
-# The live tests that start or restart whole control planes, for which CI has no time.
-SLOW = $(patsubst %,tests/live/test_%.py,faults installing sandbox)
+# The tests of the sandbox itself start whole control planes, for which CI has no time.
+SLOW = tests/live/test_sandbox.py
 test-slow: compiled
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(SLOW)
+	$(BIN)/pytest $(SLOW)
 
 # Once, or each worker would compile the kernels. So would each process its source, wherever
 # PYTHONDONTWRITEBYTECODE is set.

@@ -101,7 +101,7 @@ budgets:
     pause: 15m
 
 moves:
-  timeout: 5m # the deadline for a replacement to be Ready
+  timeout: 5m # for a replacement to be Ready, besides what its startup probe allows
   soak: 5s # the wait after it is Available, before the old pod is evicted
   probation: 30s # the least such wait on a node where no pod has yet been Ready for that long
   proposalLifetime: 1h # an unapproved proposal expires after this

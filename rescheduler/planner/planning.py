@@ -31,6 +31,7 @@ from rescheduler.planner.search.simulation import SimulatedMove, Simulation, tie
 from rescheduler.planner.search.triggered import Triggered, plan_triggered
 from rescheduler.planner.search.turns import Turns
 from rescheduler.planner.state.history import History, MultiStepPlan
+from rescheduler.planner.state.replacing import nodes_replaced_until
 
 _MOST_LISTED = 10
 
@@ -128,7 +129,12 @@ def plan_cycle(model: Model) -> Cycle:
         # Each gain is looked at again before its pod moves.
         current = candidates.copy()
         current["stamp"] = NOWHERE
-    groups, rest = _advance(simulation, current, budgets, turns, greedy)
+    replaced_until = nodes_replaced_until(model.index.snapshot, model.policy.min_pod_age, model.now)
+    replacing = not model.triggers.has_come(replaced_until)
+    if replacing:
+        groups, rest = _mend_only(simulation, current, budgets, greedy)
+    else:
+        groups, rest = _advance(simulation, current, budgets, turns, greedy)
     model.movable = movable
     group_of = {
         (step.pod, step.target): g
@@ -142,13 +148,29 @@ def plan_cycle(model: Model) -> Cycle:
             steps.append(_Step(step, g, True, tier_of(groups[g].steps)))
         else:
             steps.append(_Step(step, len(groups) + i, step.gain <= step.price, tier_of([step])))
-    waiting = budgets.halted() or Refusal("waiting", "it waits for other moves to end")
+    others = "until no more nodes are being replaced" if replacing else "for other moves to end"
+    waiting = budgets.halted() or Refusal("waiting", f"it waits {others}")
     remaining = multi_step.to_plan(simulation, rest)
     later = [step for group in rest for step in group.steps]
     made, refusals = _report(
         simulation, triggered, candidates, steps, greedy.refused, waiting, later=later
     )
     return Cycle(made, remaining, refusals)
+
+
+def _mend_only(
+    simulation: Simulation, candidates: Array, budgets: Budgets, greedy: Greedy
+) -> tuple[list[Group], list[Group]]:
+    """Makes no move for a weighed gain, which the next drain or the next new node would undo.
+
+    A half-done group goes on. Returns those groups, and what is left of them.
+    """
+    model = simulation.model
+    groups = multi_step.resume(simulation, budgets, model.history.multi_step)
+    groups = groups[: multi_step.half_done(model, groups)]
+    greedy.reserved[[step.target for group in groups for step in group.steps]] = True
+    greedy.run(None, candidates, candidates["merit"] > TIER_MERIT)
+    return groups, multi_step.start(simulation, budgets, groups, greedy.refused)
 
 
 def _advance(

@@ -138,7 +138,10 @@ class Service:
 
     async def metric(self, name: str, **labels: str) -> float:
         """Sums the samples of `rescheduler_<name>` that have these labels."""
-        families = text_string_to_metric_families((await self.get("/metrics"))[1])
+        lines = (await self.get("/metrics"))[1].splitlines(keepends=True)
+        # Tests poll this, and parsing the whole page is dear.
+        wanted = "".join(line for line in lines if line.startswith(f"rescheduler_{name}"))
+        families = text_string_to_metric_families(wanted)
         return sum(
             sample.value
             for family in families

@@ -127,7 +127,7 @@ class Replica:
         self._settings = settings = Settings(
             api, namespace, options.config, self._metrics, in_cluster
         )
-        self._measurements = Measurements(api, informers, options.traffic)
+        self._measurements = Measurements(api, informers, options.traffic, clock.time)
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._lease = Lease(
             api, namespace, installed.NAME, identity, duration=options.lease_duration
@@ -251,6 +251,7 @@ class Replica:
                 tasks.create_task(dispatcher.run(), name="dispatcher")
                 # Moves resume at once. None starts on what a follower measured, which may be old.
                 async with dispatcher.start_lock:
+                    self._measurements.reset()
                     await self._measurements.refresh(deps.policy())
                 for name, work in (
                     ("new pods", lambda: steer_new_pods(deps, snapshot, *steering)),

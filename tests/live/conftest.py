@@ -16,6 +16,12 @@ from tests.kit.service import cycles, steering_works
 from tests.kit.stage import Stage
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Puts each file's tests of the shared service together, since any other test stops it."""
+    files = {path: rank for rank, path in enumerate(dict.fromkeys(item.path for item in items))}
+    items.sort(key=lambda item: (files[item.path], "service" not in item.fixturenames))
+
+
 @pytest.fixture(scope="session")
 async def sandbox() -> AsyncIterator[Sandbox]:
     async with Sandbox(prometheus=True) as running:

@@ -57,12 +57,13 @@ async def moves_succeed(service):
 async def test_424_and_994_misses_back_off_and_trip_the_breaker_across_a_restart(service):
     box = service.box
     web, api = deployment("web", ["a"], labels=UNSEEN), deployment("api", ["a"])
-    await box.add(node("a", cpu=64, memory="256Gi"), node("b", cpu=1, memory="1Gi"), web, api)
+    roomy = [node(name, cpu=64, memory="256Gi") for name in "ac"]
+    await box.add(roomy, node("b", cpu=1, memory="1Gi"), web, api)
     await tune(service, **STILL, budgets={"backoff": {"first": "1ms"}})
     for count in (1, 2):
         await settled(box, "web", 1)
         miss = await ended(box, await order(box, "web", "b"))
-        assert (miss.phase, miss.status.landed_on, miss.status.misses) == ("Missed", "a", count)
+        assert (miss.phase, miss.status.landed_on, miss.status.misses) == ("Missed", "c", count)
         await cycles(service)
     await tune(service, **STILL, budgets={"breaker": {"misses": 2}})
     await restart(service)

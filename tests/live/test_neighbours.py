@@ -165,9 +165,9 @@ async def test_the_real_hpa_ends_with_the_replicas_that_it_began_with(service, t
         async with registered(box, API_SERVICE, "v1beta1.metrics.k8s.io", spec=spec):
             await box.add(crowded(memory="100Mi"), c.hpa(None, 2))
             await eventually(has_read, "the autoscaler's first reading")
-            # The two copies of a surge would overlap for longer than the autoscaler's round.
-            await tune(service, moves={"soak": "16s"})
-            made = await outcomes(service)
+            # A surge would make it add a replica, and an eviction would overload the other.
+            await tune(service)
+            await reaches(service, "refused_pods", 2, reason="no-surge")
             stored = await box.api.get(kinds.DEPLOYMENT.path("default", "web"))
-    assert (stored["spec"]["replicas"], await nodes_of(box, "web")) == (2, ["a", "b"])
-    assert made == [("evict", "Succeeded")]
+    assert (stored["spec"]["replicas"], await nodes_of(box, "web")) == (2, ["a", "a"])
+    assert await service.moves() == []

@@ -28,9 +28,12 @@ TERM |= {"namespaces": ["a", "b"], "matchLabelKeys": ["one"], "mismatchLabelKeys
 PODS = {REQUIRED: [TERM], PREFERRED: [{"weight": 7, "podAffinityTerm": TERM}]}
 SIZE = {"requests": {"cpu": "100m", "memory": "1Gi"}, "limits": {"memory": "1536Mi"}}
 CONTAINER = {"name": "main", "image": "x", "resources": SIZE}
+PROBE = {"tcpSocket": {"port": 80}, "initialDelaySeconds": 1, "failureThreshold": 9}
+PROBES = {"startupProbe": PROBE, "readinessProbe": PROBE}
+MOUNT = {"name": "emptydir", "mountPath": "/tmp", "readOnly": True}
 PORT = {"containerPort": 80, "hostPort": 80, "protocol": "UDP", "hostIP": "10.0.0.1"}
 VOLUMES = {
-    "hostPath": {"path": "/"},
+    "hostPath": {"path": "/", "type": "Directory"},
     "emptyDir": {},
     "gcePersistentDisk": {"pdName": "x"},
     "awsElasticBlockStore": {"volumeID": "x"},
@@ -68,7 +71,7 @@ SPREAD = {"maxSkew": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedu
 SPREAD |= {"labelSelector": SELECTOR, "minDomains": 3, "matchLabelKeys": ["one"]}
 SPREAD |= {"nodeAffinityPolicy": "Ignore", "nodeTaintsPolicy": "Honor"}
 SPEC = {
-    "containers": [CONTAINER | {"ports": [PORT]}],
+    "containers": [CONTAINER | PROBES | {"volumeMounts": [MOUNT], "ports": [PORT]}],
     "initContainers": [CONTAINER | {"name": "side", "restartPolicy": "Always"}],
     "volumes": [{"name": kind.lower(), kind: source} for kind, source in VOLUMES.items()],
     "nodeSelector": {"disk": "ssd"},
@@ -94,6 +97,7 @@ SPEC = {
 }
 # Admission would refuse these in a pod.
 TEMPLATE_ONLY = {"priority": -5, "priorityClassName": "low", "overhead": {"cpu": "1m"}}
+TEMPLATE_ONLY |= {"runtimeClassName": "boxed"}
 CONDITIONS = [{"type": "A", "status": "True", "reason": "R", "lastTransitionTime": t} for t in WHEN]
 CONDITIONS = [each | {"type": f"T{i}"} for i, each in enumerate(CONDITIONS)]
 STATE = {"waiting": {"reason": "CrashLoopBackOff"}}
@@ -101,13 +105,15 @@ STATUS = {"state": STATE, "restartCount": 300, "resources": SIZE}
 STATUS |= {"allocatedResources": SIZE["requests"], "image": "x", "imageID": "", "ready": False}
 # The sandbox's API server drops these, or has no such field.
 BEYOND_THE_SANDBOX = {"workloadRef", "schedulingGroup", "restartPolicyRules", "action"}
-BEYOND_THE_SANDBOX |= {"image", "unknown", "updateRevision"}
+BEYOND_THE_SANDBOX |= {"image", "unknown", "updateRevision", "extendedResourceClaimStatus"}
 
 
 async def fill(box):
     api, marks = box.api, {"annotations": {"odd": ODD, "empty": ""}, "finalizers": ["a.example/b"]}
     node = o.node("n", taints=[{"key": "a", "value": "b", "effect": "NoSchedule"}])
     node["spec"]["unschedulable"] = True
+    node["spec"]["taints"][0]["timeAdded"] = WHEN[0]
+    node["status"]["nodeInfo"] = {"kubeletVersion": "v1.34.3"}
     await box.add(
         node, o.deployment("plain", ["n"], spec={"tolerations": [{"operator": "Exists"}]})
     )
@@ -163,10 +169,12 @@ async def test_every_field_that_we_read_comes_out_as_in_json(box):
         for theirs, mine in zip(plain, ours, strict=True):
             for each in (theirs, mine):
                 spec = each["spec"].get("template", each)["spec"]
-                # Of a volume, only its type and these two are read.
+                # Of a volume, only its type and these are read.
                 spec["volumes"] = [
                     {
-                        k: v if k == "name" else (v.get("claimName"), v.get("driver"))
+                        k: v
+                        if k == "name"
+                        else (v.get("claimName"), v.get("driver"), k == "hostPath" and v)
                         for k, v in volume.items()
                     }
                     for volume in spec.get("volumes", ())

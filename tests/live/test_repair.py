@@ -80,7 +80,8 @@ async def test_a_proposal_that_pays_only_after_another_is_not_cancelled(service)
     follower = c.web(
         "a", "follower", spec={"tolerations": [c.TAINT], "affinity": close_to(term("leader"))}
     )
-    await box.add(node("a", taints=[c.TAINT]), node("b"), c.web("a", "leader"), follower)
+    lasted = c.TAINT | {"timeAdded": "2020-01-01T00:00:00Z"}
+    await box.add(node("a", taints=[lasted]), node("b"), c.web("a", "leader"), follower)
     await tune(service, mode="approve")
 
     async def phases():

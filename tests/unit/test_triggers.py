@@ -108,6 +108,43 @@ def test_a_drain_is_free_of_the_budgets_that_only_set_the_pace():
     assert moves("ab", c.RECREATE, perNode=1) == 1
 
 
+def joined(name, ago):
+    return c.patched(node(name), "Node", {"metadata": {"creationTimestamp": timestamp(NOW - ago)}})
+
+
+def cordoned_since(name, ago):
+    taint = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+    spec = {"unschedulable": True, "taints": [taint | {"timeAdded": timestamp(NOW - ago)}]}
+    return c.patched(node(name), "Node", {"spec": spec})
+
+
+def drain_move(phase, ago):
+    return c.move(web("x", "drained"), "y", phase, ago, trigger="drain")
+
+
+@pytest.mark.parametrize(
+    ("signs", "held"),
+    [
+        ([], False),
+        (drain_move("Succeeded", 60), True),
+        (drain_move("Succeeded", 600), False),
+        ([cordoned("old"), joined("new", 60)], True),
+        ([cordoned("old"), joined("new", 600)], False),
+        ([cordoned_since("old", 86400), joined("new", 60)], False),
+        (joined("new", 60), False),
+        ([drain_move("Succeeded", 60), *(node(f"n{i}", cpu="1m") for i in range(120))], False),
+    ],
+)
+def test_while_nodes_are_replaced_only_a_repair_moves_a_pod(signs, held):
+    def cycle(*objects):
+        return planned(objects, signs, config={"minPodAge": "5m"}, until_stable=False)
+
+    uneven = cycle(c.lopsided(), web())
+    assert bool(uneven.moves) != held
+    assert ("nodes are being replaced" in str(uneven.refused)) == held
+    assert cycle(node("a", taints=[c.TAINT]), node("b"), web()).moves
+
+
 def test_a_drain_keeps_a_hard_spread_and_breaks_a_soft_one():
     def drain(hard):
         nodes = [drained("a", zone="x"), node("b", zone="y"), node("c", zone="z")]
