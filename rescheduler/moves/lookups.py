@@ -3,6 +3,8 @@
 A watch may lag, so it will not do before a step that cannot be undone.
 """
 
+from collections.abc import Callable
+
 import msgspec
 
 from rescheduler.cluster import kinds, well_known
@@ -40,11 +42,13 @@ async def live_pod(api: Api, namespace: str, name: str, uid: str) -> Pod | None:
     return pod if pod.uid == uid else None
 
 
-async def live_pods(api: Api, namespace: str = "", label: str = "") -> list[Pod]:
-    """Lists the pods that match a label selector and are alive."""
+async def live_pods(
+    api: Api, namespace: str = "", label: str = "", wanted: Callable[[Pod], object] = bool
+) -> list[Pod]:
+    """Lists the pods that match a label selector, are alive and are `wanted`."""
     pages = list_pages(api, kinds.POD, namespace=namespace, label_selector=label)
-    pods = [_decode(item) async for page in pages for item in page]
-    return [pod for pod in pods if pod.alive]
+    pods = (_decode(item) async for page in pages for item in page)
+    return [pod async for pod in pods if pod.alive and wanted(pod)]
 
 
 async def live_move(api: Api, namespace: str, name: str) -> Move | None:

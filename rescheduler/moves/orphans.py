@@ -96,7 +96,8 @@ async def release_all(api: Api) -> list[str]:
 
     Returns what was done. A pod that cannot be freed is reported after the others have been.
     """
-    return await _release(api, await live_pods(api), replace_pending=True)
+    marked = await live_pods(api, wanted=lambda p: p.detached or p.expendable or not p.node)
+    return await _release(api, marked, replace_pending=True)
 
 
 async def release_known(api: Api, index: PodIndex, moves: Iterable[Move]) -> None:

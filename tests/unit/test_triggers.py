@@ -108,6 +108,14 @@ def test_a_drain_is_free_of_the_budgets_that_only_set_the_pace():
     assert moves("ab", c.RECREATE, perNode=1) == 1
 
 
+@pytest.mark.parametrize(("other", "evicted"), [(node, 1), (drained, 1), (cordoned, 0)])
+def test_a_drain_evicts_no_pod_whose_sibling_another_tool_may_take(other, evicted):
+    pair = web("ab", strategy=c.RECREATE)
+    cycle = planned(drained("a"), other("b"), node("c"), pair, until_stable=False)
+    assert len(cycle.moves) == evicted
+    assert ("its other replicas are about to go" in str(cycle.refused)) != evicted
+
+
 def joined(name, ago):
     return c.patched(node(name), "Node", {"metadata": {"creationTimestamp": timestamp(NOW - ago)}})
 

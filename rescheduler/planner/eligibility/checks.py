@@ -180,7 +180,9 @@ def _disruption_budget(subject: Subject) -> str:
 
 def _only_replica(subject: Subject) -> str:
     if subject.no_surge and not subject.facts.has_spare(subject.workload):
-        return f"it is the only serving replica, and it cannot surge: {subject.no_surge}"
+        alone = subject.facts.serving(subject.workload) < 2
+        only = "it is the only serving replica" if alone else "its other replicas are about to go"
+        return f"{only}, and it cannot surge: {subject.no_surge}"
     return ""
 
 

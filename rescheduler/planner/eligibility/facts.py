@@ -176,9 +176,16 @@ class Facts:
             self._displaced[workload] = self.snapshot.nodes.get(next(names, ""))
         return self._displaced.get(workload)
 
+    def staying(self, workload: Workload) -> int:
+        """Counts its serving pods that nobody else is about to take. Our drain takes its turn."""
+        pods = workload.pods if self.displacing(workload) else ()
+        nodes = (self.snapshot.nodes.get(pod.node) for pod in pods if pod.serving)
+        doomed = sum(node.displacing and not node.drain for node in nodes if node)
+        return self.serving(workload) - doomed
+
     def has_spare(self, workload: Workload) -> bool:
         """Returns whether another replica would serve while one is evicted."""
-        return self.serving(workload) + self.running_moves[workload.key] > 1
+        return self.staying(workload) + self.running_moves[workload.key] > 1
 
     def unsettled(self, workload: Workload) -> str:
         """Returns why a workload is not at rest, such as a rollout or a scale-down, or ""."""

@@ -63,7 +63,7 @@ class Protections:
 
     def __init__(self, facts: Facts, policy: Policy, cache: PlanningCache) -> None:
         self.facts, self.policy = facts, policy
-        self.pdbs, self.quotas, self.serving = facts.pdbs, facts.quotas, facts.serving
+        self.pdbs, self.quotas = facts.pdbs, facts.quotas
         self.moving, self.running_moves = facts.moving, facts.running_moves
         verdicts = self._verdicts(cache)
         _, until, permanent, no_surge, evictable, refusals, pods, held = (

@@ -346,7 +346,8 @@ class Budgets:
                 if taken[pdb] >= pdb.allowed:
                     reason = f"other moves take all that PodDisruptionBudget {pdb.name} allows"
                     yield Refusal("disruption-budget", reason)
-            if protections.serving(pod_class.workload) - taken["evicted", pod_class.workload] < 2:
+            staying = protections.facts.staying(pod_class.workload)
+            if staying - taken["evicted", pod_class.workload] < 2:
                 yield Refusal("only-replica", "other moves leave it the only serving replica")
             return
         more = quota_use(pod_class.needs)
