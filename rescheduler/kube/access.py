@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from rescheduler.kube import library
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.config import load_incluster_config, load_kube_config_from_dict
+
 from rescheduler.kube.kubeconfig import KubeContext
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -24,10 +26,10 @@ async def load_configuration(context: KubeContext | None) -> AsyncIterator[Any]:
     The certificate files that it names may exist only inside the block. An `exec` entry is ignored:
     the caller runs the plugin and puts the result in the user entry.
     """
-    configuration = library.Configuration()
+    configuration = Configuration()
     with contextlib.ExitStack() as files:
         if context is None:
-            library.load_incluster_config(
+            load_incluster_config(
                 configuration,
                 try_refresh_token=False,
                 token_filename=str(SERVICE_ACCOUNT / "token"),
@@ -42,7 +44,7 @@ async def load_configuration(context: KubeContext | None) -> AsyncIterator[Any]:
                 "users": [{"name": "only", "user": user}],
             }
             # From a dict, the library has no file to write a refreshed token back to.
-            await library.load_kube_config_from_dict(config, "only", configuration)
+            await load_kube_config_from_dict(config, "only", configuration)
         yield configuration
 
 

@@ -6,14 +6,16 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import aiohttp
 import msgspec
 
 from rescheduler.cluster.wire import Json
-from rescheduler.kube.credentials import Credentials
 from rescheduler.kube.failures import ApiError, Unreachable
+
+if TYPE_CHECKING:
+    from rescheduler.kube.credentials import Credentials
 
 Param = str | int
 
@@ -37,6 +39,9 @@ async def connect(
 
     Without `kubeconfig` it tries $KUBECONFIG, then ~/.kube/config, then the pod's service account.
     """
+    # Not at the top: kubernetes-asyncio is slow to import, and a plan from files needs none of it.
+    from rescheduler.kube.credentials import Credentials
+
     async with aclosing(Credentials(kubeconfig, context)) as credentials:
         await credentials.current()
         yield Api(credentials, _TokenBucket(qps), compressed)
@@ -70,7 +75,7 @@ class Api:
 
     def __init__(
         self,
-        credentials: Credentials,
+        credentials: "Credentials",
         bucket: _TokenBucket | None,
         compressed: bool,
         timeout: float = TIMEOUT,

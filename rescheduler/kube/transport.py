@@ -10,9 +10,8 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
+from kubernetes_asyncio.client.rest import RESTClientObject
 from multidict import CIMultiDict
-
-from rescheduler.kube import library
 
 # The library's 2 MiB would let one chunk of a watch hold up the webhook and the lease.
 _READ_BUFFER = 1 << 18
@@ -35,7 +34,7 @@ class Transport:
         # aiohttp would send ~/.netrc's password, and knows no address ranges in NO_PROXY.
         configuration.trust_env = False
         configuration.proxy = configuration.proxy or _proxy_from_environment(configuration.host)
-        self._rest = library.RESTClientObject(configuration)
+        self._rest = RESTClientObject(configuration)
         self._rest.pool_manager = _Session(self._rest.pool_manager)
 
     def matches(self, configuration: Any) -> bool:

@@ -189,17 +189,17 @@ async def test_a_refreshed_token_is_not_written_to_the_kubeconfig(tmp_path):
     assert path.read_bytes() == before
 
 
-def test_the_library_is_imported_late_and_its_generated_classes_only_on_demand():
+def test_a_command_that_needs_no_cluster_does_not_import_the_library(tmp_path):
     script = """
 import contextlib, sys
+import rescheduler.cli.inputs, rescheduler.convert.conversion, rescheduler.report.page
 from rescheduler.cli import main
-sys.argv = ["rescheduler", "--help"]
+sys.argv = ["rescheduler", "plan", "--snapshot", sys.argv[1]]
 with contextlib.suppress(SystemExit):
     main()
-assert "kubernetes_asyncio" not in sys.modules
-import rescheduler.agent.exporter
-assert not [name for name in sys.modules if ".client.models." in name or ".client.api." in name]
-from kubernetes_asyncio import client, watch
-assert client.CoreV1Api and client.models.V1Pod and watch.Watch
+print("kubernetes_asyncio" in sys.modules)
 """
-    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
+    (dump := tmp_path / "dump.json").write_text('{"kind": "List", "items": []}')
+    done = subprocess.run([sys.executable, "-c", script, dump], capture_output=True, text=True)
+    assert "has no nodes" in done.stderr
+    assert done.stdout == "False\n"
