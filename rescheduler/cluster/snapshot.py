@@ -116,7 +116,7 @@ class Snapshot(Struct, frozen=True):
 
         Each takes the place of any pod of its name, which must be of the same owner.
         """
-        pods, by_owner = dict(self.pods.items()), dict(self.pods_by_owner)
+        pods, by_owner = dict(self.pods), dict(self.pods_by_owner)
         for pod in more:
             pods[pod.key] = pod
             others = (each for each in by_owner.get(pod.owner_key, ()) if each.name != pod.name)

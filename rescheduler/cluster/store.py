@@ -8,7 +8,6 @@ import msgspec
 from msgspec import Raw
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.copies import Copies
 from rescheduler.cluster.limits import require_within_limit
 from rescheduler.cluster.pods import Pod, bare_pod
 from rescheduler.cluster.snapshot import SOURCES, SetAside, Snapshot, Source
@@ -55,7 +54,7 @@ class Table:
         self._listing: dict[str, Any] = {}
         self._unlisted: dict[str, Any] = {}
         self._listed_aside: dict[str, SetAside] = {}
-        self._copies = Copies(self.records)
+        self._copy: Mapping[str, Any] | None = None
         self._decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(source.wire, strict=False)
         self._notify = changed
 
@@ -78,10 +77,11 @@ class Table:
         for key in self.set_aside | self._listed_aside:
             self._note(key, self._listed_aside.get(key))
         for key in gone:
-            self._changed(key, records.pop(key), None)
+            self._changed(records.pop(key), None)
         for key, record in listing.items():
-            old, records[key] = records.get(key), record
-            self._changed(key, old, record)
+            old = records.get(key)
+            records[key] = record
+            self._changed(old, record)
 
     def put(self, item: Raw | bytes, *, strict: bool = False) -> None:
         """Adds or updates an object. An event that changes no field of the record is dropped.
@@ -102,7 +102,7 @@ class Table:
                 del self.records[key]
             else:
                 self.records[key] = record
-            self._changed(key, old, record)
+            self._changed(old, record)
 
     def _note(self, key: str, aside: SetAside | None) -> None:
         old = self.set_aside.pop(key, None)
@@ -116,7 +116,9 @@ class Table:
 
         It is the same object until something changes, so that its readers need not compare.
         """
-        return self._copies.take()
+        if self._copy is None:
+            self._copy = self.records.copy()
+        return self._copy
 
     def _decode(self, item: Raw | bytes, strict: bool) -> tuple[str, Any, SetAside | None]:
         """Decodes an object's JSON into its key, its record or None, and why it is set aside."""
@@ -144,8 +146,8 @@ class Table:
             bare = _without_nulls(msgspec.json.decode(item))
             return self._decoder.decode(msgspec.json.encode(bare))
 
-    def _changed(self, key: str, old: Any, new: Any) -> None:
-        self._copies.changed(key)
+    def _changed(self, old: Any, new: Any) -> None:
+        self._copy = None
         self._notify(old, new)
 
     def _key(self, metadata: _Name) -> str:
