@@ -33,7 +33,7 @@ test-slow: compiled
 # PYTHONDONTWRITEBYTECODE is set.
 compiled: .venv/dev.installed
 	$(BIN)/python -m compileall -q rescheduler tests/kit
-	$(BIN)/python -c "from rescheduler.service.replica import warm_up_all; warm_up_all()"
+	$(BIN)/python -c "from rescheduler.planner import warm_up; warm_up()"
 
 # Slow: it installs the last commit twice, from a wheel and from git, and runs the demo in each.
 test-install: .venv/dev.installed

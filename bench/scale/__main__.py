@@ -16,8 +16,8 @@ from pathlib import Path
 from bench.descheduler import deschedule
 from bench.scale import busy, offline, running
 from bench.scale.fill import alive, fill
+from rescheduler.planner import warm_up
 from rescheduler.sandbox import Sandbox
-from rescheduler.service.replica import warm_up_all
 from tests.kit.files import write_traffic
 from tests.kit.large_cluster import LargeCluster
 
@@ -130,7 +130,7 @@ async def main():
     parser.add_argument("--busy-minutes", type=float, default=20)
     parser.add_argument("--own-core", action="store_true", help="for the service, while at work")
     options, results = parser.parse_args(), []
-    warm_up_all()
+    warm_up()
     with tempfile.TemporaryDirectory() as folder:
         for nodes in options.nodes:
             minutes = options.busy_minutes * (nodes == options.nodes[-1])

@@ -100,9 +100,9 @@ class Api:
         """Returns the object or list at `path`, decoded."""
         return await self.request("GET", path, params=params)
 
-    async def get_raw(self, path: str, prefer: str = "", /, **params: Param) -> bytes:
-        """Returns the undecoded body at `path`, as JSON unless the server has what we `prefer`."""
-        async with self._exchange("GET", path, params, prefer=prefer) as response:
+    async def get_raw(self, path: str, **params: Param) -> bytes:
+        """Returns the undecoded body at `path`."""
+        async with self._exchange("GET", path, params) as response:
             return await response.read()
 
     async def find(self, path: str) -> Json | None:
@@ -172,7 +172,6 @@ class Api:
         body: object = None,
         media: str = "json",
         streaming: bool = False,
-        prefer: str = "",
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Sends a request and yields the successful response, or raises.
 
@@ -184,7 +183,7 @@ class Api:
             sock_read=self._timeout,
         )
         headers = {
-            "Accept": f"{prefer}, application/json" if prefer else "application/json",
+            "Accept": "application/json",
             "Accept-Encoding": "gzip" if self._compressed else "identity",
             "Content-Type": f"application/{media}",
             "User-Agent": USER_AGENT,

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,13 +17,16 @@ from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError, passes
 from rescheduler.kube.permissions import served
-from rescheduler.kube.watch import Encoding, Watch, list_pages
+from rescheduler.kube.watch import Watch, list_pages
 
 # A callback that gets a description of each step of a long read.
 Progress = Callable[[str], None]
 
 _ESSENTIAL = tuple(source.kind for source in SOURCES if not source.without)
 _POLL = 0.05
+# The server walks all the rest of its cache for each page, so they should be few. One of pods is
+# about 12 MB, and a watch holds two at a time.
+_PAGE_SIZE = 2000
 # How often to ask whether an add-on's CRD has come or gone, and how soon again after a failure.
 _DISCOVERY, _DISCOVERY_RETRY = 10.0, 1.0
 # How often to ask whether the API server has been upgraded.
@@ -51,9 +54,7 @@ async def read_version(api: Api) -> Version | None:
 class InformerCache:
     """An in-memory copy of the objects that planning reads, with one watch for each kind."""
 
-    def __init__(
-        self, api: Api, *, silence: float = 45.0, encodings: Mapping[Kind, Encoding] | None = None
-    ) -> None:
+    def __init__(self, api: Api, *, silence: float = 45.0) -> None:
         self.store = Store()
         self._api, self._silence = api, silence
         # An add-on's kind has one only while its CRD is installed.
@@ -64,7 +65,7 @@ class InformerCache:
                 table,
                 field_selector=table.source.field_selector,
                 silence=silence,
-                encoding=(encodings or {}).get(kind),
+                page_size=_PAGE_SIZE,
             )
             for kind, table in self.store.tables.items()
             if kind not in kinds.ADD_ONS

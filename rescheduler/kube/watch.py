@@ -6,9 +6,9 @@ import math
 import random
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
-from typing import NamedTuple, NoReturn, Protocol
+from typing import NoReturn, Protocol
 
 import msgspec
 from msgspec import Raw, Struct
@@ -51,14 +51,6 @@ class Sink(Protocol):
         """Removes an object that was deleted."""
 
 
-class Encoding(NamedTuple):
-    """A media type in which to ask for lists, and what turns a page of it into JSON."""
-
-    media_type: str
-    page_size: int
-    as_json: Callable[[bytes], Awaitable[bytes]]
-
-
 class _Metadata(Struct, gc=False):
     version: str = msgspec.field(name="resourceVersion", default="")
     token: str = msgspec.field(name="continue", default="")
@@ -93,27 +85,21 @@ async def list_pages(
     A 410 means that the list outlasted the server's history, and must be started again.
     """
     selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
-    async with aclosing(_pages(api, kind.path(namespace), selectors)) as pages:
+    async with aclosing(_pages(api, kind.path(namespace), selectors, PAGE_SIZE)) as pages:
         async for page in pages:
             yield page.items or []
 
 
 async def _pages(
-    api: Api, path: str, selectors: dict[str, str], encoding: Encoding | None = None
+    api: Api, path: str, selectors: dict[str, str], page_size: int
 ) -> AsyncGenerator[_Page]:
     """Yields each page of a list while the next is already being fetched."""
 
     async def fetch(token: str) -> _Page:
-        params = {
-            "limit": str(encoding.page_size if encoding else PAGE_SIZE),
-            "continue": token,
-            **selectors,
-        }
-        body = await api.get_raw(path, encoding.media_type if encoding else "", **params)
+        params = {"limit": str(page_size), "continue": token, **selectors}
+        body = await api.get_raw(path, **params)
         try:
-            return msgspec.json.decode(
-                await encoding.as_json(body) if encoding else body, type=_Page
-            )
+            return msgspec.json.decode(body, type=_Page)
         except ValueError as error:
             raise Unreachable(
                 f"The answer to GET {path} is not a Kubernetes list. "
@@ -149,7 +135,7 @@ class Watch:
         field_selector: str = "",
         label_selector: str = "",
         silence: float = 45.0,
-        encoding: Encoding | None = None,
+        page_size: int | None = None,
     ) -> None:
         self.kind = kind
         self.synced = False
@@ -161,7 +147,8 @@ class Watch:
         self._sink = sink
         self._path = kind.path(namespace)
         self._selectors = {"fieldSelector": field_selector, "labelSelector": label_selector}
-        self._silence, self._encoding = silence, encoding
+        self._silence = silence
+        self._page_size = page_size or PAGE_SIZE
         self._version = ""
         self._last_activity = time.monotonic()
         self._backoff = FIRST_BACKOFF
@@ -201,7 +188,7 @@ class Watch:
     async def _list(self) -> None:
         self._sink.begin()
         version = ""
-        listing = _pages(self._api, self._path, self._selectors, self._encoding)
+        listing = _pages(self._api, self._path, self._selectors, self._page_size)
         async with aclosing(listing) as pages:
             async for page in pages:
                 self._last_activity = time.monotonic()

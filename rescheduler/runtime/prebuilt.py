@@ -25,7 +25,7 @@ TARGETS = {
     "x86-64-v3": "avx avx2 bmi bmi2 cx16 f16c fma lzcnt movbe popcnt sahf sse4.2 ssse3 xsave",
     "generic": "",
 }
-_WARM_UP = "from rescheduler.service.replica import warm_up_all; warm_up_all()"
+_WARM_UP = "from rescheduler.planner import warm_up; warm_up()"
 
 
 def runnable(features: Mapping[str, bool]) -> list[str]:

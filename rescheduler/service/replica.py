@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from rescheduler.cluster import kinds
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError, ungrouped
-from rescheduler.kube import installed, protobuf
+from rescheduler.kube import installed
 from rescheduler.kube.access import SERVICE_ACCOUNT
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.informers import InformerCache
@@ -81,12 +81,6 @@ class Options:
     certificate_lifetime: timedelta
 
 
-def warm_up_all() -> None:
-    """Compiles or loads every kernel that the service uses."""
-    protobuf.warm_up()
-    warm_up()
-
-
 async def run(options: Options, stop: asyncio.Event) -> None:
     """Connects to the cluster and runs one replica until `stop` is set."""
     interpreter.tune()
@@ -120,9 +114,7 @@ class Replica:
     ) -> None:
         self._api, self._options, self._namespace = api, options, namespace
         self._metrics = Metrics()
-        self._informers = informers = InformerCache(
-            api, silence=options.watch_silence, encodings=protobuf.ENCODINGS
-        )
+        self._informers = informers = InformerCache(api, silence=options.watch_silence)
         self._observing = Policy(), Policy(mode="observe")
         self._settings = settings = Settings(
             api, namespace, options.config, self._metrics, in_cluster
@@ -225,7 +217,7 @@ class Replica:
     async def _serve(self) -> None:
         """Waits for the watches and the kernels, turns steering on, and stands for election."""
         measuring = self._measurements.refresh(self._settings.policy)
-        await asyncio.gather(self._informers.first_sync(), in_background(warm_up_all), measuring)
+        await asyncio.gather(self._informers.first_sync(), in_background(warm_up), measuring)
         interpreter.freeze_heap()
         self._hints.active = not self._stopping
         log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})

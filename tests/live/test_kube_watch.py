@@ -112,10 +112,10 @@ async def test_after_a_410_a_new_list_drops_what_vanished(box, relay, monkeypatc
         class Pausing:
             urgent = box.api.urgent
 
-            async def get_raw(self, path, prefer, **params):
+            async def get_raw(self, path, **params):
                 if params["continue"]:
                     await expired.wait()
-                return await box.api.get_raw(path, prefer, **params)
+                return await box.api.get_raw(path, **params)
 
         async with mirrored(Pausing()) as (listing, second):
             await until(lambda: second.begun and second.staged)
