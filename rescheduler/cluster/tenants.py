@@ -1,11 +1,12 @@
 """The Tenant resource."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from rescheduler.cluster.selectors import NOTHING, LabelSelector, Selector
-from rescheduler.cluster.wire import Object, Record, Wire
+from rescheduler.cluster.wire import Labels, Object, Record, Wire
 
 # From the least cautious to the most.
 Mode = Literal["auto", "approve", "observe"]
@@ -41,6 +42,11 @@ class Tenant(Record, frozen=True):
     generation: int = 0
     # Of its namespaces.
     selector: Selector = NOTHING
+
+
+def claiming_tenants(resources: Iterable[Tenant], namespace: str, labels: Labels) -> list[Tenant]:
+    """Returns the Tenants that claim a namespace, by its name or by its labels."""
+    return [t for t in resources if namespace in t.spec.namespaces or t.selector.matches(labels)]
 
 
 class WireTenant(Object, frozen=True):

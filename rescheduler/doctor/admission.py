@@ -10,6 +10,7 @@ from rescheduler.cluster.owners import heads_replica_sets
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
+from rescheduler.config.scope import InScope
 from rescheduler.doctor.dry_runs import DryRunApi, ImpersonatingCredentials
 from rescheduler.doctor.finding import Finding
 from rescheduler.doctor.installation import APPLY, Installation
@@ -18,7 +19,6 @@ from rescheduler.kube.failures import ApiError
 from rescheduler.kube.installed import NAME, NAMESPACE, REGISTRATION
 from rescheduler.kube.permissions import Account, Right, lacking, own_user
 from rescheduler.moves.edits import detach
-from rescheduler.planner import InScope
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
 _POLICY = Kind("ValidatingAdmissionPolicy", _ADMISSION, "validatingadmissionpolicies", False)

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.config.scope import opted_in
 from rescheduler.errors import UserError
 from rescheduler.moves import edits
 from rescheduler.moves.dependencies import Dependencies
-from rescheduler.planner import Choice, opted_in, place_new
+from rescheduler.planner import Choice, place_new
 from rescheduler.runtime.pace import Pace
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,6 @@ Other packages use only the names below. Start at `plan`, and see docs/architect
 
 from rescheduler.planner.draining import as_drained, plan_assists
 from rescheduler.planner.eligibility.protections import Refusal
-from rescheduler.planner.eligibility.scope import InScope, opted_in
 from rescheduler.planner.explaining import explain
 from rescheduler.planner.new_pods import Choice, place_new, precompute_choices
 from rescheduler.planner.outcome import Outcome, cycle_outcome
@@ -48,7 +47,6 @@ __all__ = [
     "Explanation",
     "HeldNode",
     "History",
-    "InScope",
     "Movability",
     "MultiStepPlan",
     "NodeLoad",
@@ -72,7 +70,6 @@ __all__ = [
     "in_window",
     "kept_for",
     "movability",
-    "opted_in",
     "place_new",
     "plan",
     "plan_assists",

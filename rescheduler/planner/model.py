@@ -6,12 +6,12 @@ import numpy as np
 
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
+from rescheduler.config.scope import InScope
 from rescheduler.planner.costs.prices import prices
 from rescheduler.planner.costs.table import BENEFIT, apply_terms, criteria_weights
 from rescheduler.planner.costs.terms import CostTerms, NodeConstraint
 from rescheduler.planner.eligibility.facts import Facts
 from rescheduler.planner.eligibility.protections import FOR_EVER, FREE, Protections, held_for
-from rescheduler.planner.eligibility.scope import InScope
 from rescheduler.planner.eligibility.triggers import Context, departures
 from rescheduler.planner.filters.cautions import cautions, idle_devices
 from rescheduler.planner.filters.counters import lay_out_counters

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rescheduler.cluster.controllers import Controller, WireDeployment
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy, ScopeSelector
-from rescheduler.planner.eligibility.scope import opted_in
+from rescheduler.config.scope import opted_in
 from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, SCORE, ZONE_LEVEL, Array
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.model import Model

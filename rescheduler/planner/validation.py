@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rescheduler.cluster import well_known
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.tenants import Mode
+from rescheduler.cluster.tenants import Mode, claiming_tenants
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.kernels.arrays import NOWHERE
@@ -20,7 +20,6 @@ from rescheduler.planner.search.budgets import Budgets
 from rescheduler.planner.search.simulation import GAIN_IN, SimulatedMove, Simulation
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History
-from rescheduler.planner.state.tenancy import claiming_tenants
 
 # A Move that meets one of these may start later. Any other refusal cancels it.
 RETRY_LATER = {"budget", "tenant-budget", "window", "breaker", "cooldown", "waiting"}

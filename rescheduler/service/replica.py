@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
 from rescheduler.config.policy import Policy
+from rescheduler.config.scope import opted_in
 from rescheduler.errors import UserError, ungrouped
 from rescheduler.kube import installed
 from rescheduler.kube.access import SERVICE_ACCOUNT
@@ -32,7 +33,7 @@ from rescheduler.moves.orphans import OrphanCollector, lift_all_gates, release_k
 from rescheduler.moves.pod_index import PodIndex
 from rescheduler.moves.room_keeper import RoomKeeper
 from rescheduler.moves.writer import MoveWriter
-from rescheduler.planner import Choice, PlanningCache, opted_in, precompute_choices, warm_up
+from rescheduler.planner import Choice, PlanningCache, precompute_choices, warm_up
 from rescheduler.runtime.clock import Clock
 from rescheduler.runtime.conditional_lock import ConditionalLock
 from rescheduler.runtime.pace import Pace

@@ -13,7 +13,7 @@ from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.wire import Json
 from rescheduler.config.policy import Policy
-from rescheduler.planner import InScope, opted_in
+from rescheduler.config.scope import InScope, opted_in
 from rescheduler.webhook.placement_cache import PlacementCache
 from rescheduler.webhook.steering import Hint
 

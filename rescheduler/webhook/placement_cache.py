@@ -5,7 +5,9 @@ from collections import Counter, defaultdict, deque
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.wire import Json
-from rescheduler.planner import Choice
+
+# Nodes with their weights from 1 to 100, the best first.
+Choice = tuple[tuple[str, int], ...]
 
 
 class PlacementCache:

@@ -5,7 +5,7 @@ import pytest
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.store import Store
-from rescheduler.planner.eligibility.scope import opted_in
+from rescheduler.config.scope import opted_in
 from rescheduler.planner.new_pods import place_new, precompute_choices
 from rescheduler.sandbox.objects import deployment, namespace, node, service, stateful_set
 from rescheduler.webhook.placement_cache import PlacementCache

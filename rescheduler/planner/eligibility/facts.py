@@ -15,9 +15,9 @@ from rescheduler.cluster.selectors import EVERYTHING
 from rescheduler.cluster.snapshot import SetAside
 from rescheduler.cluster.wire import label
 from rescheduler.config.policy import Policy
+from rescheduler.config.scope import InScope
 from rescheduler.planner.eligibility.quotas import Quotas
 from rescheduler.planner.eligibility.rivals import Rivals
-from rescheduler.planner.eligibility.scope import InScope
 from rescheduler.planner.kernels.arrays import NOWHERE
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass

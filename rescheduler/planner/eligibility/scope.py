@@ -1,52 +1,5 @@
-"""Decides which namespaces and pods the config lets us touch, and whose new pods are steered."""
+"""The config's scope, under its former path."""
 
-from rescheduler.cluster.namespaces import Namespace
-from rescheduler.cluster.podspec import DEFAULT_SCHEDULER
-from rescheduler.cluster.selectors import Requirement, Selector
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.config.policy import Policy, Scope, ScopeSelector
-from rescheduler.planner.state.tenancy import claiming_tenants
+from rescheduler.config.scope import InScope
 
-# The stock scheduler under the names that it goes by. GKE's differs only in its scores.
-_STOCK_SCHEDULERS = (None, "", DEFAULT_SCHEDULER, "gke.io/optimize-utilization-scheduler")
-
-
-def _selector(written: ScopeSelector) -> Selector:
-    expressions = (Requirement(e.key, e.operator, e.values) for e in written.match_expressions)
-    return Selector(frozenset((written.match_labels or {}).items())).narrowed(expressions)
-
-
-class InScope:
-    """The config's `scope` as tests of a namespace, a pod's labels and a scheduler, and `nodes`."""
-
-    def __init__(self, scope: Scope) -> None:
-        self._scope, self._namespaces = scope, _selector(scope.namespace_selector)
-        self.pod = _selector(scope.pod_selector).matches
-        self.nodes = _selector(scope.node_selector)
-
-    def scheduler(self, name: str | None) -> bool:
-        """Returns whether a pod's `schedulerName` is that of one that filters as the stock one."""
-        return name in _STOCK_SCHEDULERS or name in self._scope.scheduler_names
-
-    def namespace(self, namespace: Namespace) -> bool:
-        """Returns whether the scope covers this namespace."""
-        scope = self._scope
-        return (
-            namespace.name not in scope.exclude_namespaces
-            and (not scope.namespaces or namespace.name in scope.namespaces)
-            and self._namespaces.matches(namespace.labels)
-        )
-
-
-def opted_in(snapshot: Snapshot, policy: Policy, name: str) -> bool:
-    """Returns whether the new pods of this namespace are steered."""
-    namespace, tenants = snapshot.namespaces.get(name), snapshot.tenants.values()
-    if namespace is None or policy.mode == "observe":
-        return False
-    if not namespace.steer_new_pods and not any(each.spec.steer_new_pods for each in tenants):
-        return False
-    claims = claiming_tenants(tenants, name, namespace.labels)
-    if len(claims) > 1 or any(tenant.spec.mode == "observe" for tenant in claims):
-        return False
-    asked = namespace.steer_new_pods or any(tenant.spec.steer_new_pods for tenant in claims)
-    return asked and InScope(policy.scope).namespace(namespace)
+__all__ = ["InScope"]

@@ -12,11 +12,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rescheduler.cluster.moves import Move, timestamp
+from rescheduler.cluster.tenants import claiming_tenants
 from rescheduler.config.policy import Backoff
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.state import pod_classes
 from rescheduler.planner.state.index import ClusterIndex
-from rescheduler.planner.state.tenancy import Tenancy, claiming_tenants
+from rescheduler.planner.state.tenancy import Tenancy
 from rescheduler.planner.state.workloads import Workload
 
 # A pod that has been on its node for this many seconds, and has not started, is stuck.

@@ -1,6 +1,5 @@
 """Decides which tenant each namespace belongs to, and what each tenant is entitled to."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import compress
 from operator import attrgetter
@@ -10,8 +9,7 @@ import msgspec
 import numpy as np
 
 from rescheduler.cluster.selectors import Selector
-from rescheduler.cluster.tenants import Mode, Tenant, TenantSpec
-from rescheduler.cluster.wire import Labels
+from rescheduler.cluster.tenants import Mode, TenantSpec, claiming_tenants
 from rescheduler.config.policy import Policy
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.index import ClusterIndex
@@ -33,11 +31,6 @@ class EffectiveTenant:
     entitlement: float = 1.0
     # (reason, message) of whatever is wrong with it.
     problems: list[tuple[str, str]] = field(default_factory=list)
-
-
-def claiming_tenants(resources: Iterable[Tenant], namespace: str, labels: Labels) -> list[Tenant]:
-    """Returns the Tenants that claim a namespace, by its name or by its labels."""
-    return [t for t in resources if namespace in t.spec.namespaces or t.selector.matches(labels)]
 
 
 class Tenancy:
