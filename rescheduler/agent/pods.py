@@ -6,12 +6,11 @@ from typing import NamedTuple
 import msgspec
 
 from rescheduler.cluster import well_known
+from rescheduler.cluster.owners import OF_STATIC_PODS, traits
 from rescheduler.cluster.wire import Metadata, Wire
 
 # A ReplicaSet is named after its owner and the hash in one of these, so we need not read it.
 _HASH_LABELS = (*well_known.HASH_LABELS, well_known.HASH_PUT_ASIDE)
-# A StatefulSet's pods keep their own history, and a static pod's owner is its node.
-_OWN_NAME = ("StatefulSet", "Node")
 
 
 class Name(NamedTuple):
@@ -72,10 +71,11 @@ def _workload(metadata: Metadata) -> str:
     labels, owners = metadata.labels or {}, metadata.owner_references or ()
     owner = next((each for each in owners if each.controller), None)
     if owner is None and well_known.HASH_PUT_ASIDE in labels:
-        owner = next((each for each in owners if each.kind == "ReplicaSet"), None)
-    if owner is None or owner.kind in _OWN_NAME:
+        owner = next((each for each in owners if traits(each.kind).revision), None)
+    # A pod whose name outlives it keeps its own history.
+    if owner is None or traits(owner.kind).stable_names or owner.kind == OF_STATIC_PODS:
         return metadata.name
-    if owner.kind == "ReplicaSet":
+    if traits(owner.kind).revision:
         for key in _HASH_LABELS:
             if key in labels:
                 return owner.name.removesuffix(f"-{labels[key]}")

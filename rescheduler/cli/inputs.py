@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
+from rescheduler.cluster.owners import OWNERS
 from rescheduler.cluster.snapshot import SOURCES, Snapshot
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.telemetry import Prices, Traffic
@@ -201,9 +202,10 @@ def _absences(snapshot: Snapshot) -> list[str]:
             (kinds.DISRUPTION_BUDGET, snapshot.pdbs, True, "no budget holds a pod back"),
             (kinds.NAMESPACE, snapshot.namespaces, True, "no namespace pins its pods"),
             (kinds.SERVICE, snapshot.services, True, "their routing is not counted"),
-            (kinds.REPLICA_SET, snapshot.replica_sets, "ReplicaSet" in owners, stay),
-            (kinds.DEPLOYMENT, snapshot.deployments, "Deployment" in owners, stay),
-            (kinds.STATEFUL_SET, snapshot.stateful_sets, "StatefulSet" in owners, stay),
+            *(
+                (each.kind, snapshot.owners(each), each.kind.name in owners, stay)
+                for each in OWNERS
+            ),
             (kinds.CLAIM, snapshot.claims, claims, "pods with a claim stay"),
             (kinds.VOLUME, snapshot.volumes, claims, "pods with a claim stay"),
             (kinds.CSI_NODE, snapshot.drivers, claims, "attach limits are not counted"),

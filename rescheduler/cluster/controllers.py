@@ -5,6 +5,8 @@ from typing import ClassVar, Literal
 from msgspec import field
 from msgspec.structs import replace
 
+from rescheduler.cluster import kinds
+from rescheduler.cluster.owners import traits
 from rescheduler.cluster.podspec import PodSpec
 from rescheduler.cluster.sharing import shared
 from rescheduler.cluster.wire import Condition, Labels, Metadata, Object, Owner, Record, Wire
@@ -130,7 +132,7 @@ class _WireController(Object, frozen=True):
             template=spec.template.record(),
             min_ready=spec.min_ready_seconds,
             pin=metadata.pin,
-            may_surge=self.KIND == "Deployment"
+            may_surge=traits(self.KIND).surges
             and spec.strategy.type == "RollingUpdate"
             and surge not in _NO_SURGE,
             revision=self.status.update_revision
@@ -145,19 +147,19 @@ class _WireController(Object, frozen=True):
 class WireDeployment(_WireController, frozen=True):
     """A Deployment as the API server sends it."""
 
-    KIND = "Deployment"
+    KIND = kinds.DEPLOYMENT.name
 
 
 class WireReplicaSet(_WireController, frozen=True):
     """A ReplicaSet as the API server sends it."""
 
-    KIND = "ReplicaSet"
+    KIND = kinds.REPLICA_SET.name
 
 
 class WireStatefulSet(_WireController, frozen=True):
     """A StatefulSet as the API server sends it."""
 
-    KIND = "StatefulSet"
+    KIND = kinds.STATEFUL_SET.name
 
 
 class _TrafficRouting(Wire, frozen=True):
@@ -199,7 +201,7 @@ class WireRollout(Object, frozen=True):
         """Builds the record, whose revision is the hash of its current pods."""
         metadata, spec, canary = self.metadata, self.spec, self.spec.strategy.canary
         return Controller(
-            kind="Rollout",
+            kind=kinds.ROLLOUT.name,
             namespace=metadata.namespace_or_default,
             name=metadata.name,
             uid=metadata.uid,

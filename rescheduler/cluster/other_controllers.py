@@ -3,6 +3,7 @@
 We foresee none of their pods. But they can take an evicted pod's room in a quota.
 """
 
+from rescheduler.cluster import kinds
 from rescheduler.cluster.controllers import replica_failure
 from rescheduler.cluster.wire import Condition, Object, Record, Wire
 
@@ -31,7 +32,7 @@ class WireDaemonSet(Object, frozen=True):
     def record(self) -> OtherController:
         """Builds the record."""
         return OtherController(
-            "DaemonSet",
+            kinds.DAEMON_SET.name,
             self.metadata.namespace_or_default,
             self.metadata.name,
             self.status.desired_number_scheduled,
@@ -65,7 +66,7 @@ class WireJob(Object, frozen=True):
         else:
             wanted = min(spec.parallelism, spec.completions - succeeded)
         return OtherController(
-            "Job",
+            kinds.JOB.name,
             self.metadata.namespace_or_default,
             self.metadata.name,
             0 if over or spec.suspend else wanted,
@@ -89,7 +90,7 @@ class WireReplicationController(Object, frozen=True):
     def record(self) -> OtherController:
         """Builds the record."""
         return OtherController(
-            "ReplicationController",
+            kinds.REPLICATION_CONTROLLER.name,
             self.metadata.namespace_or_default,
             self.metadata.name,
             self.spec.replicas,

@@ -7,7 +7,7 @@ from msgspec import Raw, json
 from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.owners import heads_replica_sets
+from rescheduler.cluster.owners import OwnerKind, heads_replica_sets, traits
 from rescheduler.cluster.podspec import PodSpec
 from rescheduler.cluster.quantity import Quantity, amounts, frozen, largest
 from rescheduler.cluster.resources import Resources
@@ -97,6 +97,11 @@ class Pod(Record, frozen=True):
     def key(self) -> str:
         """The pod's "namespace/name"."""
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def owner_traits(self) -> OwnerKind:
+        """What its direct owner can do. With no owner, that is nothing."""
+        return traits(self.owner.kind if self.owner else "")
 
     @property
     def owner_key(self) -> str:
@@ -216,7 +221,7 @@ class WirePod(Object, frozen=True):
         daemon = (
             owners
             and wire.node_name
-            and any(o.controller and o.kind == "DaemonSet" for o in owners)
+            and any(o.controller and traits(o.kind).per_node for o in owners)
         )
         if daemon and not wire.topology_spread_constraints:
             # Each names its own node, and would be a pod class by itself for nothing.
@@ -300,7 +305,7 @@ def _detached_from(metadata: Metadata) -> Owner | None:
     """Returns where a pod is from, if it bears every trace of a detach and not just a mark."""
     controller = metadata.controller
     owners = metadata.owner_references or ()
-    replica_sets = (each for each in owners if each.kind == "ReplicaSet")
+    replica_sets = (each for each in owners if traits(each.kind).revision)
     if controller:
         marked = heads_replica_sets(controller) and metadata.annotation(well_known.MOVE)
         return next(replica_sets, controller) if marked else None

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import fields
 
+from rescheduler.cluster.owners import OF_STATIC_PODS, OTHER_OWNERS
 from rescheduler.convert.draft import Draft, listed
 from rescheduler.convert.schema import Evictor, StrategyArgs
 
@@ -58,7 +59,9 @@ _EXEMPTIONS = {
     "evictionModes": "Packing also moves pods that request none of the thresholds' resources.",
 }
 # No pod of these owners is moved, whatever its annotations say.
-UNMOVED_OWNERS = frozenset({"Job", "DaemonSet", "Node"})
+UNMOVED_OWNERS = frozenset(
+    [OF_STATIC_PODS, *(o.kind.name for o in OTHER_OWNERS if o.per_node or o.runs_to_completion)]
+)
 
 
 def convert_placement(strategies: list[Strategy], draft: Draft) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rescheduler.cluster.owners import OTHER_OWNERS
 from rescheduler.convert.draft import Draft, duration, listed
 from rescheduler.convert.schema import StrategyArgs
 from rescheduler.convert.scope import Reach
@@ -50,7 +51,7 @@ _TRIGGERS = {
         ),
         duration,
         {"Failed"},
-        frozenset({"Job"}),
+        frozenset(each.kind.name for each in OTHER_OWNERS if each.runs_to_completion),
         "the time counts from the failure. Bare pods and those of Jobs stay.",
         "triggers.failedPods heeds only pins and the scope. It also "
         "removes failed pods that have local storage or a high priority.",

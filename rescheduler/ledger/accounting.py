@@ -127,6 +127,6 @@ def _occupants(view: Snapshot, nodes: Collection[str]) -> dict[str, set[str]]:
     """Returns by node the UIDs of the pods that keep it from being empty."""
     found: dict[str, set[str]] = defaultdict(set)
     for pod in [pod for pod in view.pods.values() if pod.node in nodes] if nodes else ():
-        if pod.alive and not pod.static and not (pod.owner and pod.owner.kind == "DaemonSet"):
+        if pod.alive and not pod.static and not pod.owner_traits.per_node:
             found[pod.node].add(pod.uid)
     return found

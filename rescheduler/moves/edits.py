@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster.owners import traits
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.wire import Json, label
 from rescheduler.kube.client import Api
@@ -89,7 +90,7 @@ async def reattach(api: Api, pod: Pod) -> bool:
     """
     if (origin := pod.detached_from) is None:
         return False
-    if origin.kind != kinds.REPLICA_SET.name:
+    if not traits(origin.kind).revision:
         return await evict(api, pod.namespace, pod.name, pod.uid) is Eviction.ACCEPTED
     labels: Json = {}
     if revision := label(pod.labels, well_known.HASH_PUT_ASIDE):

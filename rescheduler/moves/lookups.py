@@ -18,9 +18,6 @@ from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages
 
-# The owners whose template we may read.
-_CREATORS = {kind.name: kind for kind in (kinds.REPLICA_SET, kinds.STATEFUL_SET)}
-
 
 def _decode(item: msgspec.Raw | bytes) -> Pod:
     try:
@@ -75,13 +72,10 @@ async def live_nodes(api: Api, names: set[str]) -> dict[str, Node]:
 
 async def live_owner(api: Api, namespace: str, owner: Owner | None) -> Json | None:
     """Fetches the ReplicaSet or StatefulSet of an owner reference, or returns None."""
-    if (
-        owner is None
-        or owner.kind not in _CREATORS
-        or not owner_kind(owner.kind, owner.api_version)
-    ):
+    known = owner_kind(owner.kind, owner.api_version) if owner else None
+    if owner is None or known is None or not known.remakes_pods:
         return None
-    found = await _listed(api, _CREATORS[owner.kind], namespace, owner.name)
+    found = await _listed(api, known.kind, namespace, owner.name)
     return found if found and found["metadata"]["uid"] == owner.uid else None
 
 

@@ -60,7 +60,7 @@ async def steer_new_pods(
 
 def _replaceable(pod: Pod) -> bool:
     """Whether we could rid the pod of a preference, by having its owner make it anew."""
-    return not pod.pin and pod.owner is not None and pod.owner.kind in ("ReplicaSet", "StatefulSet")
+    return not pod.pin and pod.owner_traits.remakes_pods
 
 
 async def _steer(

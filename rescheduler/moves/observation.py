@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.nodes import Node
+from rescheduler.cluster.owners import traits
 from rescheduler.cluster.pods import Pod
 from rescheduler.moves import abort_conditions
 
@@ -93,7 +94,7 @@ class Observation(NamedTuple):
         """Lists the owner's pods made since the Move started, the likeliest replacement first."""
         move, before = self.move, set(self.move.status.siblings)
         created = [pod for pod in self.siblings if short_uid(pod.uid) not in before]
-        if move.spec.owner.kind == "StatefulSet":
+        if traits(move.spec.owner.kind).stable_names:
             created = [pod for pod in created if pod.name == move.spec.pod]
         return sorted(
             created, key=lambda pod: (pod.move != move.metadata.name, pod.created, pod.name)

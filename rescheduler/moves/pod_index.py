@@ -12,7 +12,7 @@ def _proves_node(pod: object) -> bool:
     """Whether it shows that its node runs ordinary pods. A daemon may use the host's network."""
     if not isinstance(pod, Pod) or not pod.serving or pod.static:
         return False
-    return pod.owner is None or pod.owner.kind != "DaemonSet"
+    return not pod.owner_traits.per_node
 
 
 def is_steered(pod: Pod) -> bool:

@@ -128,7 +128,7 @@ class MoveReconciler:
             return pod if pod and pod.uid == uid else None
 
         original = cached(spec.pod, spec.pod_uid)
-        owners = view.stateful_sets if spec.owner.kind == "StatefulSet" else view.replica_sets
+        owners = view.owners(owner_kind(spec.owner.kind))
         if self._balanced is None and original:
             self._balanced = behind_unchecked_load_balancer(view, original)
         served_for = now - deps.pod_index.serving_since.get(spec.target, now)

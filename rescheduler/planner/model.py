@@ -38,7 +38,7 @@ from rescheduler.planner.state.volumes import summarize_mounts
 
 
 def _is_member(pod_class: PodClass) -> bool:
-    return pod_class.workload.kind == "StatefulSet"
+    return pod_class.workload.traits.stable_names
 
 
 class Model:

@@ -1,13 +1,14 @@
 """Chooses the best nodes for pods that have none yet."""
 
 from collections.abc import Collection
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from rescheduler.cluster.controllers import Controller, WireDeployment
+from rescheduler.cluster.owners import OWNERS
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy, ScopeSelector
 from rescheduler.config.scope import opted_in
@@ -156,11 +157,8 @@ def precompute_choices(
     # A stand-in has no labels, so the webhook asks whether the real pod is in scope.
     policy = replace(policy, scope=replace(policy.scope, pod_selector=ScopeSelector()))
     expected, replicas = {}, {}
-    for owner in (
-        *snapshot.deployments.values(),
-        *snapshot.rollouts.values(),
-        *snapshot.stateful_sets.values(),
-    ):
+    heads = (snapshot.owners(kind).values() for kind in OWNERS if not kind.revision)
+    for owner in chain(*heads):
         if owner.namespace in namespaces and (pod := expected_pod(owner, "")):
             key = f"{owner.namespace}/{owner.kind}/{owner.name}"
             key = owner.namespace if owner.name == _STAND_IN else key

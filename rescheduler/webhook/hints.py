@@ -8,7 +8,7 @@ from collections.abc import Callable
 from rescheduler.cluster import well_known
 from rescheduler.cluster.moves import Move
 from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.owners import owner_kind
+from rescheduler.cluster.owners import owner_kind, traits
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.wire import Json
@@ -100,9 +100,10 @@ class Hints:
             owner for owner in metadata.get("ownerReferences") or () if owner.get("controller")
         )
         owner: Json = next(owners, {})
+        kind = traits(owner.get("kind", ""))
         move = self._awaiting.get(key := (namespace, owner.get("uid", "")))
         # A StatefulSet's other pods have their own volumes, and replace nobody.
-        if move and owner.get("kind") == "StatefulSet" and metadata.get("name") != move.spec.pod:
+        if move and kind.stable_names and metadata.get("name") != move.spec.pod:
             move = None
         if move:
             steering, target = move.spec.steering, move.spec.target
@@ -110,7 +111,7 @@ class Hints:
             nominated = steering == "nominated"
             preferred = [(target, 100)] if self.may_prefer() or not nominated else []
             return Hint(preferred, required, nominated, move.metadata.name)
-        if owner.get("kind") == "DaemonSet" or not opted_in(self._store.view(), policy, namespace):
+        if kind.per_node or not opted_in(self._store.view(), policy, namespace):
             return None
         if not InScope(policy.scope).pod(frozenset((metadata.get("labels") or {}).items())):
             return None

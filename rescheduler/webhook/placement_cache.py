@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 
+from rescheduler.cluster.owners import OWNERS, traits
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.store import Store
 from rescheduler.cluster.wire import Json
@@ -52,17 +53,16 @@ class PlacementCache:
         own = owner and self._of_workload(pod.namespace, owner.kind, owner.name)
         return self._first_free(own, (owner.uid, True), False) if owner and own else ()
 
-    def _of_workload(self, namespace: str, kind: object, name: str) -> list[Choice] | None:
-        if kind != "ReplicaSet":
+    def _of_workload(self, namespace: str, kind: str, name: str) -> list[Choice] | None:
+        if not traits(kind).revision:
             return self._choices.get(f"{namespace}/{kind}/{name}")
-        keys = (
-            f"{namespace}/{each}/{name.rpartition('-')[0]}" for each in ("Deployment", "Rollout")
-        )
+        heads = (each.kind.name for each in OWNERS if each.through_replica_sets)
+        keys = (f"{namespace}/{head}/{name.rpartition('-')[0]}" for head in heads)
         return next((self._choices[key] for key in keys if key in self._choices), None)
 
     def choose(self, namespace: str, owner: Json, spec: Json, dry_run: bool) -> Choice:
         """Returns the next choice for a pod, or an empty one. A dry run does not use it up."""
-        own = self._of_workload(namespace, owner.get("kind"), owner.get("name", ""))
+        own = self._of_workload(namespace, owner.get("kind", ""), owner.get("name", ""))
         if own is not None:
             return self._first_free(own, (owner.get("uid", ""), False), dry_run)
         generic = self._choices.get(namespace, [])

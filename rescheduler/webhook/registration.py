@@ -99,7 +99,7 @@ async def probe(api: Api, namespace: str, move: str = "") -> str:
         "kind": kinds.MOVE.name,
         "metadata": {"generateName": "probe-", "labels": {well_known.PROBE: move}},
         "spec": dict.fromkeys(("pod", "podUID", "workload", "from", "to"), "probe")
-        | {"owner": {"kind": "ReplicaSet", "name": "probe", "uid": "probe"}},
+        | {"owner": dict.fromkeys(("kind", "name", "uid"), "probe")},
     }
     found = await api.find(REGISTRATION)
     if found is None:

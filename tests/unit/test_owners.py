@@ -1,8 +1,13 @@
 """Rollouts, Flagger's Deployments, and owners that we do not know."""
 
+import ast
+from pathlib import Path
+
 import pytest
 
+import rescheduler
 from rescheduler.cluster import kinds
+from rescheduler.cluster.owners import OTHER_OWNERS, OWNERS
 from rescheduler.cluster.well_known import ROLLOUT_HASH, TEMPLATE_HASH, ZONE
 from rescheduler.sandbox.objects import (
     disruption_budget,
@@ -134,3 +139,22 @@ def test_the_opt_in_lifts_a_budget_of_zero_only_for_a_surge():
     assert moves(web("aa", cpu=1, annotations=c.OPT_IN), zero) == "surge"
     recreated = web("aa", cpu=1, annotations=c.OPT_IN, strategy=c.RECREATE)
     assert stays(recreated, zero).code == "disruption-budget"
+
+
+def test_only_the_table_of_owners_names_their_kinds():
+    names = {each.kind.name for each in (*OWNERS, *OTHER_OWNERS)}
+    source = Path(rescheduler.__file__).parent
+    naming = {
+        path.relative_to(source).as_posix()
+        for path in source.rglob("*.py")
+        for each in ast.walk(ast.parse(path.read_text()))
+        if isinstance(each, ast.Constant) and each.value in names
+    }
+    # The sandbox makes such objects, and the descheduler's chart has a `kind` of its own.
+    assert {path for path in naming if not path.startswith("sandbox/")} <= {
+        "cluster/kinds.py",
+        "convert/limits.py",
+        "moves/drain.py",
+        "planner/output/subjects.py",
+        "planner/search/pending.py",
+    }

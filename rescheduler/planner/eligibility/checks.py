@@ -66,7 +66,7 @@ def _pinned(subject: Subject) -> str:
 
 def _stateful(subject: Subject) -> str:
     allowed = subject.policy.allow.stateful_sets or subject.evictable
-    if allowed or subject.workload.kind != "StatefulSet":
+    if allowed or not subject.workload.traits.stable_names:
         return ""
     return f"it belongs to a StatefulSet; allow.statefulSets or {_OPT_IN} lets it move"
 
@@ -202,12 +202,14 @@ def _quota(subject: Subject) -> str:
 FOR_GOOD = (
     Protection("static", _when(lambda pc: pc.pods[0].static, "it is a static pod")),
     Protection(
-        "daemonset", _when(lambda pc: pc.workload.kind == "DaemonSet", "it belongs to a DaemonSet")
+        "daemonset", _when(lambda pc: pc.workload.traits.per_node, "it belongs to a DaemonSet")
     ),
     Protection(
         "kube-system", _when(lambda pc: pc.namespace == "kube-system", "it runs in kube-system")
     ),
-    Protection("job", _when(lambda pc: pc.workload.kind == "Job", "it belongs to a Job")),
+    Protection(
+        "job", _when(lambda pc: pc.workload.traits.runs_to_completion, "it belongs to a Job")
+    ),
     Protection(
         "ownerless", _when(lambda pc: pc.workload.kind == "Pod", "it has no owner to replace it")
     ),

@@ -111,7 +111,7 @@ class Facts:
             if each.owner and (name := canary_of(each.name, each.owner)):
                 canary = deployments.get(f"{each.namespace}/{name}")
                 for compared in (name, each.name) if canary and canary.replicas else ():
-                    yield f"{each.namespace}/Deployment/{compared}", each.owner.name
+                    yield f"{each.namespace}/{each.kind}/{compared}", each.owner.name
 
     def common(self) -> tuple[object, ...]:
         """Returns what the verdicts of all classes depend on."""
@@ -200,7 +200,7 @@ class Facts:
         if canary := self._analysed.get(workload.key):
             return f"{workload.title} is in an analysis of Flagger's Canary {canary}"
         revisions = {pod.owner for pod in workload.pods}
-        outdated = workload.kind == "StatefulSet" and any(
+        outdated = workload.traits.stable_names and any(
             label(pod.labels, "controller-revision-hash") not in (None, controller.revision)
             for pod in workload.pods
             if controller and controller.revision

@@ -19,7 +19,7 @@ def failed_pods(facts: Facts, context: Context) -> list[Pod]:
 
 
 def _removable(facts: Facts, pod: Pod) -> bool:
-    if pod.terminating or pod.static or pod.owner is None or pod.owner.kind == "Job":
+    if pod.terminating or pod.static or pod.owner is None or pod.owner_traits.runs_to_completion:
         return False
     snapshot, namespace = facts.snapshot, facts.index.namespace(pod.namespace)
     owners = (

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster import kinds
 from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.other_controllers import OtherController
+from rescheduler.cluster.owners import OTHER_OWNERS, OWNERS
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.workloads import key_of
@@ -32,9 +32,7 @@ class Rivals:
     def __init__(self, index: ClusterIndex) -> None:
         self._index, snapshot = index, index.snapshot
         self._others: dict[Kind, Mapping[str, OtherController]] = {
-            kinds.DAEMON_SET: snapshot.daemon_sets,
-            kinds.JOB: snapshot.jobs,
-            kinds.REPLICATION_CONTROLLER: snapshot.replication_controllers,
+            each.kind: getattr(snapshot, each.table) for each in OTHER_OWNERS
         }
         tables = {kind.name: table for kind, table in self._others.items()}
         # The workloads whose controller we cannot see.
@@ -49,7 +47,8 @@ class Rivals:
         """Yields the controllers that own pods directly."""
         snapshot = self._index.snapshot
         others = (table.values() for table in self._others.values())
-        return chain(snapshot.replica_sets.values(), snapshot.stateful_sets.values(), *others)
+        foreseen = (snapshot.owners(each).values() for each in OWNERS if each.remakes_pods)
+        return chain(*foreseen, *others)
 
     def absent_kinds(self) -> list[Kind]:
         """Lists the kinds that own pods in the snapshot, although it has no object of theirs."""

@@ -119,7 +119,7 @@ class BadNodes:
         One that is no part of the cluster's machinery must also serve on most of its nodes.
         """
         for workload in self._index.workloads:
-            if not workload.unready or workload.kind != "DaemonSet":
+            if not workload.unready or not workload.traits.per_node:
                 continue
             failing, serving = len(workload.unready), sum(pod.serving for pod in workload.pods)
             tenant, spec = self.tenant_of(workload.namespace), workload.unready[0].spec

@@ -97,7 +97,7 @@ class LastingTaints:
 
 
 def _is_short_lived(pod_class: PodClass) -> bool:
-    return pod_class.workload.kind == "Job" or pod_class.running.runs_to_completion
+    return pod_class.workload.traits.runs_to_completion or pod_class.running.runs_to_completion
 
 
 def is_placeholder(pod_class: PodClass) -> bool:

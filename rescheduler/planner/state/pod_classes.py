@@ -109,7 +109,7 @@ def classes_of(
     """
     known: dict[object, PodClass] = {}
     last: tuple[object, ...] = ()
-    may_be_named = not workload.owner_kind or workload.kind == "StatefulSet"
+    may_be_named = not workload.owner_kind or workload.traits.stable_names
     for placement in placements:
         pod, node = placement.pod, placement.node
         named = may_be_named and (workload.kind == "Pod" or is_member_name(workload, pod.name))
@@ -166,7 +166,7 @@ def _pod_class(
         spec.tolerations,
         pod.spec.tolerations,
     )
-    daemon = pod.static or workload.kind == "DaemonSet"
+    daemon = pod.static or workload.traits.per_node
     return PodClass(
         workload=workload,
         namespace=pod.namespace,

@@ -18,8 +18,10 @@ def is_member_name(workload: Workload, pod: str) -> bool:
 
     That is so in a StatefulSet, and where an operator numbers its pods, as in pg-1.
     """
-    if workload.owner_kind or workload.kind in ("Pod", "StatefulSet"):
-        return workload.kind == "StatefulSet"
+    if workload.traits.stable_names:
+        return True
+    if workload.owner_kind or workload.kind == "Pod":
+        return False
     number = pod.rpartition("-")[2]
     return number.isdigit() and len(number) < _SUFFIX
 
@@ -44,7 +46,7 @@ class PodNames:
         parent, _, suffix = pod.rpartition("-")
         generated = len(suffix) == _SUFFIX and not _WORD.fullmatch(suffix)
         for workload in self.named(namespace, parent):
-            fits = suffix.isdigit() if workload.kind == "StatefulSet" else generated
+            fits = suffix.isdigit() if workload.traits.stable_names else generated
             if fits and not workload.through_replica_sets:
                 return workload
         name, _, revision = parent.rpartition("-")

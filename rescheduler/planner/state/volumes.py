@@ -133,7 +133,7 @@ def _of(index: ClusterIndex, pod_class: PodClass, users: Counter[tuple[str, str]
             if not claim.usable:
                 unmodelled = f"its claim {mount.name} is unbound or is being deleted"
             # Only a StatefulSet waits for the old pod to go before it creates the new one.
-            replaced_early = pod_class.workload.kind != "StatefulSet" and pod_class.pods[0].node
+            replaced_early = not pod_class.workload.traits.stable_names and pod_class.pods[0].node
             if claim.exclusive and replaced_early:
                 unmodelled = f"its replacement would be Pending on the one-pod claim {mount.name}"
             if not claim.shareable:

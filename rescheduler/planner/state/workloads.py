@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from rescheduler.cluster.controllers import Controller
-from rescheduler.cluster.owners import OwnerKind, owner_kind
+from rescheduler.cluster.owners import OwnerKind, owner_kind, traits
 from rescheduler.cluster.pods import Pod
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.cluster.wire import Owner
@@ -21,7 +21,7 @@ class Workload:
     namespace: str
     kind: str
     name: str
-    # What its kind can do, or None if that is not in the table of owners.
+    # Its line of the table of owners, or None if we cannot foresee its pods' replacements.
     owner_kind: OwnerKind | None
     # None unless it is of such a kind, and we can see it.
     controller: Controller | None
@@ -40,6 +40,11 @@ class Workload:
     def replicas(self) -> int:
         """How many pods it wants, or has if its controller is unknown."""
         return self.controller.replicas if self.controller else len(self.pods)
+
+    @property
+    def traits(self) -> OwnerKind:
+        """What a kind of its name can do, even if we cannot foresee its pods' replacements."""
+        return traits(self.kind)
 
     @property
     def through_replica_sets(self) -> bool:
@@ -71,7 +76,7 @@ def head_of(snapshot: Snapshot, pod: Pod) -> Owner:
     if pod.owner is None or pod.static:
         return Owner("Pod", pod.name)
     creator = controller_of(snapshot, pod.namespace, pod.owner)
-    return (creator.owner if creator and creator.kind == "ReplicaSet" else None) or pod.owner
+    return (creator.owner if creator and traits(creator.kind).revision else None) or pod.owner
 
 
 def workload_key(snapshot: Snapshot, pod: Pod) -> str:
