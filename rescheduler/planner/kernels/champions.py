@@ -5,6 +5,8 @@ both. Labels decide most of that, in `node_groups`. Here those groups are split 
 on each node that the class cares about.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
@@ -13,6 +15,23 @@ from rescheduler.planner.kernels.counters import mixed, span
 from rescheduler.runtime.jit import inner
 
 FITS, _FAILS_SOFT, _FAILS_HARD, _FAILS_STATIC = range(a.WAYS_TO_FARE)
+# Rows of `champions`, and of the hash table `seen`.
+_BEST, _RUNNER_UP = range(2)
+_MARKS, _NUMBERS = range(2)
+
+
+class _Marked(NamedTuple):
+    """How many nodes are in `marked`. Those of the class's own pods come first."""
+
+    own: int
+    total: int
+
+
+class Chosen(NamedTuple):
+    """Where the nodes in `chosen` end, and how many kinds of node there are."""
+
+    end: int
+    kinds: int
 
 
 @inner
@@ -33,7 +52,9 @@ def _mark_counted(m: Arrays, count: int, counter: int, apart: bool) -> int:
     # Coarser keys are part of the groups.
     if counter != NOWHERE and m.fine[m.counters[counter]["key"]]:
         for cell in m.cells[span(m.counters[counter])]:
-            n, coming, going = cell["domain"], cell["arriving"], cell["terminating"]
+            n = cell["domain"]
+            coming = cell["arriving"]
+            going = cell["terminating"]
             if cell["live"] + cell["running"] + going > 0:
                 counts = ((cell["live"] << 16 | coming) << 16 | cell["running"]) << 16 | going
                 count = _mark(m, count, n, mixed(mixed(counter + 1, 0), n if apart else counts))
@@ -41,9 +62,10 @@ def _mark_counted(m: Arrays, count: int, counter: int, apart: bool) -> int:
 
 
 @inner
-def _mark_all(m: Arrays, c: int) -> tuple[int, int]:
-    """Marks the nodes that a class tells apart. Returns the count of its own, and of all."""
-    pod_class, count = m.classes[c], 0
+def _mark_all(m: Arrays, c: int) -> _Marked:
+    """Marks the nodes that a class tells apart."""
+    pod_class = m.classes[c]
+    count = 0
     for p in range(pod_class["first_pod"], pod_class["end_pod"]):
         count = _mark(m, count, m.pods[p]["node"], -1)
     own = count
@@ -60,16 +82,21 @@ def _mark_all(m: Arrays, c: int) -> tuple[int, int]:
             apart = link["routing"] == a.NODE_LEVEL and m.settings[0]["max_server_load"] > 0
             counter = m.traffic_peers[link["peer"]]["counters"][a.NODE_LEVEL]
             count = _mark_counted(m, count, counter, apart)
-    return own, count
+    return _Marked(own, count)
 
 
 @inner
 def _sort_into_kinds(m: Arrays, c: int, marked: int) -> int:
     """Sets each node's kind, and its rank in costs[WORTH]. Returns the count of kinds."""
-    settings, partition = m.settings[0], m.classes[c]["partition"]
-    static, soft = settings["static"], settings["yields_to_must"]
-    groups, failures, kinds = m.node_groups[partition], m.class_failures, m.kinds
-    local, ranks = m.costs[a.LOCAL], m.costs[a.WORTH]
+    settings = m.settings[0]
+    partition = m.classes[c]["partition"]
+    static = settings["static"]
+    soft = settings["yields_to_must"]
+    groups = m.node_groups[partition]
+    failures = m.class_failures
+    kinds = m.kinds
+    local = m.costs[a.LOCAL]
+    ranks = m.costs[a.WORTH]
     for n in range(kinds.size):
         fares = np.int32(_FAILS_SOFT if failures[n] else FITS)
         fares = np.int32(_FAILS_HARD) if failures[n] & ~soft else fares
@@ -80,52 +107,61 @@ def _sort_into_kinds(m: Arrays, c: int, marked: int) -> int:
         barred = np.int32(failures[n] & static)
         ranks[n] = -np.float64(np.int32(barred & -barred)) if barred else local[n]
 
-    count, size = a.whole(m.group_count[partition]), 2
+    count = a.whole(m.group_count[partition])
+    size = 2
     while size < 2 * marked:
         size *= 2
-    seen, numbers = m.seen[0, :size], m.seen[1, :size]
+    seen = m.seen[_MARKS, :size]
+    numbers = m.seen[_NUMBERS, :size]
     seen[:] = 0
     for n in m.marked[:marked]:
-        mark, m.marks[n] = mixed(m.marks[n], groups[n]) | 1, 0
+        mark = mixed(m.marks[n], groups[n]) | 1
+        m.marks[n] = 0
         i = mark >> 8 & size - 1
         while seen[i] != 0 and seen[i] != mark:
             i = i + 1 & size - 1
         if seen[i] == 0:
-            seen[i], numbers[i], count = mark, count, count + 1
+            seen[i] = mark
+            numbers[i] = count
+            count += 1
         kinds[n] = a.WAYS_TO_FARE * numbers[i] + kinds[n] % a.WAYS_TO_FARE
     return a.WAYS_TO_FARE * count
 
 
 @inner
 def _challenge(m: Arrays, n: int, champions: a.Array) -> None:
-    champion, cost = champions[m.kinds[unsigned(n)]], m.costs[a.WORTH, unsigned(n)]
+    champion = champions[m.kinds[unsigned(n)]]
+    cost = m.costs[a.WORTH, unsigned(n)]
     if cost <= champion["cost"] and (cost < champion["cost"] or n < champion["node"]):
-        champion["cost"], champion["node"] = cost, n
+        champion["cost"] = cost
+        champion["node"] = n
 
 
 @inner
-def choose_nodes(m: Arrays, c: int) -> tuple[int, int]:
+def choose_nodes(m: Arrays, c: int) -> Chosen:
     """Fills `chosen` from its second place on, for a prepared class, and marks those in `among`.
 
-    Returns where they end, and the count of kinds, whose best nodes are in champions[0].
+    The best node of each kind is then in champions[0].
     """
-    own, marked = _mark_all(m, c)
-    kinds = _sort_into_kinds(m, c, marked)
+    marked = _mark_all(m, c)
+    kinds = _sort_into_kinds(m, c, marked.total)
     for rank in range(2):
         for champion in m.champions[rank, :kinds]:
-            champion["cost"], champion["node"] = -NO_GAIN, NOWHERE
-    best = m.champions[0]
+            champion["cost"] = -NO_GAIN
+            champion["node"] = NOWHERE
+    best = m.champions[_BEST]
     for n in range(m.every.size):
         _challenge(m, n, best)
     # A pod cannot move to its own node, so those kinds need a runner-up.
-    for n in m.marked[:own]:
+    for n in m.marked[: marked.own]:
         if best[m.kinds[n]]["node"] != n:
-            _challenge(m, n, m.champions[1])
+            _challenge(m, n, m.champions[_RUNNER_UP])
     end = 1
     m.among[:] = False
     for rank in range(2):
         for champion in m.champions[rank, :kinds]:
             if champion["node"] != NOWHERE:
-                m.chosen[end], m.among[champion["node"]] = champion["node"], True
+                m.chosen[end] = champion["node"]
+                m.among[champion["node"]] = True
                 end += 1
-    return end, kinds
+    return Chosen(end, kinds)

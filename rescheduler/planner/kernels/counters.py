@@ -19,7 +19,8 @@ def mixed(hashed: int, value: int) -> int:
 
 @inner
 def _place_of(cells: Array, counter: Any, d: int) -> int:
-    first, mask = counter["first_cell"], counter["mask"]
+    first = counter["first_cell"]
+    mask = counter["mask"]
     i = d * _SCATTER & mask
     while True:
         found = cells[unsigned(first + i)]["domain"]
@@ -58,7 +59,10 @@ def _free(cells: Array, first: int, mask: int, gap: int) -> None:
         i = i + 1 & mask
     cell = cells[first + gap]
     cell["domain"] = NOWHERE
-    cell["live"] = cell["arriving"] = cell["running"] = cell["terminating"] = 0
+    cell["live"] = 0
+    cell["arriving"] = 0
+    cell["running"] = 0
+    cell["terminating"] = 0
 
 
 @inner

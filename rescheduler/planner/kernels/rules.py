@@ -15,7 +15,7 @@ Costs count the pods where they will be. While moves are under way the scheduler
 fewer, and a node is allowed only if it fits either way.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, unsigned, whole
@@ -25,25 +25,37 @@ from rescheduler.runtime.jit import inner
 _MANY = 1 << 30
 
 
+class _Skew(NamedTuple):
+    """The two lowest counts of a spread's domains, and the sum of all that exceeds its skew."""
+
+    lowest: int
+    second: int
+    excess: int
+
+
 @inner
-def _lowest(m: Arrays, rule: Any, counter: Any, own: int) -> tuple[int, int, int]:
-    """Returns the two lowest counts of a spread's domains, and all that exceeds its skew.
+def _lowest(m: Arrays, rule: Any, counter: Any, own: int) -> _Skew:
+    """Returns how uneven a spread's domains are.
 
     The pod itself is left out of domain `own`. For the filter, so are those yet to arrive.
     """
     if rule["domains"] - counter["occupied"] > 1 or rule["domains"] < rule["min_domains"]:
-        return 0, 0, 0
-    cells, sure = m.cells[span(counter)], rule["kind"] == a.SPREAD_FILTER
-    lowest, second, excess = 0 if counter["occupied"] < rule["domains"] else _MANY, _MANY, 0
+        return _Skew(0, 0, 0)
+    cells = m.cells[span(counter)]
+    sure = rule["kind"] == a.SPREAD_FILTER
+    lowest = 0 if counter["occupied"] < rule["domains"] else _MANY
+    second = _MANY
+    excess = 0
     for cell in cells:
         if cell["live"] > 0:
             others = cell["live"] - (cell["domain"] == own) - sure * cell["arriving"]
-            lowest, second = min(lowest, others), min(second, max(lowest, others))
+            second = min(second, max(lowest, others))
+            lowest = min(lowest, others)
     if second > lowest and not sure:
         for cell in cells:
             if cell["live"] > 0:
                 excess += max(cell["live"] - (cell["domain"] == own) - lowest - rule["limit"], 0)
-    return lowest, second, excess
+    return _Skew(lowest, second, excess)
 
 
 @inner
@@ -58,31 +70,39 @@ def apply_rule(m: Arrays, p: int, rule: Any, nodes: Array) -> bool:
 
     Returns whether the pod breaks it where it is.
     """
-    pod_class, origin = m.classes[m.pods[p]["pod_class"]], whole(m.pods[p]["node"])
-    kind, counter, domain = rule["kind"], m.counters[rule["counter"]], m.domain[rule["key"]]
+    pod_class = m.classes[m.pods[p]["pod_class"]]
+    origin = whole(m.pods[p]["node"])
+    kind = rule["kind"]
+    counter = m.counters[rule["counter"]]
+    domain = m.domain[rule["key"]]
     if kind == a.GATHER and (origin == NOWHERE or counter["occupied"] > 2):
         return False
     # The domain that it leaves, and the same if the counter has it there.
     home = whole(domain[origin] if origin != NOWHERE else NOWHERE)
     own = domain_in(m, counter, origin) if rule["member"] else NOWHERE
-    lowest, second, excess = 0, 0, 0
+    skew = _Skew(0, 0, 0)
     if kind in (a.SPREAD, a.SPREAD_FILTER):
-        lowest, second, excess = _lowest(m, rule, counter, own)
+        skew = _lowest(m, rule, counter, own)
     seen = rule["member"] and origin != NOWHERE and m.node_sets[counter["nodes"], origin]
     # The first pod of a set that requires itself may go anywhere.
     first = rule["matches_itself"] and counter["anywhere"] == seen
     lingers = seen and pod_class["overlap"] != a.GONE
 
-    here, stays = 0, False
+    here = 0
+    stays = False
     # The origin comes first, since the others are measured against it.
     for i in range(-1 if origin != NOWHERE else 0, nodes.size):
-        n = unsigned(origin) if i < 0 else unsigned(nodes[i])
+        at_origin = i < 0
+        n = unsigned(origin) if at_origin else unsigned(nodes[i])
         d = whole(domain[n])
-        cell, beside_itself = cell_of(m, counter, d), d == own and d != NOWHERE
+        cell = cell_of(m, counter, d)
+        beside_itself = d == own and d != NOWHERE
         others = cell["live"] - beside_itself if d != NOWHERE else 0
         sure = others - cell["arriving"] if d != NOWHERE else 0
-        # `by_itself`: the old pod is all that stands in the way.
-        units, fails, by_itself = 0, False, False
+        units = 0
+        fails = False
+        # Whether the old pod is all that stands in the way.
+        by_itself = False
         if kind == a.STACK:
             units = int(d == NOWHERE or others >= rule["limit"])
         elif kind == a.GATHER:
@@ -91,16 +111,19 @@ def apply_rule(m: Arrays, p: int, rule: Any, nodes: Array) -> bool:
             fails = home != NOWHERE and d == NOWHERE
             if d != NOWHERE and m.node_sets[counter["nodes"], n]:
                 # A pod in the one lowest domain raises the allowance of all the others.
-                units = -excess if others == lowest else max(others + 1 - lowest - rule["limit"], 0)
+                over = max(others + 1 - skew.lowest - rule["limit"], 0)
+                units = -skew.excess if others == skew.lowest else over
         elif kind == a.SPREAD_FILTER:
             # Spreading passes over terminating pods.
-            most, floor = others + cell["running"], second if sure == lowest else lowest
+            most = others + cell["running"]
+            floor = skew.second if sure == skew.lowest else skew.lowest
             room = rule["limit"] - rule["matches_itself"] - max(most - floor, 0)
             fails = d == NOWHERE or room < 0
             surges = beside_itself and pod_class["overlap"] == a.RUNNING
             by_itself = surges and room == 0 and most >= floor
         elif kind == a.REPEL:
-            units, passing = others, cell["running"] + cell["terminating"]
+            units = others
+            passing = cell["running"] + cell["terminating"]
             if rule["other_counter"] != NOWHERE and d != NOWHERE:
                 exempt = cell_of(m, m.counters[rule["other_counter"]], d)
                 units -= exempt["live"]
@@ -113,15 +136,18 @@ def apply_rule(m: Arrays, p: int, rule: Any, nodes: Array) -> bool:
         elif kind == a.ANCHOR:
             dependents = _dependents(m, rule, d, home) if d != NOWHERE else 0
             units = -dependents if others == rule["limit"] else 0
-            stays = dependents > 0 and sure <= rule["limit"] if i < 0 else stays
+            if at_origin:
+                stays = dependents > 0 and sure <= rule["limit"]
             fails = stays and d != home
         elif kind == a.KEEP_ONE:
-            stays = d != NOWHERE and others <= 0 if i < 0 else stays
+            if at_origin:
+                stays = d != NOWHERE and others <= 0
             fails = stays and d == NOWHERE
         else:
-            stays = others > 0 if i < 0 else stays
+            if at_origin:
+                stays = others > 0
             fails = stays and others == 0
-        if i < 0:
+        if at_origin:
             here = units
             continue
         if rule["failure"] and (fails or by_itself):

@@ -4,7 +4,7 @@ import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, whole
-from rescheduler.planner.kernels.state import summed
+from rescheduler.planner.kernels.state import HAZARD, LOAD, summed
 from rescheduler.runtime.jit import inner
 
 # Columns are rounded to this, or normalising would stretch the rounding left in a sum to 0..1.
@@ -22,21 +22,31 @@ def load_columns(m: Arrays, c: int, start: int, end: int, there: int) -> None:
 
     `there` is 1 if the sums hold that pod already, and else 0.
     """
-    more, t = m.carried[c, 0], whole(m.classes[c]["tenant"])
+    more = m.carried[c, LOAD]
+    t = whole(m.classes[c]["tenant"])
     for k in range(m.column_kinds.size):
-        column, out = m.column_kinds[k], m.columns[k, start:end]
-        g, h = column["gauges"][0], column["gauges"][1]
-        per_one, per_two = m.scale[g, start:end], m.scale[h, start:end]
-        first, second = (1 - there) * more[g], (1 - there) * more[h]
+        column = m.column_kinds[k]
+        out = m.columns[k, start:end]
+        g = column["gauges"][0]
+        h = column["gauges"][1]
+        per_one = m.scale[g, start:end]
+        per_two = m.scale[h, start:end]
+        first = (1 - there) * more[g]
+        second = (1 - there) * more[h]
         if column["kind"] == a.GAUGED:
-            one, two = m.gauges[0, g, start:end], m.gauges[0, h, start:end]
-            base, factor = column["base"], column["factor"]
+            one = m.gauges[LOAD, g, start:end]
+            two = m.gauges[LOAD, h, start:end]
+            base = column["base"]
+            factor = column["factor"]
             for n in range(out.size):
                 both = (one[n] + first) * per_one[n] + (two[n] + second) * per_two[n]
                 out[n] = _rounded(base + factor * both)
         elif column["kind"] == a.EXCESS_SHARE:
-            slot, entitlement = summed(m, t), m.tenants[t]["entitlement"]
-            one, two = m.sums_of[slot, 0, start:end], m.sums_of[slot, 1, start:end]
+            slot = summed(m, t)
+            entitlement = m.tenants[t]["entitlement"]
+            # A tenant's channel holds its loads of the first two gauges.
+            one = m.sums_of[slot, 0, start:end]
+            two = m.sums_of[slot, 1, start:end]
             for n in range(out.size):
                 share = max((one[n] + first) * per_one[n], (two[n] + second) * per_two[n])
                 out[n] = _rounded(max(share - entitlement, 0.0))
@@ -51,20 +61,26 @@ def _next_view(m: Arrays, e: int, end: int, k: int) -> int:
 
 @inner
 def _same_view(m: Arrays, c: int, other: int, k: int) -> bool:
-    mine, theirs = m.classes[c], m.classes[other]
-    pools = m.tenants[mine["tenant"]]["pool"], m.tenants[theirs["tenant"]]["pool"]
-    if m.column_kinds[k]["factor"] != 0 and pools[0] != pools[1]:
+    mine = m.classes[c]
+    theirs = m.classes[other]
+    same_pool = m.tenants[mine["tenant"]]["pool"] == m.tenants[theirs["tenant"]]["pool"]
+    if m.column_kinds[k]["factor"] != 0 and not same_pool:
         return False
-    e, f = whole(mine["first_entry"]), whole(theirs["first_entry"])
-    my_end, their_end = whole(mine["end_entry"]), whole(theirs["end_entry"])
+    e = whole(mine["first_entry"])
+    f = whole(theirs["first_entry"])
+    my_end = whole(mine["end_entry"])
+    their_end = whole(theirs["end_entry"])
     while True:
-        e, f = _next_view(m, e, my_end, k), _next_view(m, f, their_end, k)
+        e = _next_view(m, e, my_end, k)
+        f = _next_view(m, f, their_end, k)
         if e == my_end or f == their_end:
             return e == my_end and f == their_end
-        one, two = m.entries[e], m.entries[f]
+        one = m.entries[e]
+        two = m.entries[f]
         if one["channel"] != two["channel"] or one["view"] != two["view"]:
             return False
-        e, f = e + 1, f + 1
+        e += 1
+        f += 1
 
 
 @inner
@@ -74,24 +90,28 @@ def view_columns(m: Arrays, c: int, last: int) -> None:
     They are kept where they would be the same as for the `last` class, if there is one.
     """
     pod_class = m.classes[c]
-    pool, value = m.tenants[pod_class["tenant"]]["pool"], m.sums[0]
+    pool = m.tenants[pod_class["tenant"]]["pool"]
+    value = m.sums[0]
     size_scale = m.scale[m.gauge_kinds.size]
     for k in range(m.column_kinds.size):
         column = m.column_kinds[k]
         if column["kind"] != a.VIEWED or (last != NOWHERE and _same_view(m, c, last, k)):
             continue
         if column["factor"] != 0 and pool != NOWHERE:
-            inside, outside = m.node_sets[pool], column["factor"]
+            inside = m.node_sets[pool]
+            outside = column["factor"]
             for n in range(value.size):
                 value[n] = 0.0 if inside[n] else outside
         for e in range(pod_class["first_entry"], pod_class["end_entry"]):
             entry = m.entries[e]
             if entry["term"] == k and entry["view"] != 0:
-                hazards = m.sums_of[summed(m, whole(entry["channel"])), 0]
-                view, per_size = entry["view"], entry["per_size"]
+                hazards = m.sums_of[summed(m, whole(entry["channel"])), HAZARD]
+                view = entry["view"]
+                per_size = entry["per_size"]
                 for n in range(value.size):
                     value[n] += view * hazards[n] * (size_scale[n] if per_size else 1.0)
-        out, base = m.columns[k], column["base"]
+        out = m.columns[k]
+        base = column["base"]
         for n in range(value.size):
             out[n] = _rounded(base + value[n])
             value[n] = 0.0

@@ -5,7 +5,7 @@ no replica on their node, and of the rest. One move changes two nodes, so a summ
 with its three busiest nodes, gives the new peak with no look at the others.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from rescheduler.planner.kernels.arrays import (
     NODE_LEVEL,
@@ -21,6 +21,17 @@ from rescheduler.runtime.jit import inner
 
 # So many counts take as long to look up as one of the annealer's tries does.
 _LOOKUPS_IN_A_TRY = 128
+# Columns of `summarised`.
+_SERVER, _HASH = range(2)
+
+
+class _Shift(NamedTuple):
+    """What a server's load becomes at one end of a move."""
+
+    # From that node's own clients, on each replica there.
+    load: float
+    # How much more the node asks of its zone.
+    asked: float
 
 
 @inner
@@ -61,13 +72,16 @@ def _in_zone(m: Arrays, peer: int, z: int) -> int:
 @inner
 def _summarise(m: Arrays, server: int, zones: Array) -> None:
     """Fills zones [Z] ZONE_LOAD for a server."""
-    me, by_node = m.traffic_peers[server], False
+    me = m.traffic_peers[server]
+    by_node = False
     links = m.links[me["first_link"] : me["end_link"]]
     for z in range(zones.size):
         zone = zones[z]
-        zone["servers"], zone["asked"] = _in_zone(m, server, z), 0.0
+        zone["servers"] = _in_zone(m, server, z)
+        zone["asked"] = 0.0
         for i in range(3):
-            zone["loads"][i], zone["nodes"][i] = 0.0, NOWHERE
+            zone["loads"][i] = 0.0
+            zone["nodes"][i] = NOWHERE
         for link in links:
             if link["serves"] and link["routing"] < PLAIN:
                 zone["asked"] += _from_each(m, link) * _in_zone(m, link["peer"], z)
@@ -77,7 +91,8 @@ def _summarise(m: Arrays, server: int, zones: Array) -> None:
         m.extra_tries[0] += _placed(m, server) * links.size // _LOOKUPS_IN_A_TRY
         for cell in cells:
             if cell["live"]:
-                n, asked = cell["domain"], 0.0
+                n = cell["domain"]
+                asked = 0.0
                 for link in links:
                     if link["serves"] and link["routing"] == NODE_LEVEL:
                         asked += _from_each(m, link) * _on_node(m, link["peer"], n)
@@ -89,37 +104,42 @@ def _summarise(m: Arrays, server: int, zones: Array) -> None:
 @inner
 def _summary(m: Arrays, server: int) -> int:
     """Returns a server's row of `zone_loads`, which is made anew if it or a client has moved."""
-    me, slot = m.traffic_peers[server], server % m.summarised.shape[0]
+    me = m.traffic_peers[server]
+    slot = server % m.summarised.shape[0]
     state = m.placement_hashes[server]
     for link in m.links[me["first_link"] : me["end_link"]]:
         if link["serves"]:
             settings = m.traffic_peers[link["peer"]]["replicas"] << 32 | link["routing"]
             state = mixed(state + m.placement_hashes[link["peer"]], settings)
-    if m.summarised[slot, 0] != server or m.summarised[slot, 1] != state:
+    if m.summarised[slot, _SERVER] != server or m.summarised[slot, _HASH] != state:
         _summarise(m, server, m.zone_loads[slot])
-        m.summarised[slot, 0], m.summarised[slot, 1] = server, state
+        m.summarised[slot, _SERVER] = server
+        m.summarised[slot, _HASH] = state
     return whole(slot)
 
 
 @inner
-def _shifted(m: Arrays, server: int, mover: int, n: int, step: int) -> tuple[float, float]:
-    """Returns what follows if node `n` has `step` more pods of `mover`.
-
-    That is the load from the node on each replica there, and how much more it asks of its zone.
-    """
-    me, before, after, zoned = m.traffic_peers[server], 0.0, 0.0, 0.0
+def _shifted(m: Arrays, server: int, mover: int, n: int, step: int) -> _Shift:
+    """Returns what follows for a server if node `n` has `step` more pods of `mover`."""
     if n == NOWHERE:
-        return 0.0, 0.0
+        return _Shift(0.0, 0.0)
+    me = m.traffic_peers[server]
+    before = 0.0
+    after = 0.0
+    zoned = 0.0
     for link in m.links[me["first_link"] : me["end_link"]]:
         more = step * (link["peer"] == mover)
         if link["serves"] and link["routing"] == NODE_LEVEL:
-            each, clients = _from_each(m, link), _on_node(m, link["peer"], n)
-            before, after = before + each * clients, after + each * (clients + more)
+            each = _from_each(m, link)
+            clients = _on_node(m, link["peer"], n)
+            before += each * clients
+            after += each * (clients + more)
         elif link["serves"] and link["routing"] < PLAIN and more:
             zoned += _from_each(m, link) * more
     had = _on_node(m, server, n)
     has = had + step * (mover == server)
-    return after / has if has else 0.0, zoned + after * (has == 0) - before * (had == 0)
+    load = after / has if has else 0.0
+    return _Shift(load, zoned + after * (has == 0) - before * (had == 0))
 
 
 @inner
@@ -128,24 +148,34 @@ def _peak(m: Arrays, server: int, zones: Array, mover: int, origin: int, target:
 
     A pod of `mover` is taken to have gone from `origin` to `target`. Either may be NOWHERE.
     """
-    me, total, routed = m.traffic_peers[server], 0.0, 0.0
+    me = m.traffic_peers[server]
+    total = 0.0
+    routed = 0.0
     for link in m.links[me["first_link"] : me["end_link"]]:
         total += link["rate"] if link["serves"] else 0.0
         if link["serves"] and link["routing"] < PLAIN:
             more = (int(origin == NOWHERE) - int(target == NOWHERE)) * (link["peer"] == mover)
             routed += _from_each(m, link) * (_placed(m, link["peer"]) + more)
-    ends, steps = (origin, target), (-1, 1)
-    shifts = _shifted(m, server, mover, origin, -1), _shifted(m, server, mover, target, 1)
-    peak, anywhere, replicas = 0.0, total - routed, 0
+    left = _shifted(m, server, mover, origin, -1)
+    joined = _shifted(m, server, mover, target, 1)
+    peak = 0.0
+    anywhere = total - routed
+    replicas = 0
     for z in range(zones.size):
-        servers, asked, busiest = zones[z]["servers"], zones[z]["asked"], 0.0
+        servers = zones[z]["servers"]
+        asked = zones[z]["asked"]
+        busiest = 0.0
         for i in range(3):
             n = zones[z]["nodes"][i]
             busiest = max(busiest, zones[z]["loads"][i] * (n != origin) * (n != target))
-        for i in range(2):
-            if ends[i] != NOWHERE and m.domain[ZONE_LEVEL, ends[i]] == z:
-                busiest, asked = max(busiest, shifts[i][0]), asked + shifts[i][1]
-                servers += steps[i] * (mover == server)
+        if origin != NOWHERE and m.domain[ZONE_LEVEL, origin] == z:
+            busiest = max(busiest, left.load)
+            asked += left.asked
+            servers -= mover == server
+        if target != NOWHERE and m.domain[ZONE_LEVEL, target] == z:
+            busiest = max(busiest, joined.load)
+            asked += joined.asked
+            servers += mover == server
         replicas += servers
         if servers:
             peak = max(peak, busiest + asked / servers)
@@ -160,22 +190,27 @@ def overloads(m: Arrays, p: int, origin: int, target: int) -> bool:
 
     That is past the limit, and past what the busiest one had before. The pod may be at either end.
     """
-    pod, limit = m.pods[p], m.settings[0]["max_server_load"]
-    peer, served = m.classes[pod["pod_class"]]["traffic_peer"], False
+    pod = m.pods[p]
+    limit = m.settings[0]["max_server_load"]
+    peer = m.classes[pod["pod_class"]]["traffic_peer"]
+    served = False
     if peer == NOWHERE or limit == 0 or origin == target or m.every.size < 2:
         return False
-    for link in m.links[m.traffic_peers[peer]["first_link"] : m.traffic_peers[peer]["end_link"]]:
+    me = m.traffic_peers[peer]
+    for link in m.links[me["first_link"] : me["end_link"]]:
         server = peer if link["serves"] else link["peer"]
         if link["routing"] >= PLAIN or (link["serves"] and served):
             continue
         served |= link["serves"]
         if m.traffic_peers[server]["replicas"] > limit:
-            zones, after = m.zone_loads[_summary(m, server)], 0.0
+            zones = m.zone_loads[_summary(m, server)]
+            after = 0.0
             # A loop, so that `_peak` is compiled in once.
             for end in (target, origin):
                 stays = end == pod["node"]
-                ends = (NOWHERE, NOWHERE) if stays else (whole(pod["node"]), end)
-                peak = _peak(m, server, zones, peer, ends[0], ends[1])
+                leaves = NOWHERE if stays else whole(pod["node"])
+                joins = NOWHERE if stays else end
+                peak = _peak(m, server, zones, peer, leaves, joins)
                 if end == origin and after > peak:
                     return True
                 after = peak - 1e-9

@@ -4,6 +4,10 @@ from rescheduler.planner.kernels.arrays import NOWHERE, Arrays, unsigned, whole
 from rescheduler.planner.kernels.counters import count, mixed
 from rescheduler.runtime.jit import inner, kernel
 
+# Rows of `gauges` and `carried`. A slot of `sums_of` has a hazard in place of the load.
+LOAD, EXPOSURE = range(2)
+HAZARD = LOAD
+
 
 @inner
 def _add(m: Arrays, p: int, sign: int) -> None:
@@ -17,19 +21,20 @@ def _add(m: Arrays, p: int, sign: int) -> None:
             for r in range(m.free.shape[0]):
                 m.free[r, unsigned(node)] -= sign * m.demands[demand, r]
             for i in range(pod_class["first_counter"], pod_class["end_counter"]):
-                count(m, m.counters[unsigned(m.class_counters[unsigned(i)])], pod, side == 1, sign)
+                counter = m.counters[unsigned(m.class_counters[unsigned(i)])]
+                count(m, counter, pod, side == 1, sign)
     if pod["node"] == NOWHERE:
         return
     n = unsigned(pod["node"])
     for g in range(m.gauge_kinds.size):
-        m.gauges[0, g, n] += sign * m.carried[c, 0, g]
-        m.gauges[1, g, n] += sign * m.carried[c, 1, g]
+        m.gauges[LOAD, g, n] += sign * m.carried[c, LOAD, g]
+        m.gauges[EXPOSURE, g, n] += sign * m.carried[c, EXPOSURE, g]
     for e in range(pod_class["first_entry"], pod_class["end_entry"]):
         entry = m.entries[e]
         slot = m.slot_of[entry["channel"]]
         if slot != NOWHERE:
-            m.sums_of[slot, 0, n] += sign * entry["hazard"]
-            m.sums_of[slot, 1, n] += sign * entry["exposure"]
+            m.sums_of[slot, HAZARD, n] += sign * entry["hazard"]
+            m.sums_of[slot, EXPOSURE, n] += sign * entry["exposure"]
     if pod_class["traffic_peer"] != NOWHERE:
         m.placement_hashes[pod_class["traffic_peer"]] += sign * (mixed(mixed(1, n), 0) >> 16)
     if pod_class["occupies"]:
@@ -42,13 +47,15 @@ def put(m: Arrays, p: int, node: int, reserved_node: int) -> None:
     # A loop, so that `_add` is compiled in once.
     for sign in range(-1, 2, 2):
         _add(m, p, sign)
-        m.pods[p]["node"], m.pods[p]["reserved_node"] = node, reserved_node
+        m.pods[p]["node"] = node
+        m.pods[p]["reserved_node"] = reserved_node
 
 
 @inner
 def _load(m: Arrays, channel: int) -> None:
     """Sums a channel in the next slot that has not been read since the last time round."""
-    hand, slots = m.slots[-1], m.slots.size - 1
+    hand = m.slots[-1]
+    slots = m.slots.size - 1
     while m.slots[hand["channel"]]["used"]:
         m.slots[hand["channel"]]["used"] = False
         hand["channel"] = (hand["channel"] + 1) % slots
@@ -56,7 +63,8 @@ def _load(m: Arrays, channel: int) -> None:
     hand["channel"] = (slot + 1) % slots
     if m.slots[slot]["channel"] != NOWHERE:
         m.slot_of[m.slots[slot]["channel"]] = NOWHERE
-    m.slots[slot]["channel"], m.slot_of[channel] = channel, slot
+    m.slots[slot]["channel"] = channel
+    m.slot_of[channel] = slot
     sums = m.sums_of[slot]
     for side in range(2):
         sums[side, :] = 0.0
@@ -66,8 +74,8 @@ def _load(m: Arrays, channel: int) -> None:
         for p in range(pod_class["first_pod"], pod_class["end_pod"]):
             n = m.pods[p]["node"]
             if n != NOWHERE:
-                sums[0, n] += entry["hazard"]
-                sums[1, n] += entry["exposure"]
+                sums[HAZARD, n] += entry["hazard"]
+                sums[EXPOSURE, n] += entry["exposure"]
 
 
 @inner

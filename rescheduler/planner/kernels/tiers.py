@@ -11,7 +11,8 @@ from rescheduler.runtime.jit import anywhere
 MUST = 1 << 32
 # What a gain in an upper tier is worth against the price of its moves.
 HARD_VIOLATION_WORTH = 1000.0
-PREFERENCE_WORTH, WORTH_PER_WEIGHT = 10.0, 0.1
+PREFERENCE_WORTH = 10.0
+WORTH_PER_WEIGHT = 0.1
 
 
 @anywhere

@@ -1,5 +1,7 @@
 """TOPSIS with vector normalisation."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rescheduler.planner.kernels.arrays import Array
@@ -8,47 +10,71 @@ from rescheduler.runtime.jit import inner, kernel
 _TOP = np.int32(2**31 - 1)
 
 
+class _Extent(NamedTuple):
+    """A column's sum of squares, and its lowest and highest values."""
+
+    square: np.float32
+    low: np.float32
+    high: np.float32
+
+
+class _Bearings(NamedTuple):
+    """A column's weight over its norm, and its best and worst values."""
+
+    # It is 0 if the column decides nothing.
+    factor: np.float32
+    ideal: np.float32
+    worst: np.float32
+
+
 @inner
 def _ordered(bits: np.int32) -> np.int32:
-    """Between a float's bits and an integer that sorts as the float does, in either direction."""
+    """Turns a float's bits into an integer that sorts as the float does, or back."""
     return np.int32(bits ^ (bits >> 31 & _TOP))
 
 
 @inner
-def _extent(column: Array, among: Array) -> tuple[np.float32, np.float32, np.float32]:
-    """The sum of squares, the lowest and the highest of column [N], where `among` [N]."""
+def _extent(column: Array, among: Array) -> _Extent:
+    """Returns the extent of column [N], where `among` [N]."""
     # The compiler vectorises the minimum of integers, but not that of floats.
-    zero, top, bottom = np.float32(0), _TOP, np.int32(-_TOP)
-    square, low, high = zero, top, bottom
+    zero = np.float32(0)
+    top = _TOP
+    bottom = np.int32(-_TOP)
+    square = zero
+    low = top
+    high = bottom
     for n in range(column.size):
-        value, inside = column[n], among[n]
+        value = column[n]
+        inside = among[n]
         rank = _ordered(np.float32(value).view(np.int32))
         square += value * value if inside else zero
-        low, high = min(low, rank if inside else top), max(high, rank if inside else bottom)
+        low = min(low, rank if inside else top)
+        high = max(high, rank if inside else bottom)
     if square == zero:
-        return zero, zero, zero
-    lowest, highest = np.int32(_ordered(low)), np.int32(_ordered(high))
-    return square, lowest.view(np.float32), highest.view(np.float32)
+        return _Extent(zero, zero, zero)
+    lowest = np.int32(_ordered(low))
+    highest = np.int32(_ordered(high))
+    return _Extent(square, lowest.view(np.float32), highest.view(np.float32))
 
 
 @inner
-def _bearings(
-    column: Array, weight: float, benefit: bool, among: Array
-) -> tuple[np.float32, np.float32, np.float32]:
-    """A column's factor, its ideal and its worst. The factor is 0 if it decides nothing."""
+def _bearings(column: Array, weight: float, benefit: bool, among: Array) -> _Bearings:
+    """Returns the bearings of column [N], where `among` [N]."""
     zero = np.float32(0)
     if weight == 0:
-        return zero, zero, zero
-    square, low, high = _extent(column, among)
-    if high <= low:
-        return zero, zero, zero
-    factor = np.float32(weight / np.sqrt(square))
-    return (factor, high, low) if benefit else (factor, low, high)
+        return _Bearings(zero, zero, zero)
+    extent = _extent(column, among)
+    if extent.high <= extent.low:
+        return _Bearings(zero, zero, zero)
+    factor = np.float32(weight / np.sqrt(extent.square))
+    if benefit:
+        return _Bearings(factor, extent.high, extent.low)
+    return _Bearings(factor, extent.low, extent.high)
 
 
 @inner
 def _ratio(ahead: np.float32, short: np.float32) -> np.float32:
-    """From the squared distances to the worst and to the ideal."""
+    """Returns the closeness, from the squared distances to the worst and to the ideal."""
     root = np.sqrt(ahead)
     both = root + np.sqrt(short)
     return np.float32(root / both) if both > np.float32(0) else np.float32(1)
@@ -68,9 +94,10 @@ def closeness(
     spare[:] = zero
     for k in range(columns.shape[0]):
         column = columns[k]
-        factor, ideal, worst = _bearings(column, weights[k], benefit[k], among)
-        for n in range(column.size if factor else 0):
-            short, ahead = (column[n] - ideal) * factor, (column[n] - worst) * factor
+        bearings = _bearings(column, weights[k], benefit[k], among)
+        for n in range(column.size if bearings.factor else 0):
+            short = (column[n] - bearings.ideal) * bearings.factor
+            ahead = (column[n] - bearings.worst) * bearings.factor
             spare[n] += short * short
             out[n] += ahead * ahead
     for n in range(out.size):
@@ -87,14 +114,16 @@ def closeness_at(
     out: Array,
     spare: Array,
 ) -> None:
-    """The same, for a few distinct `nodes` of those that are `among`."""
+    """Sets `out` as `closeness` does, for a few distinct `nodes` of those that are `among`."""
     for n in nodes:
-        out[n] = spare[n] = 0
+        out[n] = 0
+        spare[n] = 0
     for k in range(columns.shape[0]):
         column = columns[k]
-        factor, ideal, worst = _bearings(column, weights[k], benefit[k], among)
+        bearings = _bearings(column, weights[k], benefit[k], among)
         for n in nodes:
-            short, ahead = (column[n] - ideal) * factor, (column[n] - worst) * factor
+            short = (column[n] - bearings.ideal) * bearings.factor
+            ahead = (column[n] - bearings.worst) * bearings.factor
             spare[n] += short * short
             out[n] += ahead * ahead
     for n in nodes:

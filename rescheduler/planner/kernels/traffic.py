@@ -21,7 +21,14 @@ from rescheduler.runtime.jit import inner, kernel
 # Columns of `local_shares` beyond the three levels: the share that stays on the node with the
 # servers evenly loaded; those for the node and the zone if the Service preferred them; and the
 # weighed cost, for each byte a second, that the best placement of both ends could still save.
-EVEN_SHARE, IF_PREFERRED, POTENTIAL, SHARES = 3, 4, 6, 7
+EVEN_SHARE = 3
+IF_PREFERRED = 4
+POTENTIAL = 6
+SHARES = 7
+# Columns of an edge. The first two are also the rows of `replicas` that hold each end's nodes.
+_CLIENT, _SERVER, _ROUTING = range(3)
+# The row of `counts` for clients. The rows before it count the servers at each level.
+_CLIENT_COUNTS = 3
 
 
 @inner
@@ -50,12 +57,15 @@ def _overload_fall(m: Arrays, server: int, d: int, mover: int, there: int) -> fl
 
     With `there`, that pod is in the counts already.
     """
-    me, limit = m.traffic_peers[unsigned(server)], m.settings[0]["max_server_load"]
+    me = m.traffic_peers[unsigned(server)]
+    limit = m.settings[0]["max_server_load"]
     joins = whole(mover == server)
     servers = _in_zone(m, server, d) - joins * there
     if servers + joins == 0 or servers * limit >= me["replicas"]:
         return 0.0
-    asked, brought, room = 0.0, 0.0, 0.0
+    asked = 0.0
+    brought = 0.0
+    room = 0.0
     for i in range(me["first_link"], me["end_link"]):
         link = m.links[unsigned(i)]
         if link["serves"]:
@@ -72,22 +82,25 @@ def _overload_fall(m: Arrays, server: int, d: int, mover: int, there: int) -> fl
 @inner
 def _relief(m: Arrays, peer: int, d: int, there: int) -> float:
     """Returns what one more pod of a peer in zone `d` saves in zone-routed servers' overload."""
-    me, fall, served = m.traffic_peers[peer], 0.0, False
+    me = m.traffic_peers[peer]
+    fall = 0.0
+    served = False
     for i in range(me["first_link"], me["end_link"]):
         link = m.links[unsigned(i)]
         if link["routing"] == ZONE_LEVEL and not (link["serves"] and served):
             served |= link["serves"]
-            fall += _overload_fall(
-                m, peer if link["serves"] else whole(link["peer"]), d, peer, there
-            )
+            server = peer if link["serves"] else whole(link["peer"])
+            fall += _overload_fall(m, server, d, peer, there)
     return float(fall * m.settings[0]["byte_cost"][ZONE_LEVEL])
 
 
 @inner
 def _saving(m: Arrays, me: Any, link: Any, level: int, d: int, mine: int, theirs: int) -> float:
     """Returns what one more pod of a peer saves on one link, in a domain with so many of each."""
-    routing, ceiling = whole(link["routing"]), m.ceiling[level, unsigned(d)]
-    own, other = whole(me["replicas"]), whole(m.traffic_peers[unsigned(link["peer"])]["replicas"])
+    routing = whole(link["routing"])
+    ceiling = m.ceiling[level, unsigned(d)]
+    own = whole(me["replicas"])
+    other = whole(m.traffic_peers[unsigned(link["peer"])]["replicas"])
     if link["serves"]:
         share = credited(routing, level, theirs / other, mine + 1, own, ceiling)
         share -= credited(routing, level, theirs / other, mine, own, ceiling)
@@ -100,7 +113,8 @@ def _saving(m: Arrays, me: Any, link: Any, level: int, d: int, mine: int, theirs
 @inner
 def traffic_gain(m: Arrays, c: int, origin: int, target: int) -> float:
     """Returns the network cost that a pod of class `c` saves by going from one node to another."""
-    peer, gain = m.classes[c]["traffic_peer"], 0.0
+    peer = m.classes[c]["traffic_peer"]
+    gain = 0.0
     if peer == NOWHERE:
         return gain
     me = m.traffic_peers[peer]
@@ -109,18 +123,20 @@ def traffic_gain(m: Arrays, c: int, origin: int, target: int) -> float:
             break
         for there in range(2):
             d = whole(m.domain[level, origin if there else target])
-            mine, zoned = cell_of(m, m.counters[me["counters"][level]], d)["live"] - there, False
+            sign = -1 if there else 1
+            mine = cell_of(m, m.counters[me["counters"][level]], d)["live"] - there
+            zoned = False
             for i in range(me["first_link"], me["end_link"]):
                 link = m.links[unsigned(i)]
                 counter = m.traffic_peers[unsigned(link["peer"])]["counters"][level]
                 theirs = whole(cell_of(m, m.counters[unsigned(counter)], d)["live"])
                 if link["routing"] > PLAIN:
-                    gain += (1 - 2 * there) * _outside_saving(m, me, link, level, d)
+                    gain += sign * _outside_saving(m, me, link, level, d)
                 elif theirs:
-                    gain += (1 - 2 * there) * _saving(m, me, link, level, d, mine, theirs)
+                    gain += sign * _saving(m, me, link, level, d, mine, theirs)
                 zoned |= link["routing"] == ZONE_LEVEL
             if zoned and level == ZONE_LEVEL and m.settings[0]["max_server_load"] > 0:
-                gain += (1 - 2 * there) * _relief(m, whole(peer), d, whole(there))
+                gain += sign * _relief(m, whole(peer), d, whole(there))
     return gain
 
 
@@ -136,7 +152,8 @@ def fill_savings(m: Arrays, c: int) -> None:
     if m.classes[c]["traffic_peer"] == NOWHERE:
         return
     peer = whole(m.classes[c]["traffic_peer"])
-    me, zoned = m.traffic_peers[peer], False
+    me = m.traffic_peers[peer]
+    zoned = False
     for level in range(3):
         if me["counters"][level] == NOWHERE:
             continue
@@ -148,8 +165,10 @@ def fill_savings(m: Arrays, c: int) -> None:
                 for there in range(2):
                     m.savings[there, level, d] += _outside_saving(m, me, link, level, d)
                 continue
-            for cell in m.cells[span(m.counters[m.traffic_peers[link["peer"]]["counters"][level]])]:
-                d, theirs = whole(cell["domain"]), whole(cell["live"])
+            counter = m.traffic_peers[link["peer"]]["counters"][level]
+            for cell in m.cells[span(m.counters[counter])]:
+                d = whole(cell["domain"])
+                theirs = whole(cell["live"])
                 if theirs:
                     mine = cell_of(m, m.counters[me["counters"][level]], d)["live"]
                     for there in range(2 if mine else 1):
@@ -175,7 +194,8 @@ def credit(m: Arrays, origin: int, n: int) -> float:
 @inner
 def _gather(m: Arrays, peer: int, out: Array) -> int:
     """Writes the node of each of a peer's placed replicas to `out`, and returns their count."""
-    members, found = m.traffic_peers[peer]["set"], 0
+    members = m.traffic_peers[peer]["set"]
+    found = 0
     for i in range(m.set_start[members], m.set_start[members + 1]):
         pod_class = m.classes[m.set_classes[i]]
         for q in range(pod_class["first_pod"], pod_class["end_pod"]):
@@ -195,12 +215,15 @@ def _add(counts: Array, domain: Array, nodes: Array, step: int) -> None:
 def _even_shares(m: Arrays, routing: int, clients: Array, replicas: int, out: Array) -> None:
     """Sets out[EVEN_SHARE] and out[POTENTIAL] for an edge whose servers are in `counts`."""
     for level in range(3):
-        domain, kept, best = m.domain[level], 0.0, 0.0
-        _add(m.counts[3], domain, clients, 1)
+        domain = m.domain[level]
+        kept = 0.0
+        best = 0.0
+        _add(m.counts[_CLIENT_COUNTS], domain, clients, 1)
         for n in clients:
             d = domain[n]
-            share, servers = m.counts[3, d] / clients.size, whole(m.counts[level, d])
-            m.counts[3, d] = 0
+            share = m.counts[_CLIENT_COUNTS, d] / clients.size
+            servers = whole(m.counts[level, d])
+            m.counts[_CLIENT_COUNTS, d] = 0
             kept += credited(routing, level, share, servers, replicas, m.ceiling[level, d])
             best = max(best, credited(routing, level, 1.0, replicas, replicas, m.ceiling[level, d]))
             if level == NODE_LEVEL:
@@ -216,9 +239,9 @@ def local_shares(m: Arrays, edges: Array, out: Array) -> None:
     zone and the region.
     """
     for e in range(edges.shape[0]):
-        routing = whole(edges[e, 2])
-        clients = m.replicas[0, : _gather(m, edges[e, 0], m.replicas[0])]
-        servers = m.replicas[1, : _gather(m, edges[e, 1], m.replicas[1])]
+        routing = whole(edges[e, _ROUTING])
+        clients = m.replicas[_CLIENT, : _gather(m, edges[e, _CLIENT], m.replicas[_CLIENT])]
+        servers = m.replicas[_SERVER, : _gather(m, edges[e, _SERVER], m.replicas[_SERVER])]
         out[e, :] = 0.0
         if clients.size == 0 or servers.size == 0:
             continue
@@ -231,7 +254,8 @@ def local_shares(m: Arrays, edges: Array, out: Array) -> None:
         for level in range(3):
             _add(m.counts[level], m.domain[level], servers, 1)
         for n in clients:
-            on_node, in_zone = m.counts[0, n], m.counts[1, m.domain[ZONE_LEVEL, n]]
+            on_node = m.counts[NODE_LEVEL, n]
+            in_zone = m.counts[ZONE_LEVEL, m.domain[ZONE_LEVEL, n]]
             within = serving_level(routing, on_node, in_zone)
             reached = servers.size if within == PLAIN else m.counts[within, m.domain[within, n]]
             for level in range(3):
