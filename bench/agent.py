@@ -15,6 +15,7 @@ from collections import Counter
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
+from bench.floors import conclude, held
 from bench.measured import children_cpu, mebibytes
 from rescheduler.errors import UserError
 from rescheduler.sandbox import Sandbox, until
@@ -25,7 +26,8 @@ from tests.kit.command import PROGRAM
 from tests.lab.namespaces import Namespace, require
 
 INTERVAL = 15
-TARGET_CORE, TARGET_MIB = 0.10, 100
+# As in k8s/agent/daemonset.yaml.
+REQUESTED_MIB = 100
 RESIDENTS, PEERS, PEERS_EACH = 100, 50, 10
 PAYLOAD, HEADERS = bytes(100), 28
 LISTEN = "127.0.0.1:9753"
@@ -114,10 +116,12 @@ async def measure(size, rounds):
     print(f"{last['agent_flows']:,.0f} flows, {last['agent_series']:,.0f} series, {rounds} rounds")
     print(f"sent {sent:,} bytes, exported {ours['traffic_bytes_total']:,.0f}")
     print(f"agent {each:.2f} CPU-s a round, `conntrack -L` {sum(theirs) / rounds:.2f} CPU-s")
-    print(f"{each / INTERVAL:.1%} of a core (target {TARGET_CORE:.0%})")
-    print(f"{peak:.0f} MiB at most, {idle:.0f} MiB before the flows (target {TARGET_MIB})")
-    exact = ours["traffic_bytes_total"] == sent
-    return int(not exact or each / INTERVAL >= TARGET_CORE or peak >= TARGET_MIB)
+    print(f"{idle:.0f} MiB before the flows")
+    return [
+        held("bytes miscounted", abs(ours["traffic_bytes_total"] - sent), ceiling=0, form=",.0f"),
+        held("share of a core", each / INTERVAL, ceiling=0.10, goal=0.05, form=".1%"),
+        held("peak memory (MiB)", peak, ceiling=REQUESTED_MIB, form=".0f"),
+    ]
 
 
 def main():
@@ -128,7 +132,7 @@ def main():
     if options.flows < RESIDENTS * PEERS_EACH or options.rounds < 2:
         parser.error("give at least 1,000 flows and 2 rounds")
     try:
-        return asyncio.run(measure(options.flows, options.rounds))
+        conclude(asyncio.run(measure(options.flows, options.rounds)))
     except UserError as error:
         return f"error: {error}"
 

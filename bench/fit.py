@@ -6,12 +6,11 @@ import itertools
 import sys
 from collections import Counter
 
+from bench.floors import conclude, held
 from rescheduler.sandbox import Sandbox
 from tests.kit.differential.clusters import Cluster
 from tests.kit.differential.tally import Tally, described
 from tests.kit.differential.trial import trial
-
-MOST_CAUTIOUS = 0.01
 
 
 async def collect(wanted, first_seed):
@@ -57,8 +56,14 @@ def main():
     if listed := tally.unsafe + (tally.cautious if options.list else []):
         print(described(listed), end="\n\n")
     report(tally)
-    return int(bool(tally.unsafe) or tally.share(tally.cautious) >= MOST_CAUTIOUS)
+    cautious = tally.share(tally.cautious)
+    conclude(
+        [
+            held("unsafe verdicts", len(tally.unsafe), ceiling=0),
+            held("cautious verdicts", cautious, ceiling=0.01, goal=0, form=".2%"),
+        ]
+    )
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -6,20 +6,26 @@ python -m bench.growth [SHAPE ...]
 import argparse
 import gc
 import multiprocessing
-import sys
 import time
+from typing import NamedTuple
 
+from bench.floors import conclude, held
 from bench.measured import mebibytes
 from rescheduler.planner import History, PlanningCache, cycle_outcome, warm_up
 from tests.kit.planning import NOW
 from tests.kit.shapes import SHAPES, Shape
 
 SIZES = (100, 1000)
-SHIPPED_MEBIBYTES = 1024
+
+
+class Cost(NamedTuple):
+    seconds: float
+    moves: int
+    mebibytes: float
 
 
 def cycle(shape, nodes):
-    """In a process of its own: the seconds of a first cycle, its moves, and the peak MiB."""
+    """Measures a first cycle. It runs in a process of its own, so that the peak is its own."""
     warm_up()
     gc.disable()  # As the service does while it plans.
     made = Shape(nodes, shape)
@@ -28,19 +34,21 @@ def cycle(shape, nodes):
         began = time.perf_counter()
         moves = cycle_outcome(taken, rules, History(), NOW, PlanningCache()).plan.moves
         times.append(time.perf_counter() - began)
-    return min(times), len(moves), mebibytes(multiprocessing.current_process(), "VmHWM")
+    return Cost(min(times), len(moves), mebibytes(multiprocessing.current_process(), "VmHWM"))
 
 
-def limits(found):
-    """(what, measured, most allowed)."""
-    for name, (_, large) in found.items():
-        yield f"{name}: MiB", large[2], SHIPPED_MEBIBYTES
-    if sizes := found.get("all_avoid_all"):
-        yield "all_avoid_all: growth", sizes[1][0] / sizes[0][0], 15
+def judge(found):
+    """Yields whether each bound holds."""
+    peak = max(large.mebibytes for _, large in found.values())
+    yield held("peak memory of any shape (MiB)", peak, ceiling=512, form=".0f")
+    if "all_avoid_all" in found:
+        small, large = found["all_avoid_all"]
+        growth = large.seconds / small.seconds
+        yield held("growth where all avoid all", growth, ceiling=15, goal=10)
     if {"large_deployments", "large_deployments_by_node"} <= found.keys():
-        ratio = found["large_deployments_by_node"][1][0] / found["large_deployments"][1][0]
-        print(f"PreferSameNode over plain Services: {ratio:.2f}")
-        yield "PreferSameNode over plain Services", ratio, 2
+        _, plain = found["large_deployments"]
+        _, by_node = found["large_deployments_by_node"]
+        yield held("PreferSameNode over plain Services", by_node.seconds / plain.seconds, ceiling=2)
 
 
 def main():
@@ -55,10 +63,10 @@ def main():
     with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
         for name in chosen:
             small, large = found[name] = [pool.apply(cycle, (shapes[name], n)) for n in SIZES]
-            times = f"{small[0]:9.2f}s {large[0]:7.2f}s {large[0] / small[0]:7.1f}"
-            print(f"{name:30} {times} {large[1]:6} {large[2]:6.0f}", flush=True)
-    missed = [what for what, measured, most in limits(found) if measured > most]
-    sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)
+            growth = large.seconds / small.seconds
+            times = f"{small.seconds:9.2f}s {large.seconds:7.2f}s {growth:7.1f}"
+            print(f"{name:30} {times} {large.moves:6} {large.mebibytes:6.0f}", flush=True)
+    conclude(judge(found))
 
 
 if __name__ == "__main__":

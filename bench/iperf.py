@@ -7,6 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from bench.floors import conclude, held
 from rescheduler.errors import UserError
 from tests.lab import experiments
 from tests.lab.cluster import Lab
@@ -69,6 +70,14 @@ def plot(outcomes, offers, link_mbits, path):
     figure.savefig(path, dpi=110)
 
 
+def judge(outcomes, offers):
+    """Yields whether each bound holds. The goal is that all that is offered arrives."""
+    for name, outcome in outcomes.items():
+        yield held(f"{name}: beside the heaviest server", outcome.beside_after, floor=PAIRS)
+        offered = PAIRS * sum(offers[name])
+        yield held(f"{name}: Mbit/s", outcome.after, floor=outcome.before, goal=offered, form=".0f")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--link", type=int, default=100, metavar="MBITS")
@@ -81,11 +90,11 @@ def main():
     try:
         outcomes = asyncio.run(measure(options.link, offers))
     except UserError as error:
-        return f"error: {error}"
+        sys.exit(f"error: {error}")
     if options.plot:
         plot(outcomes, offers, options.link, options.plot)
-    return int(any(x.beside_after < PAIRS or x.after <= x.before for x in outcomes.values()))
+    conclude(judge(outcomes, offers))
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    main()

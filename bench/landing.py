@@ -2,14 +2,13 @@
 
 import argparse
 import asyncio
-import sys
 
+from bench.floors import conclude, held
 from rescheduler.sandbox import Sandbox, until
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.service import Service, configure
 from tests.kit.service import quick
 
-WANTED = 0.99
 PODS_PER_CROWDED_NODE = 5
 
 
@@ -46,7 +45,9 @@ def main():
     options = parser.parse_args()
     landed = asyncio.run(measure(options.nodes, options.moves, options.steering))
     print(f"{options.steering}, {options.nodes} nodes: {landed} of {options.moves} landed")
-    sys.exit(landed < WANTED * options.moves)
+    # A preference promises nothing: the scheduler looks at only a sample of the nodes.
+    floor = None if options.steering == "preferred" else 0.99
+    conclude([held("landed", landed / options.moves, floor=floor, goal=1, form=".1%")])
 
 
 if __name__ == "__main__":

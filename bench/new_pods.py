@@ -5,7 +5,9 @@ import asyncio
 import random
 import time
 from collections import Counter
+from typing import NamedTuple
 
+from bench.floors import conclude, held
 from bench.live import evictions
 from rescheduler.cluster import kinds, well_known
 from rescheduler.sandbox import Sandbox
@@ -16,6 +18,12 @@ from tests.kit.new_pods import STEERED, UNMOVED, foreseen, gated, roll_out
 from tests.kit.service import edit, eventually, flow, held_pods, quick, reaches, settled, tune
 
 BURST = 100
+
+
+class Trial(NamedTuple):
+    share_beside: float
+    evictions: float
+    left_gated: int
 
 
 async def trial(service, title, servers):
@@ -29,18 +37,20 @@ async def trial(service, title, servers):
     pods = await settled(box, app, BURST)
     seconds = time.monotonic() - began
     counts = Counter(pod["spec"]["nodeName"] for pod in pods)
+    found = Trial(beside / len(servers), await evictions(box) - evicted, len(await held_pods(box)))
     cells = (
         title,
         f"{beside} of {len(servers)}",
-        f"{await evictions(box) - evicted:.0f}",
+        f"{found.evictions:.0f}",
         sum(well_known.PREFERRED in pod["metadata"].get("annotations", {}) for pod in pods),
         max(counts.values()),
-        len(await held_pods(box)),
+        found.left_gated,
         f"{seconds:.1f} s",
     )
     print("|", " | ".join(map(str, cells)), "|", flush=True)
     await edit(box, kinds.DEPLOYMENT, app, {"spec": {"replicas": 1}})
     await settled(box, app, 1)
+    return found
 
 
 async def measure(nodes, pairs):
@@ -64,10 +74,18 @@ async def measure(nodes, pairs):
             await trial(service, "not opted in", servers)
             await box.add(STEERED)
             await eventually(lambda: gated(box))
-            await trial(service, "`nominated`", servers)
+            nominated = await trial(service, "`nominated`", servers)
             await tune(service, **config, steering="preferred")
             await eventually(lambda: foreseen(box, "client-0", servers["client-0"]))
-            await trial(service, "`preferred`", servers)
+            preferred = await trial(service, "`preferred`", servers)
+    return [
+        held("nominated: beside its server", nominated.share_beside, floor=1, form=".0%"),
+        held(
+            "preferred: beside its server", preferred.share_beside, floor=0.25, goal=1, form=".0%"
+        ),
+        held("evictions", nominated.evictions + preferred.evictions, ceiling=0),
+        held("pods left gated", nominated.left_gated + preferred.left_gated, ceiling=0),
+    ]
 
 
 def main():
@@ -75,7 +93,7 @@ def main():
     parser.add_argument("--nodes", type=int, default=500)
     parser.add_argument("--pairs", type=int, default=20, help="of a client and its server")
     options = parser.parse_args()
-    asyncio.run(measure(options.nodes, options.pairs))
+    conclude(asyncio.run(measure(options.nodes, options.pairs)))
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ baseline is the same run with the measurements taken raw.
 """
 
 import argparse
-import sys
 
+from bench.floors import conclude, held
 from tests.kit.noise import CHURNING, run
 
 
@@ -16,15 +16,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
     print(f"Evictions in each 50 cycles. The churn stops after {CHURNING}.")
-    met = True
+    returned = 0
+    worst = 0.0
     for seed in range(parser.parse_args().seeds):
         for steadied in (True, False):
             evictions, returns = run(seed, steadied)
             spans = [sum(evictions[at : at + 50]) for at in range(0, len(evictions), 50)]
             name = "as shipped" if steadied else "raw readings"
             print(f"seed {seed}, {name:<13}", *(f"{n:>4}" for n in spans), f"  returns: {returns}")
-            met &= not steadied or (returns == 0 and spans[-1] <= spans[-3] / 10)
-    sys.exit(0 if met else "A target was missed.")
+            if steadied:
+                returned += returns
+                worst = max(worst, spans[-1] / max(spans[-3], 1))
+    conclude(
+        [
+            held("returns to a node that was left", returned, ceiling=0),
+            held("evictions at rest over those under churn", worst, ceiling=0.1, goal=0),
+        ]
+    )
 
 
 if __name__ == "__main__":

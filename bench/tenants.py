@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from statistics import mean, stdev
 
+from bench.floors import conclude, held
 from bench.live import evictions
 from rescheduler.cluster import kinds, quantity
 from rescheduler.sandbox import Sandbox
@@ -134,9 +135,22 @@ async def row(title, box, seeds, service=None):
     columns = zip(zip(*runs, strict=True), (3, 3, 3, 1, 0), strict=False)
     cells = [f"{mean(each):.{digits}f} ± {stdev(each):.{digits}f}" for each, digits in columns]
     print("|", " | ".join([title, *cells, *([] if service else [""])]), "|", flush=True)
+    return [mean(each) for each in zip(*runs, strict=True)]
+
+
+def judge_default(cpu, memory, fairness, evicted, _milliseconds):
+    """The bounds allow for the scheduler, whose choices depend on timing."""
+    return [
+        held("CPU evenness", cpu, floor=0.9, goal=0.95, form=".3f"),
+        held("memory evenness", memory, floor=0.81, form=".3f"),
+        held("Jain's index", fairness, floor=0.99, form=".3f"),
+        held("evictions", evicted, ceiling=12, form=".1f"),
+    ]
 
 
 async def measure(seeds, balances):
+    """Prints the table, and returns the means of each balance."""
+    means = {}
     print("| | CPU evenness | Memory evenness | Jain's index | Evictions | Decision (ms) |")
     print("|---|---|---|---|---|---|")
     async with Sandbox() as box:
@@ -146,17 +160,20 @@ async def measure(seeds, balances):
             await box.reset()
             await configure(box, quick(balance=balance))
             async with Service(box) as service:
-                await row(f"rescheduler, `balance: {balance:g}`", box, seeds, service)
+                title = f"rescheduler, `balance: {balance:g}`"
+                means[balance] = await row(title, box, seeds, service)
+    return means
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--balance", type=float, nargs="*", default=[1, 10], help="a row for each")
+    parser.add_argument("--balance", type=float, nargs="*", default=[1], help="a row for each")
     options = parser.parse_args()
     if options.seeds < 2:
         parser.error("a deviation needs at least two seeds")
-    asyncio.run(measure(options.seeds, options.balance))
+    means = asyncio.run(measure(options.seeds, options.balance))
+    conclude(judge_default(*means[1]) if 1 in means else ())
 
 
 if __name__ == "__main__":

@@ -6,10 +6,10 @@ import time
 
 import numpy as np
 
+from bench.floors import conclude, held
 from rescheduler.planner.costs.table import BENEFIT
 from rescheduler.planner.kernels.topsis import closeness
 
-TARGET = 4.0
 # The planner writes each matrix just before it scores it, so both sides read from a warm cache.
 MATRICES = 4
 ROUNDS = 30
@@ -29,7 +29,7 @@ def with_numpy(columns, weights, benefit, among, out, _spare):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", type=int, default=15_000)
+    parser.add_argument("--classes", type=int, default=15_000)
     parser.add_argument("--nodes", type=int, default=5_000)
     options = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
@@ -60,11 +60,10 @@ def main():
                 score(*case, ours, spare)
             spent[score] += time.process_time() - start
     ratio = spent[with_numpy] / spent[closeness]
-    print(f"{options.classes:,} shapes x {options.nodes:,} nodes x {BENEFIT.size} criteria")
+    print(f"{options.classes:,} pod classes x {options.nodes:,} nodes x {BENEFIT.size} criteria")
     print(f"kernel {spent[closeness]:.2f} CPU-s, numpy {spent[with_numpy]:.2f} CPU-s")
-    print(f"{ratio:.1f} times as fast (target {TARGET:g})")
-    return int(ratio < TARGET)
+    conclude([held("times as fast as numpy", ratio, floor=4, form=".1f")])
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    main()

@@ -1,6 +1,7 @@
 """The real service, in `observe` mode so that every cycle has the same work to do."""
 
 import asyncio
+import contextlib
 import itertools
 import statistics
 import time
@@ -14,7 +15,7 @@ from rescheduler.cluster import kinds
 from rescheduler.sandbox import until
 from rescheduler.sandbox.service import Service, configure
 
-STARTS, _ROUNDS = 3, 5
+_ROUNDS = 5
 _REQUESTS_A_SECOND, _SECONDS = 100, 20
 
 
@@ -40,18 +41,30 @@ async def _cold_start(service):
     return time.monotonic() - began, cpu_seconds(service.process)
 
 
-async def measure(box, traffic, sample, pods):
-    """The figures, and the pod events that were recorded meanwhile."""
+@contextlib.asynccontextmanager
+async def _planning(box, traffic, found, starts, **options):
+    """Starts the service so many times, and gives the last once it has planned."""
     await configure(box, {"mode": "observe", "interval": "1h"})
-    starts, found, service = [], {}, Service(box, "--traffic", traffic)
+    service = Service(box, "--traffic", traffic, **options)
     try:
-        for _ in range(STARTS - 1):
-            starts.append(await _cold_start(service))
+        took = [await _cold_start(service)]
+        while len(took) < starts:
             await service.stop()
-            service = Service(box, "--traffic", traffic)
-        starts.append(await _cold_start(service))
-        found["cold"], found["cold_cpu"] = map(statistics.median, zip(*starts, strict=True))
-        found["slowest_cold"] = max(starts)[0]
+            service = Service(box, "--traffic", traffic, **options)
+            took.append(await _cold_start(service))
+        found["cold"], found["cold_cpu"] = map(statistics.median, zip(*took, strict=True))
+        yield service
+    except Exception as error:
+        error.add_note(f"Measured until then: {found}\n{service.log[-2000:]}")
+        raise
+    finally:
+        await service.stop()
+
+
+async def measure(box, traffic, sample, pods, starts):
+    """The figures, and the pod events that were recorded meanwhile."""
+    found = {}
+    async with _planning(box, traffic, found, starts) as service:
         found["scored"] = await service.metric("scored_pods")
         async with recording(box, kinds.POD.path()) as events:
             found["warm"], found["warm_cpu"] = await _warm_cycles(service, sample)
@@ -64,16 +77,20 @@ async def measure(box, traffic, sample, pods):
         await until(service.ready, PATIENCE)
         await _cycles(service, await service.metric("cycles_total") + 3)
         found["memory"] = mebibytes(service.process, "VmHWM")
-    except Exception as error:
-        error.add_note(f"Measured until then: {found}\n{service.log[-2000:]}")
-        raise
-    finally:
-        await service.stop()
     return found, b"".join(events)
 
 
+async def measure_baseline(box, traffic, sample, starts, python):
+    """The cold start, the cycle and the webhook of another release, on the same cluster."""
+    found = {}
+    async with _planning(box, traffic, found, starts, python=python) as service:
+        found["warm"], found["warm_cpu"] = await _warm_cycles(service, sample)
+        found |= await _webhook(service, sample[0])
+    return {f"baseline_{key}": value for key, value in found.items()}
+
+
 async def _replace(box, pod):
-    """As a controller, the scheduler and a kubelet would."""
+    """As a controller, the scheduler and a kubelet would. `pod` then names the new one."""
     new, namespace = deepcopy(pod), pod["metadata"]["namespace"]
     for assigned in ("name", "uid", "creationTimestamp", "managedFields"):
         del new["metadata"][assigned]
@@ -83,6 +100,7 @@ async def _replace(box, pod):
     await box.api.create(kinds.POD.path(namespace, name, "binding"), binding)
     await box.api.patch(kinds.POD.path(namespace, name, "status"), {"status": pod["status"]})
     await box.api.delete(kinds.POD.path(namespace, pod["metadata"]["name"]), grace=0)
+    pod["metadata"]["name"] = name
 
 
 async def _warm_cycles(service, sample):

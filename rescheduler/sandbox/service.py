@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -44,6 +44,7 @@ class Service:
     """One replica of `rescheduler run`, as a child process that uses the sandbox.
 
     Entering waits until it is ready. `webhook_url` names a balancer before several replicas.
+    `python` is the command of the interpreter that has the release to run.
     """
 
     def __init__(
@@ -52,7 +53,9 @@ class Service:
         *flags: str | Path,
         kubeconfig: Path | None = None,
         webhook_url: str | None = None,
+        python: Sequence[str | Path] = (sys.executable,),
     ) -> None:
+        self._python = python
         self.box, self._flags, self._kubeconfig = box, flags, kubeconfig
         self.address = f"127.0.0.1:{free_port()}"
         self.webhook_port = free_port()
@@ -96,7 +99,7 @@ class Service:
         with self._log.open("ab") as log:
             self._logged_before = log.tell()
             self.process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-c", _TETHERED, "run", "--kubeconfig", self._kubeconfig),
+                *(*self._python, "-c", _TETHERED, "run", "--kubeconfig", self._kubeconfig),
                 *("--listen", self.address, "--webhook-url", self._webhook_url),
                 *("--webhook-listen", f"127.0.0.1:{self.webhook_port}", *self._flags),
                 stdin=asyncio.subprocess.PIPE,
