@@ -34,7 +34,8 @@ class Transport:
         # aiohttp would send ~/.netrc's password, and knows no address ranges in NO_PROXY.
         configuration.trust_env = False
         configuration.proxy = configuration.proxy or _proxy_from_environment(configuration.host)
-        self._rest = RESTClientObject(configuration)
+        # Its annotations ask for dicts, where any mapping will do.
+        self._rest: Any = RESTClientObject(configuration)
         self._rest.pool_manager = _Session(self._rest.pool_manager)
 
     def matches(self, configuration: Any) -> bool:
