@@ -3,7 +3,6 @@ ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
 WORKDIR /source
-# Exact versions, since the prebuilt kernels rely on numba's private cache classes.
 COPY requirements.lock ./
 RUN python3 -m venv /opt/rescheduler \
     && /opt/rescheduler/bin/pip install --no-cache-dir --no-compile --no-deps -r requirements.lock
@@ -26,6 +25,9 @@ RUN /opt/rescheduler/bin/python -m rescheduler.runtime.prebuilt
 FROM ${BASE}
 COPY --from=build /opt/rescheduler /opt/rescheduler
 ENV RESCHEDULER_KERNELS=/opt/rescheduler/kernels PATH=/opt/rescheduler/bin:${PATH}
+# Numba reads kernels only from a folder that it can write, so links to them are made there. A
+# container can write to /dev/shm even if its root is read-only.
+ENV NUMBA_CACHE_DIR=/dev/shm/rescheduler
 USER 65532:65532
 ENTRYPOINT ["/opt/rescheduler/bin/rescheduler"]
 CMD ["run"]

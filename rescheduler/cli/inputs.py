@@ -71,10 +71,6 @@ def gather(sources: Sources, progress: Progress) -> Inputs:
         unreadable=snapshot.unreadable | context.unreadable,
     )
     progress(f"Planning for {len(snapshot.pods):,} pods (a first run also compiles)")
-    # Not at the top, since `snapshot` and `doctor` may do without numba.
-    from rescheduler.planner import warm_up
-
-    warm_up()
     return Inputs(snapshot, context.policy, context.warnings, context.now)
 
 

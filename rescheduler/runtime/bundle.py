@@ -5,14 +5,13 @@ call dear, and was most of what there was to compile.
 """
 
 import dataclasses
+from functools import cache
 from typing import Any, Self, dataclass_transform
 
 import numba
 import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import extending, types
-from numba.core.typing.templates import AttributeTemplate
-from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike
 
 _WORD = ir.IntType(64)
@@ -47,6 +46,8 @@ class Bundle:
         made: Any = dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         cls.forms = {field.name: field.metadata["form"] for field in dataclasses.fields(made)}
         cls._numba_type_ = _Pointer(cls)
+        for name in cls.forms:
+            _define_field(name)
 
     def __post_init__(self) -> None:
         words = []
@@ -92,28 +93,39 @@ def _unbox(pointer: _Pointer, bundle: Any, c: Any) -> Any:
     return extending.NativeValue(value)
 
 
-@extending.infer_getattr
-class _Fields(AttributeTemplate):  # type: ignore[misc]
-    key = _Pointer
+@cache
+def _define_field(name: str) -> None:
+    """Lets kernels read the array of this name from any bundle that has one."""
 
-    def generic_resolve(self, pointer: _Pointer, name: str) -> Any:
-        return pointer.arrays[name][0] if name in pointer.arrays else None
+    @extending.overload_attribute(_Pointer, name, strict=False)  # type: ignore[untyped-decorator]
+    def _field(pointer: _Pointer) -> Any:
+        if name not in pointer.arrays:
+            return None
+        read = _reader(*pointer.arrays[name])
+        return lambda pointer: read(pointer)
 
 
-@extending.lower_getattr_generic(_Pointer)  # type: ignore[untyped-decorator]
-def _read(context: Any, builder: Any, pointer: _Pointer, table: Any, name: str) -> Any:
-    kind, first = pointer.arrays[name]
-    made = context.make_array(kind)(context, builder)
+def _reader(kind: Any, first: int) -> Any:
+    """Returns an intrinsic that makes an array of this type from a bundle's words."""
 
-    def word(at: int, of: Any) -> Any:
-        place = builder.gep(table, [_WORD(first + at)], inbounds=True)
-        value = builder.load(builder.bitcast(place, of.as_pointer()))
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))
-        return value
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def word(at: int, of: Any) -> Any:
+            place = builder.gep(arguments[0], [_WORD(first + at)], inbounds=True)
+            value = builder.load(builder.bitcast(place, of.as_pointer()))
+            # No store changes it, so a loop need not read it again.
+            value.set_metadata("invariant.load", builder.module.add_metadata([]))
+            return value
 
-    shape = [word(1 + axis, _WORD) for axis in range(kind.ndim)]
-    strides = [_WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
-    for length in reversed(shape[1:]):
-        strides.insert(0, builder.mul(strides[0], length, flags=["nsw"]))
-    populate_array(made, word(0, made.data.type), shape, strides, strides[-1], meminfo=None)
-    return made._getvalue()
+        made = context.make_helper(builder, kind)
+        made.data = word(0, made.data.type)
+        made.itemsize = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+        made.nitems = _WORD(1)
+        for axis in reversed(range(kind.ndim)):
+            length = word(1 + axis, _WORD)
+            stride = builder.mul(made.nitems, made.itemsize, flags=["nsw"])
+            made.shape = builder.insert_value(made.shape, length, axis)
+            made.strides = builder.insert_value(made.strides, stride, axis)
+            made.nitems = builder.mul(made.nitems, length, flags=["nsw"])
+        return made._getvalue()
+
+    return extending.intrinsic(lambda context, pointer: (kind(pointer), generate))

@@ -1,23 +1,18 @@
-"""Builds and loads the kernels that are compiled into the image.
+"""The kernels that are compiled into the image.
 
-The image has a read-only root, and its CPU is not known at build time. So `python -m
-rescheduler.runtime.prebuilt` compiles them into $RESCHEDULER_KERNELS, once for each target. This
-extends numba's private cache classes, so the image locks numba's version.
+The image's CPU is not known at build time. So `python -m rescheduler.runtime.prebuilt` compiles
+them into $RESCHEDULER_KERNELS once for each target, and a process takes the best that it can run.
 """
 
-import logging
+import contextlib
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numba
 from llvmlite import binding  # type: ignore[import-untyped]
-from numba.core import caching
-
-log = logging.getLogger(__name__)
 
 FOLDER = "RESCHEDULER_KERNELS"
 # LLVM's name of each CPU, best first, and the features that its code may use.
@@ -41,12 +36,7 @@ def _runnable_here() -> list[str]:
         return runnable({})
 
 
-def _aimed_at(target: str) -> dict[str, str]:
-    # Unless it is told otherwise, numba adds this CPU's features to any name.
-    return {"NUMBA_CPU_NAME": target, "NUMBA_CPU_FEATURES": ""}
-
-
-def choose() -> Path | None:
+def aim() -> Path | None:
     """Aims numba at the best target that was built and that this CPU runs, and gives its folder.
 
     It must come before the first kernel is defined.
@@ -56,35 +46,20 @@ def choose() -> Path | None:
     named = os.environ.get("NUMBA_CPU_NAME")
     for target in [named] if named else _runnable_here():
         if (folder := Path(root, target)).is_dir():
-            os.environ.update(_aimed_at(target))
-            numba.config.reload_config()
+            numba.config.CPU_NAME = target
+            # Unless it is told otherwise, numba adds this CPU's features to any name.
+            numba.config.CPU_FEATURES = ""
             return folder
     return None
 
 
-class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
-    @classmethod
-    def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
-        """Returns a locator even for a read-only folder, which numba's own would skip."""
-        return cls(function, file)
-
-
-class _Format(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Locator,)
-
-
-class Cache(caching.FunctionCache):  # type: ignore[misc]
-    """Numba's cache in `numba.config.CACHE_DIR`, which may be read-only."""
-
-    _impl_class = _Format
-
-    def save_overload(self, signature: object, compiled: object) -> None:
-        """Saves a compiled kernel, or logs a warning if the cache is read-only."""
-        try:
-            super().save_overload(signature, compiled)
-        except OSError:
-            name = self._py_func.__name__
-            log.warning("The kernel %s was compiled just now, since the image lacks it", name)
+def link(built: Path, cache: Path) -> None:
+    """Links built kernels into a cache, since numba reads only from a folder that it can write."""
+    for file in built.rglob("*.nb[ci]"):
+        linked = cache / file.relative_to(built)
+        linked.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            linked.symlink_to(file.absolute())
 
 
 def build(warm_up: str = _WARM_UP) -> None:
@@ -92,11 +67,12 @@ def build(warm_up: str = _WARM_UP) -> None:
 
     Warming up runs them, so a builder with no AVX2 makes only the generic ones.
     """
+    environment = dict(os.environ, NUMBA_CPU_FEATURES="")
+    root = Path(environment.pop(FOLDER))
     builders = []
     for target in _runnable_here():
-        Path(os.environ[FOLDER], target).mkdir(parents=True, exist_ok=True)
-        command = sys.executable, "-c", warm_up
-        builders.append(subprocess.Popen(command, env=os.environ | _aimed_at(target)))
+        aimed = environment | {"NUMBA_CPU_NAME": target, "NUMBA_CACHE_DIR": str(root / target)}
+        builders.append(subprocess.Popen([sys.executable, "-c", warm_up], env=aimed))
     if failed := sum(builder.wait() != 0 for builder in builders):
         sys.exit(f"The kernels did not compile for {failed} of {len(builders)} CPUs.")
 

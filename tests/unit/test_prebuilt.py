@@ -18,12 +18,6 @@ import numba, tiny
 tiny.double({})
 print(numba.config.CPU_NAME, len(tiny.double.stats.cache_hits))
 """
-# Root may write to any folder, so this stands in for a read-only mount.
-READ_ONLY = """
-import errno, tempfile
-def refuse(**_): raise OSError(errno.EROFS, "Read-only file system")
-tempfile.TemporaryFile = refuse
-"""
 
 
 def test_a_target_needs_every_one_of_its_features():
@@ -34,21 +28,30 @@ def test_a_target_needs_every_one_of_its_features():
     assert prebuilt.runnable({"neon": True}) == ["generic"]
 
 
-def test_built_kernels_are_loaded_and_a_missing_one_is_compiled_with_a_warning(tmp_path):
+def test_built_kernels_are_loaded_and_never_written_to(tmp_path):
     (tmp_path / "tiny.py").write_text(KERNEL)
     kernels = tmp_path / "kernels"
 
-    def python(script):
-        environment = os.environ | {prebuilt.FOLDER: str(kernels), "PYTHONPATH": str(tmp_path)}
+    def python(script, cache=tmp_path / "cache"):
+        folders = {prebuilt.FOLDER: kernels, "PYTHONPATH": tmp_path, "NUMBA_CACHE_DIR": cache}
         command = sys.executable, "-c", script
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        done = subprocess.run(command, env=os.environ | folders, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.split(), done.stderr
+
+    def contents():
+        return {path: path.read_bytes() for path in kernels.rglob("*") if path.is_file()}
 
     built, _ = python(f"from rescheduler.runtime.prebuilt import build; build({CALL.format(1)!r})")
     best = next(target for target in prebuilt.TARGETS if target in built)
     assert "generic" in built
-    assert python(READ_ONLY + CALL.format(1)) == ([best, "1"], "")
-    output, complaints = python(READ_ONLY + CALL.format(1.5))
+    before = contents()
+    assert python(CALL.format(1)) == ([best, "1"], "")
+    # A kernel that was not built is compiled, and kept in the cache.
+    assert python(CALL.format(1.5)) == ([best, "0"], "")
+    assert python(CALL.format(1.5)) == ([best, "1"], "")
+    assert contents() == before
+
+    output, complaints = python(CALL.format(1), cache=tmp_path / "tiny.py" / "no folder")
     assert output == [best, "0"]
-    assert "The kernel double was compiled just now" in complaints
+    assert "Set NUMBA_CACHE_DIR" in complaints
