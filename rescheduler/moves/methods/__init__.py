@@ -4,7 +4,7 @@ Nothing here does I/O or reads a clock, so any order of events can be tested wit
 """
 
 from rescheduler.cluster.moves import Move
-from rescheduler.moves.actions import Action
+from rescheduler.moves.actions import Action, Finish
 from rescheduler.moves.memory import Memory
 from rescheduler.moves.methods.eviction import Eviction
 from rescheduler.moves.methods.method import Method
@@ -22,5 +22,8 @@ def method_of(move: Move) -> Method:
 
 def next_action(seen: Observation, memory: Memory, now: float) -> Action:
     """Decides the next step of a running Move. `memory` must already hold `seen`."""
-    method = method_of(seen.move)
-    return method.phases()[seen.move.phase](Moment(seen, memory, now))
+    move = seen.move
+    if phase := method_of(move).phases().get(move.phase):
+        return phase(Moment(seen, memory, now))
+    # Someone else has written its status.
+    return Finish("Cancelled", f"the method {move.spec.method} has no phase {move.phase}", {})
