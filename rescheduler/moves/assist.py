@@ -180,9 +180,10 @@ class Assistant:
             return dict.fromkeys(keys)
         async with deps.planning.hold():
             facts = self._snapshot(), deps.policy(), deps.clock.time(), keys, deps.cache
-            planned = await deps.planning.in_thread(plan_assists, *facts)
+            planned, awaiting = await deps.planning.in_thread(plan_assists, *facts)
         written = await asyncio.gather(*map(self._write, planned))
-        return {move.pod: each for move, each in zip(planned, written, strict=True)}
+        answers = {move.pod: each for move, each in zip(planned, written, strict=True)}
+        return answers | dict.fromkeys(awaiting)
 
     async def _write(self, move: PlannedMove) -> bool | None:
         try:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner.model import Model
+from rescheduler.planner.output.draining import starting_node
 from rescheduler.planner.output.reasons import apply_and_describe
 from rescheduler.planner.output.result import PlannedMove
 from rescheduler.planner.search.budgets import Budgets
@@ -24,8 +25,11 @@ def as_drained(snapshot: Snapshot, names: Collection[str]) -> Snapshot:
 
 def plan_assists(
     snapshot: Snapshot, policy: Policy, now: float, pods: Collection[str], cache: PlanningCache
-) -> list[PlannedMove]:
-    """Plans a surge for each of these pods that can make one. Another tool evicts them."""
+) -> tuple[list[PlannedMove], list[str]]:
+    """Plans a surge for each of these pods that can make one. Another tool evicts them.
+
+    It also returns the pods that lack only a node, while one is starting.
+    """
     asked = replace(snapshot, asked_to_leave=frozenset(pods))
     model = Model(asked, policy, History(snapshot.moves.values()), now, cache=cache)
     simulation, budgets = Simulation(model), Budgets(model, starting=True)
@@ -35,7 +39,10 @@ def plan_assists(
         if trigger.urgent and not refusal and model.index.pod(p).key in pods
         if not budgets.shut(p)
     ]
-    groups, _ = depart(simulation, called, None)
+    groups, homeless = depart(simulation, called, None)
     simulation.undo()
     surges = (step for [step] in groups if step.method == "surge")
-    return [apply_and_describe(simulation, step, g, False, "must") for g, step in enumerate(surges)]
+    moves = [
+        apply_and_describe(simulation, step, g, False, "must") for g, step in enumerate(surges)
+    ]
+    return moves, [model.index.pod(p).key for p in homeless] if starting_node(model) else []

@@ -187,10 +187,20 @@ def test_local_data_bars_no_assistance_unless_a_budget_keeps_the_pod_from_evicti
             snapshot(cordoned("a"), node("b"), data, more),
             policy(drain={"assist": True}),
         )
-        return len(plan_assists(taken, rules, NOW, {c.key(data[-1])}, PlanningCache()))
+        return len(plan_assists(taken, rules, NOW, {c.key(data[-1])}, PlanningCache())[0])
 
     assert (assisted(), assisted(disruption_budget("web", min_available=1, healthy=1))) == (1, 0)
     assert refusal(planned(drained("a"), node("b"), data), "web").code == "local-storage"
+
+
+@pytest.mark.parametrize(("age", "waits"), [(10, True), (600, False)])
+def test_a_pod_with_nowhere_to_go_waits_for_a_new_node_whose_daemons_are_starting(age, waits):
+    others = joined("b", age), c.unready(c.daemons("ab"), 1), web()
+    taken, rules = snapshot(cordoned("a"), others), policy(drain={"assist": True})
+    pods = [c.key(web()[-1])]
+    assert plan_assists(taken, rules, NOW, pods, PlanningCache()) == ([], pods * waits)
+    [left] = planned(drained("a"), others).drain.left
+    assert left.code == ("waiting" if waits else "crashing-node")
 
 
 def test_a_move_cannot_claim_a_trigger_that_does_not_call_for_it():

@@ -6,15 +6,29 @@ import numpy as np
 
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.filters.table import first_failed
+from rescheduler.planner.model import Model
 from rescheduler.planner.output.result import Drain, Refused
 from rescheduler.planner.search.triggered import Triggered
+from rescheduler.planner.state.bad_nodes import STUCK_AFTER
 
 _MOST_CAUSES = 3
+
+
+def starting_node(model: Model) -> str:
+    """Returns a new node that takes no pod only because it is still starting, or ""."""
+    unready = {each.node for each in model.bad_nodes.listed if each.evidence == "pods"}
+    for node in model.index.nodes.records:
+        starting = (node.joining or node.name in unready) and not node.cordoned
+        if starting and not model.triggers.has_come(node.created + STUCK_AFTER):
+            return node.name
+    return ""
 
 
 def why_homeless(triggered: Triggered, p: int) -> Refusal:
     """Returns what keeps a pod off the other nodes, with the count of nodes for each cause."""
     simulation = triggered.simulation
+    if name := starting_node(simulation.model):
+        return Refusal("waiting", f"it fits on no other node yet, but {name} is still starting")
     simulation.gains(p)
     failures = simulation.arrays.failures[simulation.model.index.nodes.open]
     causes = Counter(first_failed(each) for each in failures[failures != 0].tolist())
