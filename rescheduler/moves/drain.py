@@ -21,6 +21,8 @@ from rescheduler.runtime.threads import in_background
 _TICK = 0.2
 # Budgets and statuses lag behind the last move, so a reason to stay must hold for this long.
 _SETTLED_AFTER = 3.0
+# No lag explains these, so they hold at once.
+_CERTAIN = {"kube-system", "critical", "statefulset", "pinned", "ownerless", "job", "local-storage"}
 # A breaker's pause is too long to wait for.
 _PASSING = RETRY_LATER - {"breaker"} | {"moving"}
 
@@ -88,9 +90,12 @@ async def follow(
         silence = policy.moves.proposal_lifetime if busy else policy.moves.timeout + policy.interval
         given_up = now - began > patience or now - advanced_at > silence
         left: list[Refused] | None = [] if not (pods or busy) else None
-        if given_up or (pods and not busy and now - max(changed_at, looked_at) > _SETTLED_AFTER):
+        settled = now - max(changed_at, looked_at) > _SETTLED_AFTER
+        if given_up or (pods and not busy and (settled or changed_at > looked_at)):
             left, more = await in_background(_left, informers.snapshot(), policy, pods)
-            left, looked_at = None if more and not given_up else left, time.monotonic()
+            certain = all(each.code in _CERTAIN for each in left)
+            left = left if given_up or certain or (settled and not more) else None
+            looked_at = time.monotonic()
         yield Progress(changed, len(pods), left, undone)
         if left is not None:
             return
