@@ -35,8 +35,9 @@ class Transport:
         configuration.trust_env = False
         configuration.proxy = configuration.proxy or _proxy_from_environment(configuration.host)
         # Its annotations ask for dicts, where any mapping will do.
-        self._rest: Any = RESTClientObject(configuration)
-        self._rest.pool_manager = _Session(self._rest.pool_manager)
+        rest: Any = RESTClientObject(configuration)
+        rest.pool_manager = _Session(rest.pool_manager)
+        self._rest = rest
 
     def matches(self, configuration: Any) -> bool:
         """Returns whether `configuration` has the server, proxy and certificates of this pool."""
