@@ -56,7 +56,7 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 50m, memory: 100Mi}
+            requests: {cpu: 50m, memory: 128Mi}
             limits: {memory: 256Mi}
           securityContext:
             allowPrivilegeEscalation: false

@@ -42,7 +42,7 @@ agent:
   enabled: false
   args: [] # as in --max-series=5000
   resources:
-    requests: {cpu: 50m, memory: 100Mi}
+    requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 256Mi}
   priorityClassName: ""
   nodeSelector:
