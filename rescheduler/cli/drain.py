@@ -4,6 +4,7 @@ import asyncio
 import math
 import shlex
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -19,8 +20,10 @@ if TYPE_CHECKING:
     from rescheduler.config.policy import Policy
     from rescheduler.kube.client import Api
     from rescheduler.kube.informers import InformerCache
+    from rescheduler.planner import Drain
 
 _PODS_LEFT, _INTERRUPTED = 3, 130
+_LOOK_AGAIN = 0.5
 
 
 def drain(
@@ -60,10 +63,11 @@ def drain(
                 return 0
             policy = await _checked_service(api)
             async with _watching(api) as informers:
-                _require_fit(informers.snapshot(), policy, names)
+                deadline = time.monotonic() + (patience or math.inf)
+                await _require_fit(informers, policy, names, deadline)
                 marked.extend(names)
                 await mark(api, map(known.__getitem__, names), drain=True)
-                return await _show(informers, policy, names, patience or math.inf)
+                return await _show(informers, policy, names, deadline - time.monotonic())
 
     try:
         raise Exit(asyncio.run(run()))
@@ -109,27 +113,39 @@ async def _watching(api: "Api") -> AsyncIterator["InformerCache"]:
         await asyncio.wait([watching])
 
 
-def _require_fit(snapshot: "Snapshot", policy: "Policy", names: list[str]) -> None:
-    """Prints what the drain will do, or raises if it cannot be done."""
-    import time
+async def _require_fit(
+    informers: "InformerCache", policy: "Policy", names: list[str], deadline: float
+) -> None:
+    """Prints what the drain will do, or raises if it cannot be done.
 
-    from rescheduler import planner
+    Where the room that it needs may be on a node that is still starting, it waits for that node.
+    """
     from rescheduler.report import plan_tables, terminal
+
+    with terminal.progress() as say:
+        say("Planning (a first run also compiles)")
+        while True:
+            drain = _planned(informers.snapshot(), policy, names)
+            awaits = any(each.code == "node-starting" for each in drain.left)
+            if not awaits or time.monotonic() > deadline:
+                break
+            say("Waiting for a new node to start")
+            await asyncio.sleep(_LOOK_AGAIN)
+    lines = plan_tables.drain_lines(drain, terminal.console().width)
+    if not drain.fits:
+        raise UserError("\n".join([*lines, "Add nodes, or drain fewer. Nothing was changed."]))
+    print(*lines, sep="\n", flush=True)
+
+
+def _planned(snapshot: "Snapshot", policy: "Policy", names: list[str]) -> "Drain":
+    from rescheduler import planner
 
     if snapshot.paused:
         raise UserError(f"No pod moves while {snapshot.paused}. Nothing was changed.")
-    with terminal.progress() as say:
-        say("Planning (a first run also compiles)")
-        history, drained = (
-            planner.History(snapshot.moves.values()),
-            planner.as_drained(snapshot, names),
-        )
-        plan = planner.plan(drained, policy, history, time.time(), only_drain=True)
+    history, drained = planner.History(snapshot.moves.values()), planner.as_drained(snapshot, names)
+    plan = planner.plan(drained, policy, history, time.time(), only_drain=True)
     assert plan.drain is not None
-    lines = plan_tables.drain_lines(plan.drain, terminal.console().width)
-    if not plan.drain.fits:
-        raise UserError("\n".join([*lines, "Add nodes, or drain fewer. Nothing was changed."]))
-    print(*lines, sep="\n", flush=True)
+    return plan.drain
 
 
 async def _show(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from rescheduler.cluster.wire import Condition
 
@@ -20,20 +21,23 @@ REMOVAL_TAINTS = (
     "cloud.google.com/impending-node-termination",
 )
 REMOVAL_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
-# A new node has one of these until its cloud or its autoscaler has set it up.
-STARTUP_TAINTS = ("node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered")
-# Whoever sets one of these also clears it, so it asks no running pod to leave. `*` is any text.
+# A new node has one of these until its cloud, its autoscaler and its agents have set it up. An
+# agent, as Cilium's, Istio's or a CSI driver's, sets its own again as it restarts. `*` is any text.
+STARTUP_TAINTS = (
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "karpenter.sh/unregistered",
+    "*/agent-not-ready",
+    "cni.istio.io/not-ready",
+    "readiness.k8s.io/*",
+    "startup-taint.cluster-autoscaler.kubernetes.io/*",
+)
+# Whoever sets one of these also clears it, so it asks no running pod to leave.
 PASSING_TAINTS = (
     *REMOVAL_TAINTS,
     REMOVAL_CANDIDATE,
     *STARTUP_TAINTS,
     "node.kubernetes.io/*",
     "node.cloudprovider.kubernetes.io/*",
-    # A node's agent is starting or restarting, as Cilium's, Istio's or a CSI driver's.
-    "*/agent-not-ready",
-    "cni.istio.io/not-ready",
-    "readiness.k8s.io/*",
-    "startup-taint.cluster-autoscaler.kubernetes.io/*",
     "status-taint.cluster-autoscaler.kubernetes.io/*",
     "ignore-taint.cluster-autoscaler.kubernetes.io/*",
     "NodeWithImpairedVolumes",
@@ -52,6 +56,11 @@ _PROBLEMS = {
     ),
     "False": re.compile(r"(?<=.)(?<!Not)(Ready|Healthy)$"),
 }
+
+
+def is_starting(taints: Iterable[str]) -> bool:
+    """Returns whether one of these taints' keys says that a node is still being set up."""
+    return any(fnmatchcase(key, pattern) for key in taints for pattern in STARTUP_TAINTS)
 
 
 def problem(conditions: Iterable[Condition]) -> str:

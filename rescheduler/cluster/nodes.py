@@ -116,7 +116,7 @@ class WireNode(Object, frozen=True):
             cordoned_for_drain=self.metadata.annotation(well_known.CORDONED) == "true",
             displacing=bool(leaving) and not virtual,
             pressure=next((name for name in node_states.PRESSURES if name in true), ""),
-            joining="Ready" not in true or not taints.isdisjoint(node_states.STARTUP_TAINTS),
+            joining="Ready" not in true or node_states.is_starting(taints),
             created=seconds(self.metadata.creation_timestamp),
             price=self.metadata.annotation(well_known.HOURLY_PRICE),
             kept=next(filter(self._is_set, well_known.NODE_OPT_OUTS), ""),

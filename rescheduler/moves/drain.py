@@ -24,7 +24,7 @@ _SETTLED_AFTER = 3.0
 # No lag explains these, so they hold at once.
 _CERTAIN = {"kube-system", "critical", "statefulset", "pinned", "ownerless", "job", "local-storage"}
 # A breaker's pause is too long to wait for.
-_PASSING = RETRY_LATER - {"breaker"} | {"moving"}
+_PASSING = RETRY_LATER - {"breaker"} | {"moving", "node-starting"}
 
 
 class Progress(NamedTuple):

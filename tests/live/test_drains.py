@@ -163,6 +163,20 @@ async def test_our_drain_ends_with_what_is_left_and_refuses_what_cannot_be_done(
     assert "(pinned): it is pinned by" in done.out.partition("Left on a:")[2]
 
 
+async def test_our_drain_waits_for_a_node_that_is_starting_before_it_changes_anything(
+    service, drain
+):
+    box, starting = service.box, {"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}
+    await box.add(node("a"), node("b", taints=[starting]), c.web())
+    impatient = await drain("a", "--timeout=1s")
+    assert (impatient.status, "b is still starting" in impatient.err) == (1, True), impatient
+    patient = asyncio.create_task(drain("a"))
+    await asyncio.wait([patient], timeout=5)
+    assert (patient.done(), await node_state(box, "a")) == (False, (False, set()))
+    await box.api.patch(kinds.NODE.path(name="b"), {"spec": {"taints": None}})
+    assert ((await patient).status, await nodes_of(box, "web")) == (0, ["b"])
+
+
 async def test_our_drain_ends_although_moves_that_come_to_nothing_keep_coming(service, drain):
     box = service.box
     await box.add(node("a"), node("b"), c.web())

@@ -200,7 +200,7 @@ def test_a_pod_with_nowhere_to_go_waits_for_a_new_node_whose_daemons_are_startin
     pods = [c.key(web()[-1])]
     assert plan_assists(taken, rules, NOW, pods, PlanningCache()) == ([], pods * waits)
     [left] = planned(drained("a"), others).drain.left
-    assert left.code == ("waiting" if waits else "crashing-node")
+    assert left.code == ("node-starting" if waits else "crashing-node")
 
 
 def test_a_move_cannot_claim_a_trigger_that_does_not_call_for_it():

@@ -28,7 +28,7 @@ def why_homeless(triggered: Triggered, p: int) -> Refusal:
     """Returns what keeps a pod off the other nodes, with the count of nodes for each cause."""
     simulation = triggered.simulation
     if name := starting_node(simulation.model):
-        return Refusal("waiting", f"it fits on no other node yet, but {name} is still starting")
+        return Refusal("node-starting", f"it fits nowhere else yet, but {name} is still starting")
     simulation.gains(p)
     failures = simulation.arrays.failures[simulation.model.index.nodes.open]
     causes = Counter(first_failed(each) for each in failures[failures != 0].tolist())
