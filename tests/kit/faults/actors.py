@@ -1,5 +1,7 @@
 """People, tools and controllers that act on a pool while it moves. Each takes the run and it."""
 
+import contextlib
+
 from rescheduler.cluster import kinds, well_known
 from rescheduler.sandbox import objects
 from tests.kit.faults.witness import ENDED, MISSES, app_of, phase, serves
@@ -93,8 +95,11 @@ async def throttling(run, pool):
     def throttled():
         return sum(replica.log.count("answered 429") for replica in run.replicas)
 
-    await run.opened(pool, "Steering")
-    async with evictions_throttled(run.box):
+    async with contextlib.AsyncExitStack() as stack:
+        # Or the pool's moves could all end before the throttling has begun.
+        with run.arrivals_held(pool):
+            await run.opened(pool, "Steering")
+            await stack.enter_async_context(evictions_throttled(run.box))
         before = throttled()
         await run.until(lambda: throttled() >= before + 10, "our evictions to be throttled")
     await run.until(lambda: all(phase(move) in ENDED for move in run.moves_in(pool)))
