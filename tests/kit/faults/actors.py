@@ -98,7 +98,8 @@ async def throttling(run, pool):
     async with contextlib.AsyncExitStack() as stack:
         # Or the pool's moves could all end before the throttling has begun.
         with run.arrivals_held(pool):
-            await run.opened(pool, "Steering")
+            await pool.open(run.box)
+            await run.until(lambda: run.moves_in(pool), "the pool's first Move")
             await stack.enter_async_context(evictions_throttled(run.box))
         before = throttled()
         await run.until(lambda: throttled() >= before + 10, "our evictions to be throttled")

@@ -199,4 +199,9 @@ async def fault_run(box, lease=4):
             for _ in range(2)
         ]
         await steering_works(box)
-        yield Run(box, replicas)
+        try:
+            yield Run(box, replicas)
+        except TimeoutError as error:
+            for replica in replicas:
+                error.add_note(f"The end of a replica's log:\n{replica.log[-5000:]}")
+            raise
