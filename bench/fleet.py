@@ -9,13 +9,13 @@ import argparse
 import csv
 import re
 import statistics
-import sys
 import time
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from bench.floors import conclude, held
 from rescheduler.cluster.well_known import HOURLY_PRICE
 from rescheduler.planner import warm_up
 from tests.kit.cases import applied
@@ -23,7 +23,9 @@ from tests.kit.checker import violations
 from tests.kit.fleets import InstanceType, calls, fleet, most_saved
 from tests.kit.planning import MB, planned
 
-MOVES, TARGET, HOURS = 300, 0.95, 730
+MOVES, GOAL, HOURS = 300, 0.95, 730
+# Of the bound, by whether pods are dealt by nodes' sizes and whether moves are limited.
+FLOORS = {(True, True): 0.95, (True, False): 0.87, (False, True): 0.85, (False, False): 0.88}
 # The MiB that the fleet's pods take for each millicore.
 RATIOS = range(2, 7)
 PRICED = {"traffic": {"pricePerGB": 0.02}}
@@ -75,11 +77,9 @@ def nodes(types, seeds, limits, by_size=True):
                 f"seed {seed}: {len(plan.moves)} moves save {saved:,.0f} of {before:,.0f} a month, "
                 f"{shares[-1]:.1%} of the bound ({seconds:.1f} CPU-seconds)"
             )
-        print(
-            f"limit {limit}: {statistics.mean(shares):.1%} of the bound on average, "
-            f"{min(shares):.1%} at worst; {statistics.mean(closer):.1%} of the closer bound"
-        )
-        yield limit is None or not by_size or statistics.mean(shares) >= TARGET
+        floor, name = FLOORS[by_size, limit is not None], f"limit {limit}, of the"
+        yield held(f"{name} bound", statistics.mean(shares), floor=floor, goal=GOAL, form=".1%")
+        print(f"at worst {min(shares):.1%}; {statistics.mean(closer):.1%} of the closer bound")
 
 
 def traffic(types, seeds, limits, effort):
@@ -99,7 +99,7 @@ def traffic(types, seeds, limits, effort):
             both = bills.pop("both")
             others = ", ".join(f"{name} {bill:,.0f}" for name, bill in bills.items())
             print(f"limit {limit}, seed {seed}: {others}, both {both:,.0f}", flush=True)
-            yield both < min(bills.values())
+            yield held("both, over the better alone", both / min(bills.values()), ceiling=1)
 
 
 def main():
@@ -114,8 +114,7 @@ def main():
     parts["traffic"] = partial(traffic, effort=arguments.effort)
     types, limits = instance_types(arguments.types), [each or None for each in arguments.moves]
     warm_up()
-    met = [each for name in arguments.only for each in parts[name](types, arguments.seeds, limits)]
-    sys.exit(0 if all(met) else "A target was missed.")
+    conclude([x for name in arguments.only for x in parts[name](types, arguments.seeds, limits)])
 
 
 if __name__ == "__main__":

@@ -4,9 +4,9 @@ python -m bench.m3_copies M3.json
 """
 
 import argparse
-import sys
 from pathlib import Path
 
+from bench.floors import conclude, held
 from bench.planning import run_plan
 from rescheduler.cluster.well_known import HOSTNAME
 from rescheduler.planner import warm_up
@@ -49,9 +49,13 @@ def main():
     more, stuck = hopeless(flows)
     beside, _ = planned("Beside 20 hopeless flows", made + more, flows, MOVES, stuck)
     many, longer = planned(f"{COPIES} copies", *m3_data.lived_in(m3, copies=COPIES), COPIES * MOVES)
-    print(f"{COPIES} copies took {longer / seconds:.1f} times as long as one.")
-    met = many >= one - 0.05 and longer <= 15 * seconds and beside >= one - 0.02
-    sys.exit(0 if met else "A target was missed.")
+    conclude(
+        [
+            held("points lost beside hopeless flows", 100 * (one - beside), ceiling=2, form=".1f"),
+            held(f"points lost in {COPIES} copies", 100 * (one - many), ceiling=5, form=".1f"),
+            held("their time over one copy's", longer / seconds, ceiling=15),
+        ]
+    )
 
 
 if __name__ == "__main__":

@@ -9,11 +9,11 @@ import argparse
 import csv
 import random
 import statistics
-import sys
 from pathlib import Path
 
 import msgspec
 
+from bench.floors import conclude, held
 from rescheduler.planner import warm_up
 from rescheduler.sandbox.objects import deployment, flatten, node
 from tests.kit.cases import sized
@@ -21,7 +21,7 @@ from tests.kit.checker import violations
 from tests.kit.fleets import most_saved
 from tests.kit.planning import planned
 
-GPU, FILL, TARGET = "nvidia.com/gpu", 0.6, 0.96
+GPU, FILL = "nvidia.com/gpu", 0.6
 
 
 def rows(path, gpus):
@@ -71,8 +71,7 @@ def main():
             f"{plan.before.empty_nodes} to {plan.after.empty_nodes} of {len(names)}; "
             f"capacity allows {bound} ({shares[-1]:.1%})"
         )
-    print(f"{statistics.mean(shares):.1%} on average, {min(shares):.1%} at worst")
-    sys.exit(0 if statistics.mean(shares) >= TARGET else "The target was missed.")
+    conclude([held("of what capacity allows", statistics.mean(shares), floor=0.96, form=".1%")])
 
 
 if __name__ == "__main__":

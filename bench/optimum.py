@@ -8,8 +8,8 @@ gain is an upper bound on what any plan could reach.
 
 import argparse
 import statistics
-import sys
 
+from bench.floors import conclude, held
 from tests.kit.optimum import gaps
 
 
@@ -23,7 +23,7 @@ def main():
             f"{name:<12} short of the optimum by {statistics.mean(found):.1%} on average and "
             f"{max(found):.1%} at worst; optimal on {exact} of {len(found)}"
         )
-    sys.exit(0 if statistics.mean(ours) <= 0.03 else "The mean is above 3%.")
+    conclude([held("our mean gap", statistics.mean(ours), ceiling=0.03, form=".1%")])
 
 
 if __name__ == "__main__":

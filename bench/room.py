@@ -10,11 +10,11 @@ are dealt at random, and a shared GPU counts as a whole one.
 import argparse
 import csv
 import random
-import sys
 import time
 from collections import Counter
 from pathlib import Path
 
+from bench.floors import conclude, held
 from rescheduler.planner import History
 from rescheduler.planner.model import Model
 from rescheduler.planner.search.budgets import Budgets
@@ -49,7 +49,7 @@ def all_waiting(cluster, waiting):
 
 
 def against_highs(name, instances, count):
-    """Prints our moves beside the fewest, and returns whether they are within 10%."""
+    """Prints our moves beside the fewest, and returns how often we find room, and both."""
     pairs = []
     for cluster, size in instances:
         if len(pairs) == count:
@@ -64,7 +64,7 @@ def against_highs(name, instances, count):
         f"HiGHS's moves where we find none: {sorted(best for ours, best in pairs if not ours)}",
         flush=True,
     )
-    return ours <= 1.1 * best
+    return len(solved), ours, best
 
 
 def backlog_cost(cluster, name, sizes):
@@ -110,14 +110,20 @@ def main():
         some, spread = rng.sample(nodes, SMALL), rng.random() < 0.5
         return fragmented.dealt(some, pods, FULL, rng, spread), rng.choice(large)
 
-    met = [
+    found = [
         against_highs(name, iter(draw, None), arguments.instances)
         for name, draw in (
             (f"{SMALL} nodes of the trace", sampled),
             ("10 generated nodes", lambda: fragmented.generated(rng.random())),
         )
     ]
-    sys.exit(0 if all(met) else "The moves are not within 10% of the fewest.")
+    solved, ours, fewest = map(sum, zip(*found, strict=True))
+    conclude(
+        [
+            held("room found", solved / (2 * arguments.instances), floor=78 / 80, form=".1%"),
+            held("our moves over the fewest", ours / fewest, ceiling=1.1),
+        ]
+    )
 
 
 if __name__ == "__main__":

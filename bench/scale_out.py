@@ -4,8 +4,8 @@ python -m bench.scale_out [--seeds 3]
 """
 
 import argparse
-import sys
 
+from bench.floors import conclude, held
 from bench.planning import run_plan
 from tests.kit import generated
 from tests.kit.shedding import evenness_bound
@@ -27,19 +27,15 @@ def scarce(seed, old):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    met = True
+    results = []
     for seed in range(parser.parse_args().seeds):
         for old in (10, 100):
-            ratios = list(scarce(seed, old))
-            print(f"seed {seed}, {2 * old:>3} nodes, of the bound:", *(f"{r:.1%}" for r in ratios))
-            met &= min(ratios) >= 0.98
+            name = f"seed {seed}, {2 * old} nodes, the least of the bound"
+            results.append(held(name, min(scarce(seed, old)), floor=0.98, form=".1%"))
         plan = run_plan(generated.built(*generated.newly_doubled(seed)), []).plan
-        evenness, moves = plan["after"]["evenness"], len(plan["moves"])
-        print(
-            f"seed {seed},  20 nodes, default config: {evenness:.3f} in {moves} moves", flush=True
-        )
-        met &= evenness >= 0.93 and moves <= 91
-    sys.exit(0 if met else "A target was missed.")
+        results.append(held("evenness with the defaults", plan["after"]["evenness"], floor=0.93))
+        results.append(held("its moves", len(plan["moves"]), ceiling=91))
+    conclude(results)
 
 
 if __name__ == "__main__":

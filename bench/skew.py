@@ -7,11 +7,11 @@ The config is the default but for its waits.
 
 import argparse
 import asyncio
-import sys
 from collections import Counter
 from pathlib import Path
 
 from bench.descheduler import deschedule
+from bench.floors import conclude, held
 from bench.live import rests
 from bench.planning import run_plan
 from rescheduler.sandbox import Sandbox, until
@@ -68,7 +68,7 @@ async def measure(name, made, nodes, act):
         f"{dark} workloads went dark",
         flush=True,
     )
-    return evenness >= 0.93 and observer.departures <= 91 and not dark
+    return evenness, observer.departures, dark
 
 
 async def main():
@@ -80,11 +80,17 @@ async def main():
     made = generated.built(nodes, apps)
     plan = run_plan(made, []).plan
     print(f"{'plan':<12} evenness {plan['after']['evenness']:.3f} after {len(plan['moves'])} moves")
-    met = await measure("rescheduler", made, nodes, ours)
+    evenness, evictions, dark = await measure("rescheduler", made, nodes, ours)
     if binary := arguments.descheduler:
         count = sum(len(app.on) for app in apps)
         await measure("descheduler", made, nodes, lambda box: theirs(box, binary.resolve(), count))
-    sys.exit(0 if met else "A target was missed.")
+    conclude(
+        [
+            held("our evenness", evenness, floor=0.93),
+            held("our evictions", evictions, ceiling=91),
+            held("our dark workloads", dark, ceiling=0),
+        ]
+    )
 
 
 if __name__ == "__main__":

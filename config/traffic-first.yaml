@@ -12,5 +12,5 @@ traffic:
   worthAMove: 500kB/s
   maxServerLoad: 0
 search:
-  effort: 8
+  effort: 12
   horizon: 350

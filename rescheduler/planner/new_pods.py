@@ -12,10 +12,11 @@ from rescheduler.cluster.owners import OWNERS
 from rescheduler.cluster.snapshot import Snapshot
 from rescheduler.config.policy import Policy, ScopeSelector
 from rescheduler.config.scope import opted_in
-from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, SCORE, ZONE_LEVEL, Array
+from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, SCORE, WORTH, ZONE_LEVEL, Array
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.model import Model
 from rescheduler.planner.search.simulation import SimulatedMove, Simulation
+from rescheduler.planner.search.targets import near_best
 from rescheduler.planner.state.assumed import expected_pod
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History
@@ -95,11 +96,12 @@ def _choose(simulation: Simulation, p: int) -> Choice:
         np.ones(len(model.nodes), bool),
     )
     for _ in range(_MOST_OVERLOADING):
-        near, gains = simulation.near_best(p, apart & bearable)
+        near = near_best(simulation, p, among=apart & bearable)
         if not near.size:
-            near, gains = simulation.near_best(p, bearable)
+            near = near_best(simulation, p, among=bearable)
         if not near.size:
             return ()
+        gains = arrays.costs[WORTH].copy()
         near = _packed(simulation, near)
         fitting = np.flatnonzero((arrays.failures == 0) & bearable)
         if not _overloads(simulation, p, int(near[0])):

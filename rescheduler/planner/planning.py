@@ -18,6 +18,7 @@ from rescheduler.planner.model import Model
 from rescheduler.planner.output import reasons, routing, totals
 from rescheduler.planner.output.draining import drain_of, why_homeless
 from rescheduler.planner.output.held_nodes import emptied_by, held_nodes
+from rescheduler.planner.output.misplaced import misplaced_pods, worst_placed
 from rescheduler.planner.output.movability import count_movable
 from rescheduler.planner.output.refusals import Refusals
 from rescheduler.planner.output.result import Plan
@@ -231,8 +232,9 @@ def _report(
         ),
         *(step._replace(group=len(triggered.groups) + step.group) for step in steps),
     ]
-    misplaced = candidates["merit"] > 0
-    misplaced[list(model.departures)] = True
+    misplaced = misplaced_pods(model, candidates)
+    worst = worst_placed(simulation, candidates, misplaced)
+    outdone = (candidates["merit"] > 0) & ~misplaced
     tenants, jain_index = totals.tenant_reports(model, misplaced)
     shares = edge_shares(model)
     before = after = totals.totals(model, shares)
@@ -248,7 +250,7 @@ def _report(
         unmoved = model.judged & (simulation.arrays.pods["reserved_node"] == NOWHERE)
         # Of a cycle's many candidates, most only wait for the budget. That needs no second look.
         if refind or waiting.code == "waiting":
-            of_note = misplaced | (candidates["blocked"] > model.prices)
+            of_note = misplaced | outdone | (candidates["blocked"] > model.prices)
             of_note |= refind | (candidates["broken"] != NOWHERE)
             candidates = simulation.find_candidates(unmoved & of_note)
         else:
@@ -257,7 +259,7 @@ def _report(
             touched = np.isin(workload_of, workload_of[[step.move.pod for step in steps]])
             candidates["broken"][touched] = NOWHERE
     changes = routing.routing_changes(model, shares, routing.CYCLE_ROWS)
-    refusals = Refusals(simulation, candidates, refused, waiting)
+    refusals = Refusals(simulation, candidates, refused, waiting, outdone)
     broken = refusals.broken()
     made = Plan(
         moves=moves,
@@ -278,6 +280,7 @@ def _report(
         drain=drain,
         room={model.index.pod(p).key: model.nodes[n] for p, n in triggered.kept.items()},
         removals=[pod.key for pod in failed_pods(model.facts, model.triggers)],
+        worst_placed=worst,
     )
     return made, refusals
 

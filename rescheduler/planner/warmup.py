@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rescheduler.planner.kernels import annealing, moves, queues, state, sweep, traffic
+from rescheduler.planner.kernels import annealing, misplaced, moves, queues, state, sweep, traffic
 from rescheduler.planner.kernels.arrays import Arrays
 from rescheduler.planner.kernels.candidates import CANDIDATE
-from rescheduler.planner.kernels.neighbourhoods import Search
+from rescheduler.planner.kernels.search import Search
 from rescheduler.runtime.jit import compile_ahead
 
 
@@ -23,5 +23,6 @@ def warm_up() -> None:
         (state.count_all, arrays),
         (state.place, arrays, 0, 0, 0),
         (moves.evaluate_move, arrays, 0, 0),
-        (annealing.anneal, arrays, Search.empty(), 0, 0.0, 0.0, 0, np.zeros(0, np.int32)),
+        (misplaced.still_worth_moving, arrays, rows, np.zeros(0, np.int32), 0, np.zeros(0, bool)),
+        (annealing.anneal, arrays, Search.empty(), np.zeros(0, annealing.BLOCK)),
     )

@@ -37,6 +37,7 @@ def contents(plan: Plan, snapshot: Snapshot) -> Json:
         "bill": (plan.before.monthly_bill, plan.after.monthly_bill),
         "worthDoing": worth_doing(plan),
         "routing": plan.routing,
+        "worstPlaced": plan.worst_placed,
         "heldNodes": plan.held_nodes,
         "warnings": [*plan.warnings, *(str(each) for each in plan.broken[:_MOST_BROKEN])],
         "advice": other_advice(plan),

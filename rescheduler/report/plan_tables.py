@@ -15,6 +15,8 @@ from rescheduler.report.terminal import console, printable, table
 # On a terminal. A pipe or a file gets them all.
 _MOST_BROKEN = 10
 _MOST_MOVES = 100
+# JSON and the report list more.
+_MOST_WORST = 5
 
 
 def print_plan(plan: Plan, *, whole: bool) -> None:
@@ -32,6 +34,7 @@ def print_plan(plan: Plan, *, whole: bool) -> None:
                 f"... and {rest:,} more. A pipe, -o json or --report FILE.html gets them all."
             )
         out.print()
+    print_lines(out, _worst_lines(plan, out.width))
     print_lines(out, bill_tables.routing_lines(plan, out.width))
     print_lines(out, bill_tables.held_lines(plan, out.width))
     if plan.broken:
@@ -137,6 +140,24 @@ def _move_lines(moves: Sequence[PlannedMove], width: int) -> Iterator[str]:
         yield f"{number:>{digits}}  {route[0].lstrip()}"
         yield from route[1:]
         yield from wrapped(f"{method}, gain {gain}: {reason}", width, indent + "  ")
+
+
+def _worst_lines(plan: Plan, width: int) -> Iterator[str]:
+    rows = [
+        (printable(each.pod), printable(each.node), f"{each.score:.2f}", each.criterion)
+        for each in plan.worst_placed[:_MOST_WORST]
+    ]
+    if not rows:
+        return
+    if lines := columns(("Worst placed", "On", ">Score", "Chiefly by"), rows, width):
+        yield from lines
+    else:
+        yield from ("Worst placed", "─" * width)
+        for pod, node, score, criterion in rows:
+            yield from wrapped(
+                f"{pod} on {node} scores {score}, chiefly by {criterion}", width, "  "
+            )
+    yield ""
 
 
 def _refusal_lines(refused: list[Refused], width: int) -> Iterator[str]:

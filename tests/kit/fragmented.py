@@ -111,7 +111,7 @@ def moves_for(cluster, waiting):
     after = Cluster(cluster.nodes, [list(pods) for pods in cluster.held])
     for move in moves:
         n, i = map(int, move["pod"].split("-")[1:3])
-        after.held[n].remove(cluster.held[n][i])
+        after.held[int(move["from"][1:])].remove(cluster.held[n][i])
         after.held[int(move["to"][1:])].append(cluster.held[n][i])
     found = [None] * len(waiting)
     for p, room in triggered.kept.items():

@@ -7,6 +7,7 @@ from rescheduler.cluster.telemetry import Use
 from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.config.policy import Policy
 from rescheduler.planner import History
+from rescheduler.planner.costs.availability import ZONE_SKEW_COST
 from rescheduler.planner.costs.table import TERMS
 from rescheduler.planner.kernels.arrays import NODE_LEVEL, STACK
 from rescheduler.planner.model import Model
@@ -43,7 +44,7 @@ class Case(NamedTuple):
             f"{each.namespace}/{each.workload.name}": rule["cost"]
             for each, row in zip(model.index.classes, arrays.classes, strict=True)
             for rule in arrays.rules[row["first_rule"] : row["end_rule"]]
-            if (rule["kind"], rule["key"]) == (STACK, NODE_LEVEL) and rule["cost"] > 1
+            if (rule["kind"], rule["key"]) == (STACK, NODE_LEVEL) and rule["cost"] != ZONE_SKEW_COST
         }
         return Twin(self.objects, self.policy, self.flows, self.usage, thresholds, stack_costs)
 

@@ -231,7 +231,9 @@ class Twin:
             in_zone = Counter(self._domain(pod, ZONE) for pod in pods).values()
             even = math.ceil(len(pods) / zones)
             limits = [(stacked, on_node, math.ceil(len(pods) / max(len(pooled), 1)))]
-            if zones < all_zones:
+            if self.policy.objective == "pack":
+                pass
+            elif zones < all_zones:
                 limits += [(stacked, in_zone, even)]
             elif zones > 1:
                 limits += [(stacked, in_zone, 1), (ZONE_SKEW_COST * (even > 1), in_zone, even)]

@@ -1,13 +1,16 @@
 """`objective: pack`."""
 
+import msgspec
 import pytest
 import yaml
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.telemetry import Use
 from rescheduler.sandbox.box import shipped
-from rescheduler.sandbox.objects import deployment, node, pod
+from rescheduler.sandbox.objects import deployment, flatten, node, pod
+from tests.kit import contest
 from tests.kit.cases import ballast, patched, pods_of
+from tests.kit.checker import violations
 from tests.kit.planning import planned, routes
 
 PACK = yaml.safe_load((shipped("config") / "pack.yaml").read_text())
@@ -58,3 +61,38 @@ def test_half_empty_nodes_become_half_as_many_with_no_pod_moved_twice():
     apps = [deployment(f"app{i}", [f"n{i % 8}"], cpu="500m") for i in range(32)]
     plan = planned(nodes, apps, config=PACK)
     assert (plan.after.empty_nodes, len(plan.moves)) == (4, 16)
+
+
+def test_the_pods_that_stay_are_sorted_by_their_proportions_to_free_a_node():
+    """Nodes a and b each have only one resource left, and the last pod needs both."""
+    nodes = [node(name, 8, "16Gi") for name in "abc"]
+    shapes = {"a": (4, "2Gi"), "b": (1, "8Gi")}
+    apps = [
+        deployment(f"{on}{i}", [on], cpu=cpu, memory=memory)
+        for on, (cpu, memory) in shapes.items()
+        for i in range(2)
+    ]
+    objects = flatten(nodes, apps, deployment("last", ["c"], cpu=3, memory="6Gi"))
+    assert planned(objects, config=PACK | {"search": {"effort": 0}}).after.empty_nodes == 0
+    plan = planned(objects, config=PACK)
+    assert plan.after.empty_nodes == 1
+    assert violations(objects, msgspec.to_builtins(plan)) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_crowded_cluster_of_two_kinds_of_node_comes_near_its_bound(seed):
+    cluster = contest.generated(seed)
+    objects = cluster.objects()
+    plan = msgspec.to_builtins(planned(objects, config=contest.CONFIG))
+    assert violations(objects, plan) == []
+    start, moves = cluster.score(), plan["moves"]
+    assert start - cluster.score(moves) >= 0.75 * (start - cluster.bound())
+    assert len({move["pod"] for move in moves}) == len(moves)
+
+
+def test_of_two_nodes_with_room_it_takes_the_one_without_a_replica():
+    pods = deployment("web", ["a", "c"]), ballast("a", 1), ballast("b", 1)
+    plan = planned(
+        [node(name) for name in "abc"], pods, config=PACK | {"allow": {"gathering": True}}
+    )
+    assert routes(plan) == [("web", "c", "b")]

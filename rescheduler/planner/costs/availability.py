@@ -12,6 +12,8 @@ from rescheduler.planner.kernels.arrays import NOWHERE, Array
 STACK_COST = 3.0
 # What a replica beyond a zone's even share costs. It steers a move, but does not pay for one.
 ZONE_SKEW_COST = 0.5
+# What a stacked replica costs when packing, as a share of `movePrice`. It too only steers.
+PACKED_STACK_COST = 0.9
 
 
 def _usable(terms: CostTerms, classes: Array, zones: Array) -> Array:
@@ -37,11 +39,10 @@ def availability(terms: CostTerms, _: int) -> None:
     """Costs replicas beyond a node's even share, and each zone that could have one but has none.
 
     Each costs more than load can gain or lose by one move, so that load never outweighs it.
+    Packing only prefers not to stack replicas.
     """
     rules, index = terms.rules, terms.index
     classes, replicas = replicated(rules)
-    if terms.policy.objective != "spread":
-        return
     stake = np.zeros(len(index.workloads))
     np.maximum.at(stake, index.workload_of, terms.stake)
     cost = STACK_COST + stake[index.workload_of[classes]]
@@ -53,6 +54,10 @@ def availability(terms: CostTerms, _: int) -> None:
     nodes, own_zones, all_zones = most[index.workload_of[classes]].T
 
     stacked = Rule(a.STACK, NOWHERE, a.NODE_LEVEL)
+    if terms.policy.objective == "pack":
+        cost = np.full(classes.size, PACKED_STACK_COST * terms.policy.move_price)
+        rules.add_for_replicas(classes, stacked, cost=cost, limit=-(-replicas // nodes))
+        return
     rules.add_for_replicas(classes, stacked, cost=cost, limit=-(-replicas // nodes))
     zoned, even = Rule(a.STACK, NOWHERE, rules.key_of(zones)), -(-replicas // own_zones)
     # Beyond the first in each zone, all replicas cost the same, so only an empty zone gains.

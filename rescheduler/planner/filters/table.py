@@ -193,6 +193,8 @@ def bits(chosen: Callable[[Filter], object]) -> int:
 SCHEDULER_FILTERS = bits(lambda each: each.strength is _SCHEDULER)
 # The hard ones that depend on no other pod.
 STATIC_FILTERS = bits(lambda each: each.nodes and each.strength in (_SCHEDULER, _HARD))
+# Those that a node fails only because it is full.
+ROOM_FILTERS = bits(lambda each: each.code in ("no-room", "overused", "headroom"))
 PASSING_LOAD = bits(lambda each: each.code == "passing-load")
 
 

@@ -1,209 +1,261 @@
-"""Simulated annealing over the whole model: it looks for a better placement, in no order of moves.
+"""The search over placements: simulated annealing in which a node may overflow, at a price.
 
-A try is a chain: the proposed pod, its companion, and the pods that make room for them. Heat lets
-the weighed cost rise for a while, but never the cost of an upper tier.
+Making room is no procedure here. A move into a full node is an ordinary move, and that node's price
+then rises until other ordinary moves have drained it. Heat lets the weighed cost rise for a while,
+but never the cost of an upper tier.
 """
+
+from typing import Any
 
 import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, whole
 from rescheduler.planner.kernels.evaluator import evaluate_one
-from rescheduler.planner.kernels.neighbourhoods import (
-    LONGEST_CHAIN,
+from rescheduler.planner.kernels.neighbourhoods import make_way, propose, stand_in
+from rescheduler.planner.kernels.search import (
     Search,
+    add_step,
     draw,
-    has_room,
-    propose,
-    refuge,
-    stand_in,
-    victim,
+    enter,
+    leave,
+    list_if_overflowing,
+    occupy,
 )
-from rescheduler.planner.kernels.node_costs import FULL
 from rescheduler.planner.kernels.server_load import overloads
 from rescheduler.planner.kernels.state import put
 from rescheduler.planner.kernels.tiers import waived, worth
 from rescheduler.runtime.jit import inner, kernel
 
-_BLOCKS = 1000
+# One line of the schedule: some tries, and what holds while they are made.
+BLOCK = np.dtype(
+    [
+        ("tries", "i8"),
+        ("heat", "f8"),
+        # The least price of overflow. A node's own is multiplied by one of the two factors.
+        ("least_price", "f8"),
+        ("if_overflowing", "f8"),
+        ("otherwise", "f8"),
+        # The moves that a placement may take for now, and the least step of the surcharge.
+        ("most_moves", "i8"),
+        ("surcharge_step", "f8"),
+        # Whether a placement may be kept as the best, and whether a repair may be taken back.
+        ("counts", "?"),
+        ("gives_up", "?"),
+    ],
+    align=True,
+)
+# A placement with so few pods away is compared with the best after every try, and not every block.
+_FEW = 32
+# Overflow ends in a move, so it is dearer while moves are scarce.
+_OVERFLOW_PER_SURCHARGE = 0.15
 
 
 @inner
-def _moves(m: Arrays, s: Search, q: int, n: int) -> int:
-    """Returns how many moves take pod `q` from its start to node `n`."""
-    start, key = s.pods[q]["start"], s.pods[q]["detour"]
-    if n == start:
-        return 0
-    return 2 if key != NOWHERE and m.domain[key, n] == m.domain[key, start] else 1
+def _value(s: Search) -> float:
+    """Returns what the try gains, less all that it costs. A repair pays no surcharge."""
+    attempt = s.attempt[0]
+    cost = attempt["price"] + attempt["overflow"]
+    if attempt["tier"]:
+        return float(worth(attempt["tier"], attempt["weighed"]) - cost)
+    return float(attempt["weighed"] - cost - attempt["surcharge"])
 
 
 @inner
-def _charge(m: Arrays, s: Search, q: int) -> float:
-    """Returns what a move of pod `q` costs now: its price, and its share of the surcharge."""
+def _place_steps(m: Arrays, s: Search, end: int) -> None:
+    attempt = s.attempt[0]
+    while attempt["placed"] < end:
+        step = s.steps[attempt["placed"]]
+        put(m, step["pod"], step["target"], NOWHERE)
+        attempt["placed"] += 1
+
+
+@inner
+def _evaluate_steps(m: Arrays, s: Search, block: Any) -> bool:
+    """Adds the gains of the try's new steps. Returns whether the filters allow them all."""
+    attempt = s.attempt[0]
+    settings = m.settings[0]
+    while attempt["evaluated"] < attempt["length"]:
+        _place_steps(m, s, attempt["evaluated"])
+        step = s.steps[attempt["evaluated"]]
+        pod = s.pods[step["pod"]]
+        evaluate_one(m, step["pod"], step["target"])
+        allowed = whole(pod["waived"]) | waived(settings, attempt["tier"])
+        failures = whole(m.failures[step["target"]]) & ~allowed
+        if step["target"] == pod["start"]:
+            # Where a pod started it need not be scheduled.
+            losses = whole(settings["loses_must"] | settings["loses_preference"])
+            failures &= 0 if block["gives_up"] and attempt["overflow"] < 0 else losses
+        if failures:
+            return False
+        attempt["tier"] += m.tiers[a.TIER_GAIN, step["target"]] * s.state[0]["weighs"]
+        attempt["weighed"] += m.costs[a.GAIN, step["target"]] * s.state[0]["weighs"]
+        attempt["evaluated"] += 1
+    return True
+
+
+@inner
+def _clear(s: Search) -> None:
+    attempt = s.attempt[0]
+    attempt["length"] = 0
+    attempt["evaluated"] = 0
+    attempt["placed"] = 0
+    attempt["moves"] = 0
+    attempt["price"] = 0.0
+    attempt["surcharge"] = 0.0
+    attempt["overflow"] = 0.0
+    attempt["tier"] = 0
+    attempt["weighed"] = 0.0
+
+
+@inner
+def _drop(m: Arrays, s: Search) -> None:
+    """Takes the try back."""
+    for i in range(s.attempt[0]["length"]):
+        step = s.steps[i]
+        occupy(m, s, step["target"], step["pod"], -1)
+        occupy(m, s, step["origin"], step["pod"], 1)
+        if i < s.attempt[0]["placed"]:
+            put(m, step["pod"], step["origin"], NOWHERE)
+    _clear(s)
+
+
+@inner
+def _accept(m: Arrays, s: Search) -> None:
+    attempt = s.attempt[0]
+    _place_steps(m, s, attempt["length"])
+    for step in s.steps[: attempt["length"]]:
+        leave(m, s, step["pod"], step["origin"])
+        enter(m, s, step["pod"], step["target"])
+        list_if_overflowing(m, s, step["origin"])
+        list_if_overflowing(m, s, step["target"])
+    s.state[0]["tier"] += attempt["tier"]
+    s.state[0]["profit"] += attempt["weighed"]
+    _clear(s)
+
+
+@inner
+def _spare_a_move(m: Arrays, s: Search, q: int) -> None:
+    """Lets a replica that started where pod `q` has just arrived change places with it."""
     pod_class = m.classes[m.pods[q]["pod_class"]]
-    share = s.turns[pod_class["tenant"]]["share"] if s.pods[q]["takes_turn"] else 1.0
-    return float(pod_class["price"] + share * s.state[0]["surcharge"])
+    n = whole(m.pods[q]["node"])
+    for other in range(pod_class["first_pod"], pod_class["end_pod"] * (n != s.pods[q]["start"])):
+        elsewhere = whole(m.pods[other]["node"])
+        if s.pods[other]["start"] == n and elsewhere != n:
+            if add_step(m, s, other, n) and add_step(m, s, q, elsewhere):
+                _accept(m, s)
+            _drop(m, s)
+            return
 
 
 @inner
-def _shift(m: Arrays, s: Search, q: int, target: int) -> None:
-    pod, state, origin = s.pods[q], s.state[0], whole(m.pods[q]["node"])
-    more, pod_class = _moves(m, s, q, target), m.classes[m.pods[q]["pod_class"]]
-    more -= _moves(m, s, q, origin)
-    state["moves"] += more
-    s.turns[pod_class["tenant"]]["taken"] += more * pod["takes_turn"]
-    put(m, q, target, NOWHERE)
-    s.pod_count[origin] -= 1
-    last = s.node_pods[origin, s.pod_count[origin]]
-    s.node_pods[origin, pod["slot"]], s.pods[last]["slot"] = last, pod["slot"]
-    s.node_pods[target, s.pod_count[target]], pod["slot"] = q, s.pod_count[target]
-    s.pod_count[target] += 1
-    if origin == pod["start"]:
-        s.away[state["away"]], pod["rank"] = q, state["away"]
-        state["away"] += 1
-    elif target == pod["start"]:
-        state["away"] -= 1
-        last = s.away[state["away"]]
-        s.away[pod["rank"]], s.pods[last]["rank"] = last, pod["rank"]
-
-
-@inner
-def _crowded(m: Arrays, q: int, n: int, by_use: bool) -> bool:
-    """Returns whether node `n`, which holds pod `q`, is short of something that the pod needs."""
-    c = m.pods[q]["pod_class"]
-    for r in range(m.free.shape[0]):
-        if m.demands[m.classes[c]["needs"], r] > 0 and m.free[r, n] < 0:
-            return True
-    for g in range(m.gauge_kinds.size if by_use else 0):
-        loads = m.gauge_kinds[g]["bounded"] and m.carried[c, 0, g] > 0
-        if loads and m.gauges[0, g, n] * m.scale[g, n] > FULL:
+def _overloads_a_server(m: Arrays, s: Search) -> bool:
+    attempt = s.attempt[0]
+    if attempt["tier"] or m.settings[0]["max_server_load"] == 0 or not s.state[0]["weighs"]:
+        return False
+    _place_steps(m, s, attempt["length"])
+    for step in s.steps[: attempt["length"]]:
+        returns = step["target"] == s.pods[step["pod"]]["start"]
+        if not returns and overloads(m, step["pod"], step["origin"], step["target"]):
             return True
     return False
 
 
 @inner
-def _returning_twin(m: Arrays, s: Search, q: int) -> int:
-    """Returns a pod of the same class that started where `q` has just arrived, or NOWHERE."""
-    pod_class, n = m.classes[m.pods[q]["pod_class"]], m.pods[q]["node"]
-    for other in range(pod_class["first_pod"], pod_class["end_pod"] * (n != s.pods[q]["start"])):
-        if s.pods[other]["start"] == n and m.pods[other]["node"] != n:
-            return whole(other)
-    return NOWHERE
+def _acceptable(m: Arrays, s: Search, block: Any) -> bool:
+    """Draws a try, and works it out for as long as it could turn out acceptable.
 
-
-@inner
-def _try_chain(m: Arrays, s: Search, heat: float) -> tuple[int, int, float, float, bool]:
-    """Draws a proposal, and makes its moves for as long as they could turn out acceptable.
-
-    Returns the chain's length, its gain in the upper tiers, its weighed gain, its price, and
-    whether it is acceptable.
+    Prices and room are cheap to count and gains are dear, so a step that only saves room or moves
+    is taken to gain nothing until it has passed on those.
     """
-    q, target, companion = propose(m, s)
-    if q == NOWHERE or target == m.pods[q]["node"]:
-        return 0, 0, 0.0, 0.0, False
-    settings, pod, to, last = m.settings[0], q, target, q
-    room = whole(settings["no_room"] | settings["overused"])
-    losses = whole(settings["loses_must"] | settings["loses_preference"])
-    bearable = -heat * np.log((draw(s, 1 << 30) + 1) / (1 << 30))
-    length, tier, weighed, price, charged, hope = 0, 0, 0.0, 0.0, 0.0, _charge(m, s, q)
-    for attempt in range(LONGEST_CHAIN):
-        if pod != NOWHERE:
-            evaluate_one(m, pod, to)
-            failures, gained = whole(m.failures[to]), m.tiers[a.TIER_GAIN, to]
-            # Where a pod started it need not be scheduled, and where it is sent room can be made.
-            failures &= losses | settings["no_room"] if to == s.pods[pod]["start"] else -1
-            failures &= ~(waived(settings, tier) | room * (to == target))
-            if failures == 0 and s.pod_count[to] < s.node_pods.shape[1]:
-                more = _moves(m, s, pod, to) - _moves(m, s, pod, m.pods[pod]["node"])
-                tier, weighed = tier + gained, weighed + m.costs[a.GAIN, to]
-                price += more * m.classes[m.pods[pod]["pod_class"]]["price"]
-                charged += more * _charge(m, s, pod)
-                # Making room can win back a price at the most, by taking a move back.
-                slack = bearable + (0.0 if length == 0 and has_room(m, q, to) else hope)
-                if tier == 0 and charged - weighed > slack and companion == NOWHERE:
-                    break
-                s.chain[length, 0], s.chain[length, 1] = pod, m.pods[pod]["node"]
-                length, last = length + 1, pod if to == target else last
-                _shift(m, s, pod, to)
-            elif length == 0:
-                q = stand_in(m, s, q, target) if attempt == 0 else NOWHERE
-                if q == NOWHERE:
-                    break
-                pod = last = q
-                continue
-        if companion != NOWHERE and m.pods[companion]["node"] != target:
-            pod, companion = companion, NOWHERE
-            continue
-        companion = NOWHERE
-        by_use = not waived(settings, tier) & settings["overused"] and target != s.pods[q]["start"]
-        if not (_crowded(m, q, target, by_use) or _crowded(m, last, target, by_use)):
-            pays = worth(tier, weighed) > price if tier else charged - weighed <= bearable
-            return length, tier, weighed, price, pays
-        if tier == 0 and (attempt > LONGEST_CHAIN // 2 or charged - weighed > bearable + hope):
-            break
-        pod = victim(m, s, target)
-        to = refuge(m, s, pod, whole(s.chain[0, 1])) if pod not in (q, last) else NOWHERE
-        pod = pod if to != NOWHERE else NOWHERE
-    return length, tier, weighed, price, False
+    attempt = s.attempt[0]
+    state = s.state[0]
+    for_a_gain = propose(m, s)
+    if attempt["length"] == 0:
+        return False
+    least = block["heat"] * np.log((draw(s, 1 << 30) + 1) / (1 << 30))
+    if for_a_gain:
+        if not _evaluate_steps(m, s, block):
+            target = whole(s.steps[0]["target"])
+            other = stand_in(m, s, s.steps[0]["pod"], target)
+            _drop(m, s)
+            if not (add_step(m, s, other, target) and _evaluate_steps(m, s, block)):
+                return False
+        # Making way can win back the overflow, and one move at the most.
+        hope = max(attempt["overflow"], 0.0) + attempt["price"] + attempt["surcharge"]
+        if _value(s) + hope < least:
+            return False
+    make_way(m, s)
+    too_many = attempt["moves"] > 0 and state["moves"] + attempt["moves"] > block["most_moves"]
+    if too_many or _value(s) < least or not _evaluate_steps(m, s, block):
+        return False
+    return _value(s) >= (0.0 if attempt["tier"] else least) and not _overloads_a_server(m, s)
 
 
 @inner
-def _block(m: Arrays, s: Search, tries: int, heat: float, limit: int, most: int) -> None:
-    """Makes so many tries at one heat, with never more than `most` moves unless there were."""
+def _keep_if_best(m: Arrays, s: Search) -> None:
     state = s.state[0]
-    while tries > 0:
-        # Testing a large server for overload is dear, and comes out of the same budget.
-        tries, m.extra_tries[0] = tries - 1 - m.extra_tries[0], 0
-        before = state["moves"]
-        length, tier, weighed, price, accepted = _try_chain(m, s, heat)
-        repairs = state["repair_moves"] + (state["moves"] - before if tier else 0)
-        accepted = accepted and state["moves"] <= max(most, before) and repairs <= limit
-        for i in range(length if accepted and tier == 0 else 0):
-            q = whole(s.chain[i, 0])
-            node = whole(m.pods[q]["node"])
-            if m.settings[0]["max_server_load"] > 0 and node != s.pods[q]["start"]:
-                accepted = accepted and not overloads(m, q, whole(s.chain[i, 1]), node)
-        if accepted:
-            state["repair_moves"], state["tier"] = repairs, state["tier"] + tier
-            state["profit"] += weighed - price
-            # Replicas are interchangeable, so one that takes another's place saves it a move.
-            q = whole(s.chain[0, 0])
-            twin, length = _returning_twin(m, s, q), 0
-            if twin != NOWHERE:
-                s.chain[0, 0], s.chain[0, 1] = q, m.pods[twin]["node"]
-                s.chain[1, 0], s.chain[1, 1] = twin, m.pods[q]["node"]
-                length = 2 * (s.pod_count[s.chain[1, 1]] < s.node_pods.shape[1])
-                price, before = m.classes[m.pods[q]["pod_class"]]["price"], state["moves"]
-        for i in range(length - 1, -1, -1):
-            _shift(m, s, whole(s.chain[i, 0]), whole(s.chain[i, 1]))
-        if accepted and length:
-            state["profit"] += price * (before - state["moves"])
+    if state["overflowing"] or state["moves"] > state["limit"]:
+        return
+    better = (state["tier"], state["profit"]) > (state["best_tier"], state["best_profit"] + 1e-9)
+    if better or state["best_away"] == NOWHERE:
+        state["best_tier"] = state["tier"]
+        state["best_profit"] = state["profit"]
+        state["best_away"] = state["away"]
+        for i in range(state["away"]):
+            s.best[i]["pod"] = s.away[i]
+            s.best[i]["target"] = m.pods[s.away[i]]["node"]
+
+
+@inner
+def _adjust_prices(s: Search, block: Any) -> None:
+    """Raises the price of what is short, which is room on some nodes and perhaps moves.
+
+    The limit on moves is kept by a surcharge, since a wall would leave no way to trade one move for
+    a better one. A tenant that is owed turns pays less of it.
+    """
+    state = s.state[0]
+    least = block["least_price"] + _OVERFLOW_PER_SURCHARGE * state["surcharge"]
+    for node in s.nodes:
+        factor = block["otherwise"] if node["rank"] == NOWHERE else block["if_overflowing"]
+        node["price"] = max(node["price"] * factor, least)
+    rate = 0.04 if state["moves"] > state["limit"] else -0.02
+    state["surcharge"] += rate * (state["surcharge"] + block["surcharge_step"])
+    state["surcharge"] = max(state["surcharge"], 0.0)
+    for turns in s.turns:
+        factor = 0.95 if turns["taken"] < turns["owed"] else 1.02
+        turns["share"] = min(max(turns["share"] * factor, 0.01), 1.0)
 
 
 @kernel
-def anneal(
-    m: Arrays, s: Search, tries: int, hot: float, cold: float, limit: int, goal: Array
-) -> None:
-    """Sets goal [P] to the best placement found within `limit` moves. A later call goes on from it.
+def anneal(m: Arrays, s: Search, schedule: Array) -> None:
+    """Searches from the model's placement, by a schedule [blocks] BLOCK.
 
-    The limit is kept by a surcharge that rises while there are too many moves, since a wall would
-    leave no way to trade one move for a better one. A tenant that is owed turns pays less of it.
+    The last placement stays in the model, and the best that fits is in `s.best`.
     """
-    state, owing = s.state[0], False
-    for block in range(_BLOCKS):
-        progress = block / (_BLOCKS - 1)
-        most = limit if progress > 0.95 else limit + limit // 8 + 3
-        _block(m, s, tries // _BLOCKS + 1, hot * (cold / hot) ** progress, limit, most)
-        step = 0.04 if state["moves"] > limit else -0.02
-        state["surcharge"] = max(state["surcharge"] + step * (state["surcharge"] + 10 * cold), 0.0)
-        for turns in s.turns:
-            short = turns["taken"] < turns["owed"]
-            turns["share"] = max(turns["share"] * 0.95, 0.01) if short else turns["share"] * 1.02
-            turns["share"], owing = min(turns["share"], 1.0), owing or turns["owed"] > 0
-        # Early on, a placement may be better only because it is not yet fair.
-        fair = progress > 0.9 or not owing
-        best = (state["best_tier"], state["best_profit"] + 1e-9)
-        if fair and state["moves"] <= limit and (state["tier"], state["profit"]) > best:
-            state["best_tier"], state["best_profit"] = state["tier"], state["profit"]
-            for q in s.members:
-                goal[q] = m.pods[q]["node"]
+    state = s.state[0]
+    for q in range(s.pods.size):
+        if s.pods[q]["movable"]:
+            enter(m, s, q, m.pods[q]["node"])
+    for n in range(s.nodes.size):
+        list_if_overflowing(m, s, n)
+    for block in schedule:
+        if block["counts"]:
+            _keep_if_best(m, s)
+        if 0 <= state["best_away"] <= state["enough"]:
+            return
+        _adjust_prices(s, block)
+        tries = block["tries"]
+        while tries > 0:
+            # Testing a large server for overload is dear, and comes out of the same budget.
+            tries -= 1 + m.extra_tries[0]
+            m.extra_tries[0] = 0
+            if not _acceptable(m, s, block):
+                _drop(m, s)
+                continue
+            first = whole(s.steps[0]["pod"])
+            _accept(m, s)
+            _spare_a_move(m, s, first)
+            if block["counts"] and state["away"] <= _FEW:
+                _keep_if_best(m, s)
+    _keep_if_best(m, s)

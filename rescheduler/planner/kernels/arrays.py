@@ -341,10 +341,8 @@ def scratch(
     """Makes the fields of `Arrays` that belong to one thread."""
     room = (channel_bytes or _CHANNEL_BYTES) // (16 * max(nodes, 1))
     slots = min(channels, max(room, _FEWEST_SLOTS))
-    servers, kinds = (
-        max(_SUMMARISED_ZONES // max(zones, 1), _FEWEST_SLOTS),
-        2 * WAYS_TO_FARE * nodes,
-    )
+    servers = max(_SUMMARISED_ZONES // max(zones, 1), _FEWEST_SLOTS)
+    kinds = 2 * WAYS_TO_FARE * nodes
     shapes = {
         "sums_of": (slots, 2, nodes),
         "slots": slots + 1,

@@ -51,10 +51,13 @@ def _find_blocked(m: Arrays, p: int, nodes: Array, candidate: Any) -> None:
     What a node would cost in broken rules is left out, since that is the refusal itself. Load is
     no reason to want a node that the pod could never use.
     """
-    origin, settings = m.pods[p]["node"], m.settings[0]
-    best, top = NOWHERE, (0, 0, NO_GAIN)
+    origin = m.pods[p]["node"]
+    settings = m.settings[0]
+    best = NOWHERE
+    top = (0, 0, NO_GAIN)
     for n in nodes:
-        failures, relief = whole(m.failures[n]), m.tiers[a.RELIEF, n]
+        failures = whole(m.failures[n])
+        relief = m.tiers[a.RELIEF, n]
         # It may mend one constraint only to break as much of another.
         if failures == 0 and (relief == 0 or m.tiers[a.TIER_GAIN, n] > 0 or n == origin):
             continue
@@ -65,8 +68,10 @@ def _find_blocked(m: Arrays, p: int, nodes: Array, candidate: Any) -> None:
             gain = m.costs[a.CREDIT, n] - m.costs[a.CREDIT, origin]
         rank = (relief, _nearness(m, failures) if relief else 0, gain)
         if rank > top or (rank == top and n < best):
-            best, top = whole(n), rank
-    candidate["blocked_node"], candidate["relief"] = best, top[0]
+            best = whole(n)
+            top = rank
+    candidate["blocked_node"] = best
+    candidate["relief"] = top[0]
     candidate["blocked"] = worth(top[0], top[2]) if best != NOWHERE else NO_GAIN
     candidate["failures"] = m.failures[best] if best != NOWHERE else 0
     if candidate["failures"] == 0:
@@ -76,7 +81,8 @@ def _find_blocked(m: Arrays, p: int, nodes: Array, candidate: Any) -> None:
 @inner
 def assess(m: Arrays, p: int, nodes: Array, candidates: Array) -> None:
     """Sets candidates[p] for a pod of a prepared class, from `nodes`, which hold its own."""
-    candidate, c = candidates[p], whole(m.pods[p]["pod_class"])
+    candidate = candidates[p]
+    c = whole(m.pods[p]["pod_class"])
     candidate["broken"] = evaluate(m, p, nodes)
     best = best_target(m, p, nodes)
     gain = gain_of(m, best) if best != NOWHERE else NO_GAIN
@@ -88,5 +94,7 @@ def assess(m: Arrays, p: int, nodes: Array, candidates: Array) -> None:
         terms = m.settings[0]["load_terms"]
         load = node_cost(m, c, whole(m.pods[p]["node"]), terms, 1)
         candidate["evens_load"] = load - node_cost(m, c, best, terms, 0) > gain / 2
-    candidate["gain"], candidate["merit"], candidate["node"] = gain, merit, best
+    candidate["gain"] = gain
+    candidate["merit"] = merit
+    candidate["node"] = best
     _find_blocked(m, p, nodes, candidate)

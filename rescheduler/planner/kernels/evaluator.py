@@ -27,7 +27,8 @@ _TILE = 1024
 @inner
 def _leaves_whole(m: Arrays, p: int) -> bool:
     """Returns whether a pod is the last to hold a device of its node."""
-    pod, last = m.pods[p], False
+    pod = m.pods[p]
+    last = False
     for r in range(m.free.shape[0] if pod["node"] != NOWHERE else 0):
         need = m.demands[m.classes[pod["pod_class"]]["needs"], r]
         last |= need > 0 and m.free[r, pod["node"]] + need == m.devices[r, pod["node"]]
@@ -40,23 +41,30 @@ def _constrain(m: Arrays, p: int, nodes: Array) -> int:
 
     Returns the rule of the highest tier that the pod breaks now, NODE_CONSTRAINT or NOWHERE.
     """
-    c, origin, settings = m.pods[p]["pod_class"], m.pods[p]["node"], m.settings[0]
+    c = m.pods[p]["pod_class"]
+    origin = m.pods[p]["node"]
+    settings = m.settings[0]
     pod_class = m.classes[c]
     costs = m.node_tiers[pod_class["filter_row"]]
     here = costs[0, origin] * MUST + costs[1, origin] if origin != NOWHERE else 0
     for n in nodes:
         gain = here - costs[0, n] * MUST - costs[1, n]
-        m.tiers[a.TIER_GAIN, n], m.tiers[a.RELIEF, n] = gain, max(gain, 0)
-        m.failures[n], m.evicts_first[n], m.costs[a.RULE_GAIN, n] = m.class_failures[n], False, 0.0
+        m.tiers[a.TIER_GAIN, n] = gain
+        m.tiers[a.RELIEF, n] = max(gain, 0)
+        m.failures[n] = m.class_failures[n]
+        m.evicts_first[n] = False
+        m.costs[a.RULE_GAIN, n] = 0.0
     broken = NODE_CONSTRAINT if here > 0 else NOWHERE
     for i in range(pod_class["first_rule"], pod_class["end_rule"]):
         if apply_rule(m, p, m.rules[i], nodes) and m.rules[i]["tier"] > here:
-            broken, here = i, m.rules[i]["tier"]
+            broken = i
+            here = m.rules[i]["tier"]
 
     left = m.left[c]
     for n in nodes:
         m.costs[a.GAIN, n] += m.costs[a.RULE_GAIN, n]
-        failures, tier = whole(m.failures[n]), m.tiers[a.TIER_GAIN, n]
+        failures = whole(m.failures[n])
+        tier = m.tiers[a.TIER_GAIN, n]
         if failures & settings["breaks_whole"] and _leaves_whole(m, p):
             failures ^= settings["breaks_whole"]
         if left[0] == n or left[1] == n or left[2] == n:
@@ -73,7 +81,8 @@ def _constrain(m: Arrays, p: int, nodes: Array) -> int:
 @inner
 def evaluate_one(m: Arrays, p: int, target: int) -> None:
     """Evaluates moving pod `p`, which has a node, to one other. It does not test `overloads`."""
-    c, origin = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"])
+    c = whole(m.pods[p]["pod_class"])
+    origin = whole(m.pods[p]["node"])
     class_failures(m, c, target, target + 1)
     gain = node_gain(m, c, origin, target, a.ALL_TERMS) + traffic_gain(m, c, origin, target)
     m.costs[a.GAIN, target] = gain
@@ -96,7 +105,9 @@ def evaluate(m: Arrays, p: int, nodes: Array) -> int:
 
     It also sets costs[CREDIT], and does not test `overloads`. Returns as `_constrain` does.
     """
-    c, origin, here = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"]), 0.0
+    c = whole(m.pods[p]["pod_class"])
+    origin = whole(m.pods[p]["node"])
+    here = 0.0
     if origin != NOWHERE:
         here = node_cost(m, c, origin, a.ALL_TERMS, 1) - credit(m, origin, origin)
     for n in nodes:
@@ -104,14 +115,16 @@ def evaluate(m: Arrays, p: int, nodes: Array) -> int:
         m.costs[a.GAIN, n] = here - m.costs[a.LOCAL, n] + m.costs[a.CREDIT, n]
     broken = _constrain(m, p, nodes)
     if origin != NOWHERE:
-        m.costs[a.GAIN, origin], m.failures[origin] = 0.0, 0
+        m.costs[a.GAIN, origin] = 0.0
+        m.failures[origin] = 0
     return broken
 
 
 @inner
 def gain_of(m: Arrays, n: int) -> float:
     """Returns the worth of the evaluated move to node `n`."""
-    tier, weighed = m.tiers[a.TIER_GAIN, n], m.costs[a.GAIN, n]
+    tier = m.tiers[a.TIER_GAIN, n]
+    weighed = m.costs[a.GAIN, n]
     return worth(tier, weighed) if tier else float(weighed)
 
 
@@ -130,16 +143,19 @@ def best_target(m: Arrays, p: int, nodes: Array) -> int:
 
     A move that pays its price comes before one that does not. Of equals it takes the lowest number.
     """
-    origin, price = m.pods[p]["node"], m.classes[m.pods[p]["pod_class"]]["price"]
+    origin = m.pods[p]["node"]
+    price = m.classes[m.pods[p]["pod_class"]]["price"]
     # The first pass tests only its winner for an overloaded server, and nearly always that will do.
     for careful in (False, True):
-        best, top = NOWHERE, (False, 0, NO_GAIN)
+        best = NOWHERE
+        top = (False, 0, NO_GAIN)
         for n in nodes:
             if m.failures[n] == 0 and n != origin:
                 rank = (gain_of(m, n) > price, m.tiers[a.TIER_GAIN, n], m.costs[a.GAIN, n])
                 better = rank > top or (rank == top and n < best)
                 if better and not (careful and rank[0] and fails_overload(m, p, n)):
-                    best, top = whole(n), rank
+                    best = whole(n)
+                    top = rank
         if careful or not (top[0] and fails_overload(m, p, best)):
             break
     return best

@@ -30,8 +30,10 @@ def appraise(m: Arrays, p: int, target: int, scored: bool) -> int:
     The costly test for an overloaded server is made on `target` if one is given, and else on the
     nodes that could be chosen.
     """
-    c, origin = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"])
-    price, best = m.classes[c]["price"], NOWHERE
+    c = whole(m.pods[p]["pod_class"])
+    origin = whole(m.pods[p]["node"])
+    price = m.classes[c]["price"]
+    best = NOWHERE
     prepare(m, c)
     evaluate(m, p, m.every)
     if target != NOWHERE:
@@ -51,7 +53,8 @@ def appraise(m: Arrays, p: int, target: int, scored: bool) -> int:
         load_columns(m, c, 0, m.every.size, 0)
         if origin != NOWHERE:
             load_columns(m, c, origin, origin + 1, 1)
-        out, spare = m.scores[a.CLOSENESS], m.scores[a.SPARE]
+        out = m.scores[a.CLOSENESS]
+        spare = m.scores[a.SPARE]
         closeness(m.columns, m.weights[c], m.benefit, m.among, out, spare)
         most = best_credit(m, m.every)
         for n in range(m.every.size):
@@ -66,14 +69,16 @@ def evaluate_move(m: Arrays, p: int, target: int) -> tuple[int, float, int, bool
     """Returns one move's gain in the upper tiers, weighed gain, failures and `evicts_first`."""
     evaluate_one(m, p, target)
     fails_overload(m, p, target)
-    tier, weighed = m.tiers[a.TIER_GAIN, target], m.costs[a.GAIN, target]
+    tier = m.tiers[a.TIER_GAIN, target]
+    weighed = m.costs[a.GAIN, target]
     return tier, weighed, m.failures[target], m.evicts_first[target]
 
 
 @kernel
 def node_terms(m: Arrays, p: int, target: int, out: Array) -> None:
     """Sets out [terms] to what moving pod `p` to `target` gains on the two nodes, term by term."""
-    c, origin = whole(m.pods[p]["pod_class"]), whole(m.pods[p]["node"])
+    c = whole(m.pods[p]["pod_class"])
+    origin = whole(m.pods[p]["node"])
     for k in range(out.size):
         out[k] = node_cost(m, c, origin, 1 << k, 1)
         out[k] -= node_cost(m, c, target, 1 << k, 0)
@@ -82,6 +87,7 @@ def node_terms(m: Arrays, p: int, target: int, out: Array) -> None:
 @kernel
 def rule_gain(m: Arrays, p: int, rule: int, target: int) -> tuple[int, float]:
     """Returns what moving pod `p` to `target` gains by one rule: in tiers, and weighed."""
-    m.tiers[a.TIER_GAIN, target], m.costs[a.RULE_GAIN, target] = 0, 0.0
+    m.tiers[a.TIER_GAIN, target] = 0
+    m.costs[a.RULE_GAIN, target] = 0.0
     apply_rule(m, p, m.rules[rule], m.every[target : target + 1])
     return m.tiers[a.TIER_GAIN, target], m.costs[a.RULE_GAIN, target]

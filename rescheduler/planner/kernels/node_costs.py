@@ -18,36 +18,50 @@ def node_costs(m: Arrays, c: int, start: int, end: int, terms: int, there: int) 
 
     `there` is 1 if the sums hold that pod already, and else 0.
     """
-    pod_class, settings = m.classes[c], m.settings[0]
-    out, first, stop = m.costs[a.LOCAL], unsigned(start), unsigned(end)
+    pod_class = m.classes[c]
+    settings = m.settings[0]
+    out = m.costs[a.LOCAL]
+    first = unsigned(start)
+    stop = unsigned(end)
     occupancy = 1.0 if terms & settings["occupancy_terms"] and pod_class["occupies"] else 0.0
     for n in range(first, stop):
         out[n] = occupancy * m.node_cost[n] if m.occupants[n] == there else 0.0
 
     for g in range(m.gauge_kinds.size):
-        kind, load, exposure = m.gauge_kinds[g], m.carried[c, 0, g], m.carried[c, 1, g]
+        kind = m.gauge_kinds[g]
+        load = m.carried[c, 0, g]
+        exposure = m.carried[c, 1, g]
         if kind["priced"] and terms >> kind["term"] & 1 and (load != 0 or exposure != 0):
-            loads, exposed = m.gauges[0, g], m.gauges[1, g]
-            scale, threshold = m.scale[g], m.thresholds[g]
+            loads = m.gauges[0, g]
+            exposed = m.gauges[1, g]
+            scale = m.scale[g]
+            threshold = m.thresholds[g]
             for n in range(first, stop):
-                rest, others = loads[n] - there * load, exposed[n] - there * exposure
+                rest = loads[n] - there * load
+                others = exposed[n] - there * exposure
                 before = max(rest * scale[n] - threshold[n], 0.0)
                 after = max((rest + load) * scale[n] - threshold[n], 0.0)
                 out[n] += (others + exposure) * after - others * before
 
-    tenant, size_scale = m.tenants[pod_class["tenant"]], m.scale[m.gauge_kinds.size]
+    tenant = m.tenants[pod_class["tenant"]]
+    size_scale = m.scale[m.gauge_kinds.size]
     if tenant["share_cost"] > 0 and terms & settings["share_terms"]:
         held = m.sums_of[summed(m, whole(pod_class["tenant"]))]
-        one, two = m.carried[c, 0, 0], m.carried[c, 0, 1]
-        entitlement, weight = tenant["entitlement"], tenant["share_cost"]
+        one = m.carried[c, 0, 0]
+        two = m.carried[c, 0, 1]
+        entitlement = tenant["entitlement"]
+        weight = tenant["share_cost"]
         for n in range(first, stop):
-            x, y = held[0, n] - there * one, held[1, n] - there * two
+            x = held[0, n] - there * one
+            y = held[1, n] - there * two
             before = max(x * m.scale[0, n], y * m.scale[1, n])
             after = max((x + one) * m.scale[0, n], (y + two) * m.scale[1, n])
-            before, after = max(before - entitlement, 0.0), max(after - entitlement, 0.0)
+            before = max(before - entitlement, 0.0)
+            after = max(after - entitlement, 0.0)
             out[n] += weight * (after * after - before * before) / size_scale[n]
     if tenant["pool"] != NOWHERE and terms & settings["pool_terms"]:
-        inside, cost = m.node_sets[tenant["pool"]], tenant["pool_cost"]
+        inside = m.node_sets[tenant["pool"]]
+        cost = tenant["pool_cost"]
         for n in range(first, stop):
             out[n] += 0.0 if inside[n] else cost
 
@@ -55,10 +69,12 @@ def node_costs(m: Arrays, c: int, start: int, end: int, terms: int, there: int) 
         entry = m.entries[e]
         if entry["priced"] and terms >> entry["term"] & 1:
             sums = m.sums_of[summed(m, whole(entry["channel"]))]
-            own, per_size = (1 - 2 * there) * entry["exposure"] * entry["hazard"], entry["per_size"]
+            own = (1 - 2 * there) * entry["exposure"] * entry["hazard"]
+            per_size = entry["per_size"]
             # Most classes have only one of the two, and need only one row.
             for side in range(2):
-                factor, row = entry["hazard"] if side else entry["exposure"], sums[side]
+                factor = entry["hazard"] if side else entry["exposure"]
+                row = sums[side]
                 for n in range(first, stop if factor else first):
                     added = factor * row[n] + own
                     out[n] += added * size_scale[n] if per_size else added
@@ -87,26 +103,38 @@ def node_gain(m: Arrays, c: int, origin: int, target: int, terms: int) -> float:
 @inline
 def class_failures(m: Arrays, c: int, start: int, end: int) -> None:
     """Sets class_failures[start:end] from labels, taints, volumes, room and measured use."""
-    pod_class, settings, out = m.classes[c], m.settings[0], m.class_failures
-    infeasible, first, stop = m.infeasible[pod_class["filter_row"]], unsigned(start), unsigned(end)
-    no_room, whole_node = settings["no_room"], settings["breaks_whole"]
+    pod_class = m.classes[c]
+    settings = m.settings[0]
+    out = m.class_failures
+    infeasible = m.infeasible[pod_class["filter_row"]]
+    first = unsigned(start)
+    stop = unsigned(end)
+    no_room = settings["no_room"]
+    whole_node = settings["breaks_whole"]
     refills = settings["refills"]
     for n in range(first, stop):
         going = m.spared[n] | ((m.occupants[n] == 0) & (m.node_cost[n] > 0))
         out[n] = infeasible[n] | refills * going
     for r in range(m.free.shape[0]):
-        need, free, devices = m.demands[pod_class["needs"], r], m.free[r], m.devices[r]
+        need = m.demands[pod_class["needs"], r]
+        free = m.free[r]
+        devices = m.devices[r]
         if need > 0:
             for n in range(first, stop):
                 out[n] |= no_room if free[n] < need else whole_node * (free[n] == devices[n])
     for g in range(m.gauge_kinds.size):
-        load, overused = m.carried[c, 0, g], settings["overused"]
+        load = m.carried[c, 0, g]
+        overused = settings["overused"]
         if m.gauge_kinds[g]["bounded"] and load > 0:
-            loads, scale = m.gauges[0, g], m.scale[g]
+            loads = m.gauges[0, g]
+            scale = m.scale[g]
             for n in range(first, stop):
                 out[n] |= overused * ((loads[n] + load) * scale[n] > FULL)
     for g in range(2 if settings["fill"] < 1 else 0):
-        load, loads, scale = m.carried[c, 0, g], m.gauges[0, g], m.scale[g]
-        overfills, most = settings["overfills"] * (load > 0), settings["fill"] * FULL
+        load = m.carried[c, 0, g]
+        loads = m.gauges[0, g]
+        scale = m.scale[g]
+        overfills = settings["overfills"] * (load > 0)
+        most = settings["fill"] * FULL
         for n in range(first, stop):
             out[n] |= overfills * ((loads[n] + load) * scale[n] > most)

@@ -15,8 +15,10 @@ def top_of(heap: Array, candidates: Array, stamp: int, least: float) -> int:
     the caller refreshes it and asks again. It takes a pod out by setting its merit to NO_GAIN.
     """
     while heap.size:
-        p, at = heap[0], 0
-        merit, rival = candidates[p]["merit"], NO_GAIN
+        p = heap[0]
+        at = 0
+        merit = candidates[p]["merit"]
+        rival = NO_GAIN
         for child in range(1, min(3, heap.size)):
             rival = max(rival, candidates[heap[child]]["merit"])
         if merit > least and (candidates[p]["stamp"] != stamp or merit >= _GOOD_ENOUGH * rival):
@@ -29,5 +31,7 @@ def top_of(heap: Array, candidates: Array, stamp: int, least: float) -> int:
                 child += candidates[heap[child + 1]]["merit"] > candidates[heap[child]]["merit"]
             if candidates[heap[child]]["merit"] <= merit:
                 break
-            heap[at], heap[child], at = heap[child], p, child
+            heap[at] = heap[child]
+            heap[child] = p
+            at = child
     return NOWHERE

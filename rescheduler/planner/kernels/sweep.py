@@ -19,8 +19,12 @@ from rescheduler.runtime.jit import inner, kernel
 @inner
 def _alternatives(m: Arrays, kinds: int) -> None:
     """Sets `among` to the nodes that the last pod fits. Each fares as its kind's champion does."""
-    among, ignored, champions = m.among, m.settings[0]["overloads"], m.champions[0]
-    failures, fitting, differs = m.class_failures, m.kind_fits, False
+    among = m.among
+    ignored = m.settings[0]["overloads"]
+    champions = m.champions[0]
+    failures = m.class_failures
+    fitting = m.kind_fits
+    differs = False
     for kind in range(kinds):
         best = champions[kind]["node"]
         fitting[kind] = best != NOWHERE and m.failures[best] & ~ignored == 0
@@ -39,31 +43,40 @@ def _score(m: Arrays, c: int, last: int, pods: Array, candidates: Array) -> None
     """
     view_columns(m, c, last)
     load_columns(m, c, 0, m.every.size, 0)
-    own, count = m.marked, 0
+    own = m.marked
+    count = 0
     for p in pods:
         n = m.pods[p]["node"]
         if m.marks[n] == 0:
-            own[count], m.marks[n], m.among[n] = n, 1, True
+            own[count] = n
+            m.marks[n] = 1
+            m.among[n] = True
             count += 1
             load_columns(m, c, n, n + 1, 1)
-    close, spare = m.scores[a.CLOSENESS], m.scores[a.SPARE]
+    close = m.scores[a.CLOSENESS]
+    spare = m.scores[a.SPARE]
     closeness_at(m.columns, m.weights[c], m.benefit, m.among, own[:count], close, spare)
     for p in pods:
         n = m.pods[p]["node"]
-        candidates[p]["score"], m.marks[n] = blended(m, close[n], candidates[p]["score"]), 0
+        candidates[p]["score"] = blended(m, close[n], candidates[p]["score"])
+        m.marks[n] = 0
 
 
 @kernel
 def sweep(m: Arrays, pods: Array, scored: bool, candidates: Array) -> None:
     """Sets candidates [P] CANDIDATE for these pods, of which each class's are side by side."""
-    first, last = 0, NOWHERE
+    first = 0
+    last = NOWHERE
     while first < pods.size:
-        c, end = m.pods[pods[first]]["pod_class"], first
+        c = m.pods[pods[first]]["pod_class"]
+        end = first
         prepare(m, c)
         count, kinds = choose_nodes(m, c)
         while end < pods.size and m.pods[pods[end]]["pod_class"] == c:
-            p, end = pods[end], end + 1
-            origin = m.chosen[0] = m.pods[p]["node"]
+            p = pods[end]
+            end = end + 1
+            origin = m.pods[p]["node"]
+            m.chosen[0] = origin
             nodes = m.chosen[int(origin == NOWHERE or m.among[origin]) : count]
             assess(m, p, nodes, candidates)
             if scored:
@@ -71,4 +84,5 @@ def sweep(m: Arrays, pods: Array, scored: bool, candidates: Array) -> None:
         if scored:
             _alternatives(m, kinds)
             _score(m, c, last, pods[first:end], candidates)
-        first, last = end, c
+        first = end
+        last = c

@@ -13,8 +13,8 @@ from rescheduler.planner.filters.table import STATIC_FILTERS, bits, first_failed
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, run_starts
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.result import HeldNode
-from rescheduler.planner.search.rehousing import Rehousing
 from rescheduler.planner.search.simulation import SimulatedMove, Simulation
+from rescheduler.planner.search.targets import near_best
 
 _GOING = bits(lambda each: each.code in ("reclaimable", "node-closed"))
 # The setting that lifts a filter.
@@ -68,7 +68,7 @@ class _Holders:
 
     def __init__(self, model: Model) -> None:
         self._model, self._simulation = model, Simulation(model)
-        self._rehousing, self._tried = Rehousing(self._simulation), 0
+        self._tried = 0
         nodes = model.arrays.pods["node"]
         rows = np.flatnonzero(model.autoscalers.occupying & (nodes != NOWHERE))
         self._rows = rows[np.argsort(nodes[rows], kind="stable")]
@@ -120,7 +120,7 @@ class _Holders:
         simulation = self._simulation
         if self._tried > _MOST_TRIED:
             return _Hold("untried", "its pods may move, but only dearer nodes were looked into")
-        p = self._rehousing.empty(n, pods)
+        p = self._empty(pods)
         self._tried += len(simulation.steps) + 1
         if p != NOWHERE:
             hold = self._homeless(p, n)
@@ -134,9 +134,20 @@ class _Holders:
         simulation.undo()
         return hold
 
+    def _empty(self, pods: Array) -> int:
+        """Moves these pods, the largest first. Returns one that cannot go, or NOWHERE."""
+        simulation, arrays = self._simulation, self._model.arrays
+        sizes = arrays.carried[arrays.pods["pod_class"][pods], 0, :2].sum(axis=1)
+        for p in pods[np.argsort(-sizes, kind="stable")].tolist():
+            if not simulation.move_to_first(p, near_best(simulation, p, simulation.left_to_groups)):
+                return int(p)
+        return NOWHERE
+
     def _homeless(self, p: int, n: int) -> _Hold:
         """Names the filter that keeps a pod off the node in use that comes nearest to taking it."""
-        model, failures = self._model, self._rehousing.failures(p)
+        model, simulation = self._model, self._simulation
+        simulation.gains(p)
+        failures = model.arrays.failures & ~np.uint32(simulation.left_to_groups)
         key, others = model.index.pod(p).key, np.flatnonzero(failures & _GOING == 0)
         if not (others := others[others != n]).size:
             return _Hold("no-room", f"pod {key} has no other node that stays", key)

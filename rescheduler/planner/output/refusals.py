@@ -31,7 +31,7 @@ class Refusals:
     """Why pods stay: each that is protected, whose move would pay, or that breaks a constraint.
 
     `refused` has the reasons of the pods whose move was tried. The others that could move get the
-    reason `waiting`.
+    reason `waiting`. The `outdone` pods [P] have a move that pays only until better ones are made.
     """
 
     def __init__(
@@ -40,12 +40,14 @@ class Refusals:
         candidates: Array,
         refused: dict[int, Refusal],
         waiting: Refusal,
+        outdone: Array,
     ) -> None:
         self._model = model = simulation.model
         self._candidates, self._refused, self._waiting = candidates, refused, waiting
         self._gains = np.maximum(candidates["gain"], candidates["blocked"])
         self._pays = candidates["gain"] > model.prices
         self._blocked = ~self._pays & (candidates["blocked"] > model.prices)
+        self._worth_moving = (self._pays & ~outdone) | self._blocked
         self._breaks = candidates["broken"] != NOWHERE
         self._stays = ~model.movable | self._pays | self._blocked | self._breaks
         self._stays[[step.pod for step in simulation.steps]] = False
@@ -109,9 +111,7 @@ class Refusals:
         """Lists every refused pod with its reason."""
         pod, gains = self._model.index.pod, self._gains.round(3).tolist()
         return [
-            Refused(
-                pod(p).key, *self._why(p), gains[p] if self._pays[p] or self._blocked[p] else None
-            )
+            Refused(pod(p).key, *self._why(p), gains[p] if self._worth_moving[p] else None)
             for p in np.flatnonzero(self._stays).tolist()
         ]
 

@@ -68,6 +68,16 @@ class Refused(Value, frozen=True):
     gain: float | None = None
 
 
+class BadlyPlaced(Value, frozen=True):
+    """A misplaced pod, the score of its node from 0 to 1, and the criterion that lowers it most."""
+
+    pod: str
+    node: str
+    score: float
+    # A key of `weights`, or "traffic".
+    criterion: str
+
+
 class Drain(Value, frozen=True):
     """The nodes that are marked for a drain, and the pods that a plan leaves on them."""
 
@@ -227,7 +237,7 @@ class Plan(Value, frozen=True):
     moves: list[PlannedMove]
     refused: list[Refused]
     broken: list[BrokenConstraint]
-    # Pods that would be worth moving, whether or not they may.
+    # The pods that are worth moving, whether or not they may.
     misplaced: int
     scored: int
     mean_score: float
@@ -253,3 +263,5 @@ class Plan(Value, frozen=True):
     routing: list[RoutingChange] = []
     # Under `objective: pack`, the dearest first. The service's own cycles leave it out.
     held_nodes: list[HeldNode] = []
+    # The misplaced pods with the lowest scores, before the moves.
+    worst_placed: list[BadlyPlaced] = []

@@ -22,6 +22,7 @@ from rescheduler.planner.model import Model
 from rescheduler.planner.output.result import RoutingChange, RoutingMove
 from rescheduler.planner.output.totals import monthly_cost
 from rescheduler.planner.search.simulation import SimulatedMove, Simulation
+from rescheduler.planner.search.targets import near_best
 
 # The first releases that keep `trafficDistribution`, and that accept its newer values.
 _HAS_FIELD, _HAS_NEW_NAMES = (1, 31), (1, 34)
@@ -219,7 +220,7 @@ class _Trials:
                 if self._tries_left <= 0:
                     return best
                 self._tries_left -= 1
-                nodes, _ = simulation.near_best(p, zones != zones[model.node(p)])
+                nodes = near_best(simulation, p, among=zones != zones[model.node(p)])
                 step = simulation.evaluate(p, int(nodes[0])) if nodes.size else None
                 if step and not simulation.forbids(step, step.tier) and self._helps(step, servers):
                     best = max(best or step, step, key=lambda each: each.gain - each.price)

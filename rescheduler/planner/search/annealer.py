@@ -1,98 +1,271 @@
-"""Runs the annealer on one focus, and ranks the moves that lead to the placement that it finds."""
+"""Runs the search over placements. Its callers differ only in the `Task` that they give it."""
 
 from collections import defaultdict
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from rescheduler.planner.kernels.annealing import anneal
-from rescheduler.planner.kernels.arrays import NOWHERE, ZONE_LEVEL, Array, Arrays, private_copy
+from rescheduler.planner.kernels import arrays as a
+from rescheduler.planner.kernels import search as s
+from rescheduler.planner.kernels.annealing import BLOCK, anneal
+from rescheduler.planner.kernels.arrays import NOWHERE, Array, private_copy, run_starts
 from rescheduler.planner.kernels.moves import evaluate_move
-from rescheduler.planner.kernels.neighbourhoods import Search
+from rescheduler.planner.kernels.node_costs import FULL
+from rescheduler.planner.kernels.search import STAYING, Search
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.model import Model
-from rescheduler.planner.search.focus import Focus, begin_search
 
-# At effort 1. Work is counted in tries and not in seconds, so that a plan can be repeated.
-_TRIES_PER_POD, _TRIES_PER_MOVE = 1_600, 10_000
-# Beyond this, the tries grow with the square root: each is dearer on a model beyond the cache.
-_MANY_TRIES = 4_000_000
-# The heat starts at a multiple of what a good move gains, and ends at a fraction of the price.
-_HOT, _COLD = 5.0, 0.2
-# The stages of cooling: each one's share of the tries, and how far down it ends, in logarithms.
-# Which large flows meet on which nodes is settled while it is hot, so that gets the most.
-_STAGES = ((0.6, 0.43), (0.3, 0.72), (0.1, 1.0))
-
-
-def better_placement(
-    model: Model, focus: Focus, moves: int, takes_turn: Array, owed: Array, seed: int
-) -> dict[int, int]:
-    """Returns the pods to move, within so many moves, and their nodes: the most valuable first."""
-    price, start = model.policy.move_price, model.arrays.pods["node"]
-    tries: float = min(_TRIES_PER_POD * focus.movers, _TRIES_PER_MOVE * moves)
-    tries = min(tries, (tries * _MANY_TRIES) ** 0.5) * model.policy.search.effort * focus.share
-    hot, cold = _HOT * max(focus.potential / min(focus.movers, 3 * moves), price), _COLD * price
-    search = begin_search(model, focus.seeds, takes_turn, owed, seed)
-    goal, arrays, heat = start.copy(), private_copy(model.arrays), hot
-    # Here a pod that needs a detour goes straight to its node, and is charged two moves for it.
-    detours = arrays.pods["pod_class"][search.pods["detour"] != NOWHERE]
-    arrays.classes["may_evict_first"][detours] = True
-    for share, depth in _STAGES:
-        cooled = hot * (cold / hot) ** depth
-        anneal(arrays, search, int(share * tries), heat, cooled, moves, goal)
-        heat = cooled
-    _match_replicas(model, goal)
-    for p in np.flatnonzero(goal != arrays.pods["node"]).tolist():
-        place(arrays, p, int(goal[p]), NOWHERE)
-    return {p: int(goal[p]) for p in _ranked(arrays, search, np.flatnonzero(goal != start))}
+# The most pods that a node may gain during a search.
+_MOST_ARRIVALS = 128
+# A schedule has a block for so many tries, within these bounds.
+_TRIES_IN_A_BLOCK, _FEWEST_BLOCKS, _MOST_BLOCKS = 100, 40, 3000
+# The heat starts at a multiple of what a good move gains, or with no gain to look for at a share of
+# a typical price. It ends at a smaller share.
+_HOT, _WARM, _COLD = 5.0, 0.5, 0.15
+# How far the logarithm of the heat has fallen after each share of the tries. Which large flows meet
+# on which nodes is settled while it is hot, so that gets the most.
+_COOLING = ((0.0, 0.6, 0.9, 1.0), (0.0, 0.43, 0.72, 1.0))
+# At first a node may overflow for this share of the time. Over a whole search, its price can rise
+# by e to the second's power.
+_TOLERATED, _PACE = 0.3, 100
 
 
-def _ranked(arrays: Arrays, search: Search, moved: Array) -> list[int]:
-    """Takes back the pods that have moved, and returns them with the most valuable first.
+class Task(NamedTuple):
+    """What one search is for, and what it may do."""
 
-    It takes back the pod that is missed least, again and again, so pods that pay off only together
-    end up side by side. Room is left to the caller.
+    # [P] bool, and [P] or one for all: the filters that each pod may fail.
+    movable: Array
+    # Work is counted in tries and not in seconds, so that a plan can be repeated.
+    tries: float
+    waived: Array | int = 0
+    # The most moves, and so few that there is no need to search on.
+    limit: int | None = None
+    enough: int = NOWHERE
+    # [N] bool: the nodes that must end with no movable pod, and those that must take none.
+    closed: Array | bool = False
+    spared: Array | bool = False
+    # Whether gains count. If not, it looks for the cheapest moves after which all fits.
+    weighs: bool = True
+    # SEED: where to look for gains. With them come what a good move gains, and the pods' scores.
+    seeds: Array = np.zeros(0, s.SEED)
+    typical_gain: float = 0.0
+    scores: Array | float = 0.0
+    # With seeds, overflowing by one pod costs so many typical gains until near the end.
+    firmness: float = 0.0
+    # [P] bool: the pods whose moves are turns. [T]: the turns that each tenant must get.
+    takes_turn: Array | bool = False
+    owed: Array | int = 0
+
+
+class Annealer:
+    """Changes the model's placement, in no order of moves, until its `with` block ends.
+
+    With `by_use`, measured use and `nodes.headroom` take room too, beside requests.
     """
-    pods, facts = arrays.pods[moved], search.pods[moved]
-    nodes, starts, groups = pods["node"], facts["start"].copy(), facts["group"].copy()
-    detour = arrays.domain[facts["detour"], nodes] == arrays.domain[facts["detour"], starts]
-    prices = arrays.classes["price"][pods["pod_class"]] * (
-        1 + detour * (facts["detour"] != NOWHERE)
-    )
-    # Each pod's loss in the upper tiers and the weighed one, and the turn in which they were found.
-    tiers, weighed = np.zeros((2, moved.size))
-    found_in = np.full(moved.size, NOWHERE)
-    left, stale, order = np.ones(moved.size, bool), list(range(moved.size)), list[int]()
-    while len(order) < moved.size:
-        for i in stale:
-            tier, gain, _, _ = evaluate_move(arrays, int(moved[i]), int(starts[i]))
-            tiers[i], weighed[i], found_in[i] = -tier, round(-gain - prices[i], 9), len(order)
-        least = int(np.where(tiers == tiers.min(), weighed, np.inf).argmin())
-        stale = [least]
-        if found_in[least] == len(order):
-            order.append(int(moved[least]))
-            place(arrays, order[-1], int(starts[least]), NOWHERE)
-            left[least], tiers[least], near = False, np.inf, groups == groups[least]
-            for end in (nodes[least], starts[least]):
-                near |= (nodes == end) | (starts == end)
-            stale = np.flatnonzero(near & left).tolist()
-    return order[::-1]
+
+    def __init__(self, model: Model, movable: Array, *, by_use: bool = True) -> None:
+        self._model, arrays = model, model.arrays
+        self.start = arrays.pods["node"].copy()
+        self.runs = 0
+        settings = arrays.settings[0]
+        bounded = arrays.gauge_kinds["bounded"][0] or settings["fill"] < 1
+        self._gauges = [0, 1] if by_use and bounded else []
+        # The filters that overflow stands in for.
+        self._elastic = (
+            settings["no_room"] | (settings["overused"] | settings["overfills"]) * by_use
+        )
+
+        classes = arrays.classes
+        demands = arrays.demands[np.column_stack([classes["needs"], model.resources.holds])]
+        loads = arrays.carried[:, :1, self._gauges].repeat(2, axis=1)
+        sizes = np.concatenate([np.ones((classes.size, 2, 1)), demands, loads], axis=2)
+        replicas = np.bincount(arrays.pods["pod_class"][movable], minlength=classes.size)
+        askers = replicas @ (sizes[:, 0] > 0)
+        # Room has a column for STAYING, and for each resource and gauge that these pods ask for.
+        self.columns = np.flatnonzero((askers > 0) | (np.arange(askers.size) == STAYING))
+        self._unit = (np.maximum(replicas @ sizes[:, 0], 1e-9) / askers.clip(1))[self.columns]
+        # [C, 2, K]: what a pod takes elsewhere and at home, in typical pods.
+        self.sizes = np.ascontiguousarray(sizes[:, :, self.columns] / self._unit)
+        # To stay on a closed node is worse than to overflow any other.
+        self.sizes[:, :, STAYING] = 2 * self.sizes[:, 0].sum(axis=1, keepdims=True)
+        # A node that is too full already need not be relieved.
+        self._excess: Array | float = 0.0
+        self._excess = (-self.room()).clip(0)
+        self._price = float(np.median(model.prices[movable])) if movable.any() else 1.0
+        self._detours = _detours(model)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.adopt(self.start)
+
+    def room(self) -> Array:
+        """Returns [N, K]: what each node has free now, in typical pods."""
+        arrays = self._model.arrays
+        most = arrays.settings[0]["fill"] * FULL / arrays.scale[self._gauges].clip(1e-9)
+        unused = most - arrays.gauges[0, self._gauges]
+        room = np.vstack([np.ones(arrays.every.size), arrays.free, unused])[self.columns].T
+        return np.ascontiguousarray(room / self._unit + self._excess)
+
+    def placement(self) -> Array:
+        """Returns [P]: the node that each pod is on now."""
+        return np.array(self._model.arrays.pods["node"])
+
+    def adopt(self, placement: Array) -> None:
+        """Puts the pods on these nodes [P]."""
+        arrays = self._model.arrays
+        for p in np.flatnonzero(placement != arrays.pods["node"]).tolist():
+            place(arrays, p, int(placement[p]), NOWHERE)
+
+    def goal(self) -> dict[int, int]:
+        """Returns the pods that are away from their start, with their nodes.
+
+        A class's pods are interchangeable, so its nodes are dealt anew among them. A pod stays on
+        its node if it can, or else in its zone, so that no spread is broken on the way.
+        """
+        model, placement = self._model, self.placement()
+        moved: dict[int, list[int]] = defaultdict(list)
+        for p in np.flatnonzero(placement != self.start).tolist():
+            moved[model.class_index(p)].append(p)
+        goal = {}
+        for waiting in moved.values():
+            targets = placement[waiting].tolist()
+            for domain in (*model.arrays.domain[: a.ZONE_LEVEL + 1], np.zeros(len(model.nodes))):
+                by_domain = defaultdict(list)
+                for n in reversed(targets):
+                    by_domain[domain[n]].append(n)
+                for p in waiting:
+                    if near := by_domain[domain[self.start[p]]]:
+                        goal[p] = near.pop()
+                waiting[:] = [p for p in waiting if p not in goal]
+                targets = [n for left in by_domain.values() for n in left]
+        return {p: n for p, n in goal.items() if n != self.start[p]}
+
+    def run(self, task: Task) -> bool:
+        """Searches from the present placement, and returns whether it found one that fits.
+
+        It leaves the best of those in the model, or else the last that it tried.
+        """
+        model, before = self._model, self.placement()
+        arrays = private_copy(model.arrays)
+        going = (arrays.occupants == 0) & (arrays.node_cost > 0) & ~self._was_occupied()
+        # Nodes are emptied by closing them, and never by the way.
+        arrays = arrays.replace(
+            spared=arrays.spared | going | task.closed | task.spared,
+            node_cost=np.zeros_like(arrays.node_cost),
+        )
+        # A pod that needs a detour goes straight to its node, and is charged two moves for it.
+        arrays.classes["may_evict_first"] |= self._detours != NOWHERE
+        search = self._search(task, arrays.spared)
+        if not (search.targets.size and task.movable.any()):
+            return False
+        anneal(arrays, search, self._schedule(task))
+        state, placement = search.state[0], arrays.pods["node"]
+        if fits := bool(state["best_away"] != NOWHERE):
+            best = search.best[: state["best_away"]]
+            placement = np.where(task.movable, self.start, before)
+            placement[best["pod"]] = best["target"]
+        self.adopt(placement)
+        return fits
+
+    def profit(self) -> float:
+        """Returns the weighed gain of the present placement over the start, less its prices."""
+        arrays, placement, profit = self._model.arrays, self.placement(), 0.0
+        for p in np.flatnonzero(placement != self.start).tolist():
+            profit -= evaluate_move(arrays, p, int(self.start[p]))[1] + self._model.prices[p]
+            place(arrays, p, int(self.start[p]), NOWHERE)
+        self.adopt(placement)
+        return profit
+
+    def _was_occupied(self) -> Array:
+        model = self._model
+        nodes = self.start[model.autoscalers.occupying & (self.start != NOWHERE)]
+        return np.bincount(nodes, minlength=len(model.nodes)) > 0
+
+    def _search(self, task: Task, spared: Array) -> Search:
+        model, arrays, count = self._model, self._model.arrays, len(self._model.nodes)
+        of_class, on = arrays.pods["pod_class"], arrays.pods["node"][task.movable]
+        pods = np.zeros(of_class.size, s.SEARCH_POD)
+        pods["start"] = self.start
+        pods["detour"] = self._detours[of_class]
+        pods["waived"] = self._elastic | task.waived
+        pods["score"] = task.scores
+        pods["movable"] = task.movable
+        pods["takes_turn"] = task.takes_turn
+        nodes = np.zeros(count, s.SEARCH_NODE)
+        nodes["rank"] = NOWHERE
+        room = self.room()
+        staying = np.bincount(on, self.sizes[of_class[task.movable], 0, STAYING], count)
+        room[:, STAYING] = np.where(task.closed, -staying, 1e9)
+
+        refills = np.any(pods["waived"][task.movable] & arrays.settings[0]["refills"])
+        targets = np.flatnonzero(
+            model.index.nodes.open & (room[:, STAYING] > 0) & (~spared | refills)
+        )
+        zones = arrays.domain[a.ZONE_LEVEL, targets]
+        turns = np.zeros(arrays.tenants.size, s.TURNS)
+        turns["owed"] = task.owed
+        turns["share"] = 1.0
+        state = np.zeros(1, s.STATE)
+        state["random"] = (model.policy.search.seed * 1000 + self.runs) * 2654435761 % 2**63 + 1
+        state["limit"] = 2 * of_class.size if task.limit is None else task.limit
+        state["enough"] = task.enough
+        state["weighs"] = task.weighs
+        state["best_away"] = NOWHERE
+        self.runs += 1
+        width = np.bincount(on, minlength=1).max() + min(on.size, _MOST_ARRIVALS) + s.LONGEST_TRY
+        return Search(
+            state=state,
+            pods=pods,
+            nodes=nodes,
+            room=room,
+            sizes=self.sizes,
+            seeds=task.seeds,
+            turns=turns,
+            node_pods=np.zeros((count, width), np.int32),
+            targets=targets[np.argsort(zones, kind="stable")].astype(np.int32),
+            zone_start=run_starts(zones, arrays.domain_count[a.ZONE_LEVEL]),
+            away=np.zeros(on.size, np.int32),
+            overflowing=np.zeros(count, np.int32),
+            best=np.zeros(on.size, s.STEP),
+            attempt=np.zeros(1, s.TRY),
+            steps=np.zeros(s.LONGEST_TRY, s.STEP),
+        )
+
+    def _schedule(self, task: Task) -> Array:
+        """Returns [blocks] BLOCK. The heat falls, and overflow is put up with less and less."""
+        count = int(np.clip(task.tries / _TRIES_IN_A_BLOCK, _FEWEST_BLOCKS, _MOST_BLOCKS))
+        progress = np.linspace(0, 1, count)
+        hot = max(_HOT * task.typical_gain, _WARM * self._price)
+        cold = _COLD * self._price
+        limit = 2 * self.start.size if task.limit is None else task.limit
+        blocks = np.zeros(count, BLOCK)
+        blocks["tries"] = task.tries / count + 1
+        blocks["heat"] = hot * (cold / hot) ** np.interp(progress, *_COOLING)
+        blocks["least_price"] = self._price * 10**progress + task.firmness * task.typical_gain
+        # A node's price comes to rest where it overflows for this share of the time.
+        tolerated = _TOLERATED * (1 - progress / 0.95).clip(0)
+        pace = min(_PACE / count, 1) * ((progress >= 0.9) | (task.seeds.size == 0))
+        blocks["if_overflowing"] = np.exp(pace * (1 - tolerated))
+        blocks["otherwise"] = np.exp(-pace * tolerated)
+        blocks["most_moves"] = limit + (limit // 8 + 3) * (progress < 0.95)
+        blocks["surcharge_step"] = 10 * cold
+        # Early on, a placement may be better only because it is not yet fair.
+        blocks["counts"] = (progress > 0.9) | (not np.any(task.owed))
+        blocks["gives_up"] = progress > 0.8
+        return blocks
 
 
-def _match_replicas(model: Model, goal: Array) -> None:
-    """Deals each class's goals [P] anew among its pods, which are interchangeable.
-
-    A pod stays on its node if it can, or else in its zone, so no spread is broken on the way.
-    """
-    pods = model.arrays.pods
-    moved: dict[int, list[int]] = defaultdict(list)
-    for p in np.flatnonzero(goal != pods["node"]).tolist():
-        moved[model.class_index(p)].append(p)
-    for rows in moved.values():
-        targets = goal[rows].tolist()
-        for domain in (*model.arrays.domain[: ZONE_LEVEL + 1], np.zeros(len(model.nodes))):
-            for p in list(rows):
-                near = (n for n in targets if domain[n] == domain[model.node(p)])
-                if (target := next(near, None)) is not None:
-                    goal[p] = target
-                    targets.remove(target)
-                    rows.remove(p)
+def _detours(model: Model) -> Array:
+    """Returns [C]: the key within whose domains a pod bars its own surge and cannot go first."""
+    arrays = model.arrays
+    classes, rules = arrays.classes, arrays.rules
+    owner = np.repeat(np.arange(classes.size), classes["end_rule"] - classes["first_rule"])
+    alone = arrays.counters["live"][rules["counter"]] == rules["limit"]
+    bars = (rules["kind"] == a.REPEL) | ((rules["kind"] == a.SPREAD_FILTER) & alone)
+    bars &= (rules["failure"] != 0) & rules["member"] & ~arrays.fine[rules["key"]]
+    bars &= ~classes["may_evict_first"][owner]
+    keys = np.full(classes.size, NOWHERE)
+    keys[owner[bars]] = rules["key"][bars]
+    return keys

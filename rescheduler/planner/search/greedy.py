@@ -6,13 +6,14 @@ import math
 import numpy as np
 
 from rescheduler.planner.eligibility.protections import Refusal
-from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array
+from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, WORTH, Array
 from rescheduler.planner.kernels.candidates import TIER_MERIT
 from rescheduler.planner.kernels.queues import top_of
 from rescheduler.planner.kernels.sweep import sweep
 from rescheduler.planner.load import excess_load
 from rescheduler.planner.search.budgets import Budgets
 from rescheduler.planner.search.simulation import Simulation
+from rescheduler.planner.search.targets import near_best
 from rescheduler.planner.search.turns import Turns
 
 _PAIRS_SWEPT_PER_MOVE = 100_000
@@ -186,7 +187,7 @@ class Greedy:
         if budgets and (refusal := budgets.of_pod(p)):
             self.refused[p] = refusal
             return False
-        near, gains = simulation.near_best(p)
+        near, gains = near_best(simulation, p), simulation.arrays.costs[WORTH]
         near = near[(gains[near] > self._model.prices[p]) & ~self.reserved[near]]
         if not near.size:
             return False
@@ -201,5 +202,6 @@ class Greedy:
             return False
         if budgets:
             budgets.take(p, step.origin, step.target, step.method)
-        simulation.move(step._replace(turn=turn, lingers=budgets is not None))
+        self._turns.takes_turn[p] = turn
+        simulation.move(step._replace(lingers=budgets is not None))
         return True

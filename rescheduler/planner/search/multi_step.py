@@ -15,7 +15,7 @@ from rescheduler.planner.kernels.tiers import MUST
 from rescheduler.planner.model import Model
 from rescheduler.planner.search.budgets import Budgets
 from rescheduler.planner.search.local_search import LocalSearch
-from rescheduler.planner.search.simulation import SimulatedMove, Simulation, profit
+from rescheduler.planner.search.simulation import SimulatedMove, Simulation
 from rescheduler.planner.search.turns import Turns
 from rescheduler.planner.state.history import MultiStepPlan, PlannedStep
 from rescheduler.planner.state.tenancy import PLATFORM
@@ -84,7 +84,7 @@ def draft(simulation: Simulation, budgets: Budgets, turns: Turns, candidates: Ar
     model.movable = movable & ~stalled_pods(model, budgets)
     try:
         with settled(simulation):
-            search = LocalSearch(simulation, turns, model.policy.search.horizon)
+            search = LocalSearch(simulation, turns, model.policy.search.horizon, more_to_come=True)
             beyond_singles = search.promises_more(candidates) and search.run(candidates)
             return list(map(Group, simulation.grouped(simulation.steps))) if beyond_singles else []
     finally:
@@ -173,7 +173,7 @@ def start(
             now = simulation.evaluate(p, step.target) if due else step
             if due and (refusal := budgets.refusal(p, step.target, now.method)):
                 refused[p], due = refusal, False
-            if due and not simulation.forbids(now, profit(group.steps)[0]):
+            if due and not simulation.forbids(now, simulation.profit(group.steps)[0]):
                 budgets.take(p, step.origin, step.target, now.method)
                 simulation.move(now._replace(lingers=True))
             else:

@@ -10,9 +10,9 @@ from rescheduler.planner.filters.table import SCHEDULER_FILTERS, bits
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.kernels.tiers import HARD_VIOLATION_WORTH
-from rescheduler.planner.search.making_room import MOST_MOVES, RoomMaker
+from rescheduler.planner.search.room import MOST_MOVES, RoomMaker
 from rescheduler.planner.search.simulation import SimulatedMove, Simulation
-from rescheduler.planner.search.targets import leftover, need_of
+from rescheduler.planner.search.targets import need_of, tightest
 
 # The scheduler places these pods, so only its own filters count.
 _NOT_THE_SCHEDULERS = bits(lambda _: True) & ~SCHEDULER_FILTERS
@@ -50,8 +50,8 @@ class PendingPods:
 
     def make_room(self, maker: RoomMaker) -> list[list[SimulatedMove]]:
         """Makes room for each pod that fits nowhere, and returns the moves for each."""
-        simulation, model, arrays = self._simulation, self._model, self._simulation.arrays
-        groups, hopeless, anywhere = [], set(), np.ones(len(model.nodes), bool)
+        simulation, arrays = self._simulation, self._simulation.arrays
+        groups, hopeless = [], set()
         kinds = {p: self._kind(p) for p in self._unplaced if self._deserves_room(p)}
         untried = set(kinds.values())
         for p, kind in kinds.items():
@@ -62,7 +62,7 @@ class PendingPods:
             place(arrays, p, NOWHERE, NOWHERE)
             # What was freed for the pods before it may be enough.
             if (n := self._tightest(p, nominated)) == NOWHERE:
-                n = maker.make(p, _NOT_THE_SCHEDULERS, anywhere, 1 + len(untried))
+                n = maker.for_pending(p, _NOT_THE_SCHEDULERS, 1 + len(untried))
             steps = simulation.steps[start:]
             if n == NOWHERE or sum(step.price for step in steps) >= HARD_VIOLATION_WORTH:
                 simulation.undo(start)
@@ -86,7 +86,7 @@ class PendingPods:
         if preferred != NOWHERE and fits[preferred]:
             return preferred
         nodes = np.flatnonzero(fits)
-        return int(nodes[leftover(self._simulation, p, nodes).argmin()]) if nodes.size else NOWHERE
+        return tightest(self._simulation, p, nodes) if nodes.size else NOWHERE
 
     def _deserves_room(self, p: int) -> bool:
         """Returns whether others should move for a pod, rather than wait for a node to come."""

@@ -8,15 +8,13 @@ import numpy as np
 from rescheduler.cluster.moves import URGENT, Method, Tier, TriggerName
 from rescheduler.planner.filters.table import SCHEDULER_FILTERS
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array
+from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.moves import appraise, evaluate_move
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.kernels.tiers import MUST, split, waived, worth
 from rescheduler.planner.model import Model
 from rescheduler.planner.search.candidates import find_candidates
 
-# Among nodes whose gain is this near the best, the score chooses.
-_NEAR = 0.1
 # A gain in each tier, for the waiver of soft filters that it brings.
 GAIN_IN: dict[Tier, int] = {"must": MUST, "preference": 1, "weighed": 0}
 
@@ -34,8 +32,6 @@ class SimulatedMove(NamedTuple):
     # The filters that forbid it. Soft ones may still give way to its group's gain.
     failures: int = 0
     method: Method = "surge"
-    # Whether it counts as a turn of its pod's tenant.
-    turn: bool = False
     # Whether it runs beside the steps after it, so that its old place is not yet free.
     lingers: bool = False
     # What calls for it besides the cost, and the row of the pod that it makes room for.
@@ -60,14 +56,15 @@ def _traded(tier: int) -> int:
     return tier - min(split(tier)[1], 0)
 
 
-def profit(steps: Sequence[SimulatedMove]) -> tuple[int, float]:
-    """Returns the steps' gain in the upper tiers, and their weighed gain less their prices."""
-    return sum(step.tier for step in steps), sum(step.weighed - step.price for step in steps)
+def _tier(steps: Sequence[SimulatedMove]) -> int:
+    """Returns the steps' gain in the upper tiers, as far as it counts."""
+    tier = sum(step.tier for step in steps)
+    return _traded(tier) if any(step.trades for step in steps) else tier
 
 
 def tier_of(steps: Sequence[SimulatedMove]) -> Tier:
     """Returns the highest tier in which the steps together gain."""
-    tier = profit(steps)[0]
+    tier = _tier(steps)
     return "weighed" if tier <= 0 else "must" if split(tier)[0] else "preference"
 
 
@@ -83,7 +80,7 @@ class Simulation:
         self.packs = bool(model.arrays.node_cost.any())
         self._trades = self.packs and model.policy.allow.breaking_preferences
         # The filters that forbid no step, since `pays` decides for its whole group.
-        self._left_to_groups = int(self.settings["loses_preference"]) * self._trades
+        self.left_to_groups = int(self.settings["loses_preference"]) * self._trades
 
     def find_candidates(self, wanted: Array, *, scored: bool = False) -> Array:
         """Returns [P] CANDIDATE, filled in for the pods that are wanted."""
@@ -134,33 +131,7 @@ class Simulation:
 
     def forbids(self, step: SimulatedMove, tier: int = 0) -> int:
         """Returns the filters that forbid a step whose group gains so much in the upper tiers."""
-        return step.failures & ~(waived(self.settings, tier) | self._left_to_groups)
-
-    def near_best(self, p: int, among: Array | None = None, tier: int = 0) -> tuple[Array, Array]:
-        """Returns the nodes whose gain is near the best, the one to choose first, and all gains.
-
-        They are never more than the price short of the best, or the pod would have to move again.
-        A node that it can surge to comes first, and then the score decides.
-        """
-        gains, arrays = self.gains(p, scored=True), self.arrays
-        allowed = arrays.failures & ~np.uint32(waived(self.settings, tier)) == 0
-        allowed &= True if among is None else among
-        price, origin = self.model.prices[p], self.model.node(p)
-        if origin != NOWHERE:
-            allowed[origin] = False
-            allowed &= (gains > price) | ~(allowed & (gains > price)).any()
-        tiers, weighed = arrays.tiers[a.TIER_GAIN], arrays.costs[a.GAIN]
-        top = tiers.max(where=allowed, initial=-MUST * MUST // 4)
-        allowed &= tiers == top
-        best = weighed.max(where=allowed, initial=NO_GAIN)
-        narrow = best > price and origin != NOWHERE and top == 0
-        near = np.flatnonzero(
-            allowed & (weighed >= best - min(price, _NEAR * best if narrow else price))
-        )
-        order = np.lexsort(
-            (-weighed[near], -arrays.scores[a.SCORE, near], arrays.evicts_first[near])
-        )
-        return near[order], gains
+        return step.failures & ~(waived(self.settings, tier) | self.left_to_groups)
 
     def move(self, step: SimulatedMove) -> None:
         """Makes a move."""
@@ -193,22 +164,13 @@ class Simulation:
         for step in steps:
             self.move(step)
 
-    def replay(self, group: Sequence[SimulatedMove]) -> bool:
-        """Makes a group again if it fits and pays in the present placement. Returns whether."""
-        start = len(self.steps)
-        for step in group:
-            if self.model.node(step.pod) != step.origin:
-                break
-            self.move(self.evaluate(step.pod, step.target)._replace(turn=step.turn))
-        if len(self.steps) == start + len(group) and self.pays(self.steps[start:]):
-            return True
-        self.undo(start)
-        return False
+    def profit(self, steps: Sequence[SimulatedMove]) -> tuple[int, float]:
+        """Returns the steps' gain in the upper tiers, and their weighed gain less their prices."""
+        return _tier(steps), sum(step.weighed - step.price for step in steps)
 
     def pays(self, steps: Sequence[SimulatedMove]) -> bool:
         """Returns whether the steps together gain more than their prices, and break no filter."""
-        tier, weighed = sum(step.tier for step in steps), sum(step.weighed for step in steps)
-        tier = _traded(tier) if any(step.trades for step in steps) else tier
+        tier, weighed = _tier(steps), sum(step.weighed for step in steps)
         gains = worth(tier, weighed) > sum(step.price for step in steps)
         return gains and not any(self.forbids(step, tier) for step in steps)
 

@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from rescheduler.planner.eligibility.protections import Refusal
-from rescheduler.planner.kernels.arrays import NOWHERE, Array
+from rescheduler.planner.kernels.arrays import NOWHERE
 from rescheduler.planner.kernels.tiers import MUST
 from rescheduler.planner.model import Model
 from rescheduler.planner.search import multi_step
 from rescheduler.planner.search.budgets import Budgets
-from rescheduler.planner.search.making_room import RoomMaker
 from rescheduler.planner.search.pending import PendingPods
+from rescheduler.planner.search.room import RoomMaker
 from rescheduler.planner.search.simulation import SimulatedMove, Simulation
 from rescheduler.planner.search.targets import best_target, need_of
 
-# Evaluations that making room may take: in a cycle, and in a whole sequence.
-_WORK_IN_A_CYCLE, _WORK_IN_A_SEQUENCE = 4_000, 200_000
+# The tries that making room may take: in a cycle, and in a whole sequence.
+_WORK_IN_A_CYCLE, _WORK_IN_A_SEQUENCE = 4e6, 2e8
 # No cycle can start more moves than this for triggers that nobody waits for.
 _MOST_UNHURRIED = 200
 # A pod with no more nodes than this to go to chooses before the others.
@@ -78,32 +78,44 @@ def _enough(called: list[int]) -> Refusal | None:
 
 
 def depart(
-    simulation: Simulation, called: list[int], maker: RoomMaker | None
+    simulation: Simulation, called: list[int], others: RoomMaker | None
 ) -> tuple[list[_Group], list[int]]:
     """Moves the pods that are called on. Returns the moves, and the pods that fit nowhere.
 
-    Each goes to its best node. If that leaves one of a drain without room, they are packed
-    tightly instead, and if that does too, other pods make room.
+    Each goes to its best node. If that leaves one of a drain without room, the search places them
+    anew, and with `others` other pods may make way.
     """
     model, start = simulation.model, len(simulation.steps)
     urgent = sorted(
         (p for p in called if model.departures[p].trigger.urgent),
         key=lambda p: _difficulty(simulation, p),
     )
-    tries = []
-    for tight, helper in ((False, None), (True, None), (True, maker))[: 3 if maker else 2]:
-        simulation.undo(start)
-        groups = [_depart(simulation, p, tight, helper) for p in urgent]
-        tries.append(groups)
-        if all(groups):
-            break
-    simulation.undo(start)
-    groups = min(tries, key=lambda groups: (groups.count([]), sum(map(len, groups))))
-    simulation.redo([step for group in groups for step in group])
-    others = [p for p in called if not model.departures[p].trigger.urgent]
-    groups += [_depart(simulation, p, False, None) for p in others]
-    homeless = [p for p, group in zip([*urgent, *others], groups, strict=True) if not group]
-    return [group for group in groups if group], homeless
+    homeless = [p for p in urgent if not _depart(simulation, p)]
+    groups = [[step] for step in simulation.steps[start:]]
+    if homeless:
+        # Nobody makes way for a pod that another tool is about to evict.
+        helped = others and not all(model.departures[p].trigger.surge_only for p in homeless)
+        alone = RoomMaker(simulation, np.zeros_like(model.movable), _WORK_IN_A_CYCLE)
+        found = (others if others and helped else alone).for_drain(homeless, start)
+        if _drained(found) > len(groups):
+            groups = [
+                [*(_making_way(step, group[-1]) for step in group[:-1]), group[-1]]
+                for group in found
+            ]
+        simulation.redo([step for group in groups for step in group])
+    for p in called:
+        if not model.departures[p].trigger.urgent and _depart(simulation, p):
+            groups.append(simulation.steps[-1:])
+    moved = {step.pod for step in simulation.steps[start:]}
+    return groups, [p for p in called if p not in moved]
+
+
+def _drained(groups: list[_Group]) -> int:
+    return sum(step.urgent for group in groups for step in group)
+
+
+def _making_way(step: SimulatedMove, leaving: SimulatedMove) -> SimulatedMove:
+    return step if step.trigger else step._replace(trigger=leaving.trigger, room_for=leaving.pod)
 
 
 def _difficulty(simulation: Simulation, p: int) -> tuple[int, float]:
@@ -122,23 +134,17 @@ def _waived(simulation: Simulation, p: int) -> int:
     return 0 if trigger.in_place else int(settings["yields_to_must"]) & ~int(settings["overused"])
 
 
-def _depart(simulation: Simulation, p: int, tight: bool, maker: RoomMaker | None) -> _Group:
-    """Moves one pod, after any that make room for it. Returns those moves, or none."""
-    model, start = simulation.model, len(simulation.steps)
-    trigger, waived = model.departures[p].trigger, _waived(simulation, p)
-    anywhere: Array = np.ones(len(model.nodes), bool)
-    n = best_target(simulation, p, waived, anywhere, tight=tight, surge=trigger.surge_only)
-    if trigger.in_place and not simulation.evaluate(p, home := model.node(p)).failures:
+def _depart(simulation: Simulation, p: int) -> bool:
+    """Moves a pod to its best node, and returns whether it has one."""
+    trigger = simulation.model.departures[p].trigger
+    n = best_target(simulation, p, _waived(simulation, p), surge=trigger.surge_only)
+    if trigger.in_place and not simulation.evaluate(p, home := simulation.model.node(p)).failures:
         other = None if n == NOWHERE else simulation.evaluate(p, n)
         n = n if other and (other.tier, other.weighed) > (MUST, 0) else home
-    if n == NOWHERE and maker and not trigger.surge_only:
-        n = maker.make(p, waived, anywhere)
     if n == NOWHERE or simulation.forbids(step := simulation.evaluate(p, n), MUST):
-        simulation.undo(start)
-        return []
-    aside = simulation.steps[start:]
+        return False
     simulation.move(step)
-    return [*(each._replace(trigger=trigger.name, room_for=p) for each in aside), step]
+    return True
 
 
 def _start(
@@ -155,6 +161,13 @@ def _start(
         if limit is not None and start + len(group) > limit:
             why = Refusal("budget", f"the {limit} moves are better spent on other pods")
         for planned in group:
+            # A pod that steps aside has a second step, which a later cycle finds again.
+            has_step = (
+                planned.pod in refused
+                or simulation.arrays.pods["reserved_node"][planned.pod] != NOWHERE
+            )
+            if has_step:
+                continue
             step = simulation.evaluate(planned.pod, planned.target)._replace(
                 trigger=planned.trigger, room_for=planned.room_for, lingers=budgets is not None
             )

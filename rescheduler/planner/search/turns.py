@@ -4,19 +4,16 @@ A move that evens out load serves everyone, and is nobody's turn.
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
 
 import numpy as np
 
-from rescheduler.planner.kernels.arrays import Array
+from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.search.budgets import Budgets
-from rescheduler.planner.search.simulation import SimulatedMove, Simulation, profit
+from rescheduler.planner.search.simulation import SimulatedMove, Simulation
 
 # A plan that gains more than single moves may give a tenant as little as half of its turns. A
 # tenant's first few are worth the most to it, so of those it keeps three quarters.
 _FAIR_SHARE, _FAIR_SHARE_OF_FEW, _FEW = 0.5, 0.75, 8
-# How many later groups of the tenants that are behind are tried, for one to bring forward.
-_LOOK_AHEAD = 12
 
 
 def _least(due: Array) -> Array:
@@ -31,14 +28,25 @@ class Turns:
         self._simulation, tenants = simulation, simulation.model.tenancy.tenants
         # [P]: each pod's tenant.
         self.tenant_of = simulation.arrays.classes["tenant"][simulation.arrays.pods["pod_class"]]
+        # [P] bool: the pods whose move is for their tenant's own gain.
+        self.takes_turn = np.zeros(self.tenant_of.size, bool)
         self._shares = np.array([tenant.spec.share for tenant in tenants], float)
         self._priorities = np.array([tenant.spec.priority for tenant in tenants])
         self._earlier = np.array([budgets.turns_taken(t.name) if budgets else 0 for t in tenants])
 
     def count(self, steps: Iterable[SimulatedMove]) -> Array:
         """Returns [T]: how many of the steps are each tenant's turns."""
-        owners = self.tenant_of[[step.pod for step in steps if step.turn]]
-        return np.bincount(owners, minlength=self._shares.size)
+        return self._among([step.pod for step in steps])
+
+    def _among(self, pods: Sequence[int]) -> Array:
+        rows = np.array(pods, int)
+        return np.bincount(self.tenant_of[rows[self.takes_turn[rows]]], minlength=self._shares.size)
+
+    def note(self, candidates: Array) -> None:
+        """Notes whose moves are turns in a plan that is more than single moves."""
+        arrays = self._simulation.arrays
+        talks = arrays.classes["traffic_peer"][arrays.pods["pod_class"]] != NOWHERE
+        self.takes_turn |= (talks | (candidates["merit"] > 0)) & ~candidates["evens_load"]
 
     def had(self, t: int, more: int = 0) -> float:
         """Returns a tenant's earlier turns and so many more, against its share."""
@@ -67,47 +75,19 @@ class Turns:
         behind = self._earlier <= _least(self._shares * had.min(where=served > 0, initial=np.inf))
         return np.asarray(self.in_need(candidates) & (served == 0) & behind)
 
-    def interleave(self, start: int) -> None:
-        """Reorders the steps from `start` on, so that a stop at any point has been fair too.
+    def next_of(self, waiting: Sequence[int]) -> int:
+        """Returns the place of the pod to move next: the first, unless a tenant has fallen behind.
 
-        The most valuable group still comes first, unless a tenant has fallen behind. If the steps
-        would gain less in the new order, they keep the old one.
+        So a plan that stops at any point has been fair too.
         """
-        simulation = self._simulation
-        if np.count_nonzero(self.count(simulation.steps[start:])) < 2:
-            return
-        original = simulation.undo(start)
-        waiting = [(group, self.count(group)) for group in simulation.grouped(original)]
-        taken, left = np.zeros(self._shares.size), self.count(original)
-        while waiting:
-            made = next(
-                (
-                    i
-                    for i in self._choices(waiting, taken, left)
-                    if simulation.replay(waiting[i][0])
-                ),
-                None,
-            )
-            if made is None:
-                break
-            turns = waiting.pop(made)[1]
-            taken, left = taken + turns, left - turns
-        tier, weighed = profit(original)
-        if profit(simulation.steps[start:]) < (tier, weighed - 0.002 * abs(weighed)):
-            simulation.undo(start)
-            simulation.redo(original)
-
-    def _choices(
-        self, waiting: list[tuple[list[SimulatedMove], Array]], taken: Array, left: Array
-    ) -> Iterable[int]:
-        """Yields the groups to try next: those of the tenants that are behind, and then all."""
-        had, pending = (self._earlier + taken) / self._shares, left > 0
-        mean = (had @ (self._shares * pending) + 1) / max(self._shares @ pending, 1e-9)
-        behind = np.flatnonzero(pending & (self._earlier + taken < _least(self._shares * mean)))
-        # No turn comes before a gain in an upper tier.
-        if profit(waiting[0][0])[0] == 0 and behind.size:
-            neediest = behind[had[behind] == had[behind].min()]
-            neediest = neediest[self._priorities[neediest] == self._priorities[neediest].max()]
-            own = (i for i, (_, turns) in enumerate(waiting) if turns[neediest].any())
-            yield from islice(own, _LOOK_AHEAD)
-        yield from range(len(waiting))
+        if not self.takes_turn.any() or np.count_nonzero(pending := self._among(waiting) > 0) < 2:
+            return 0
+        taken = self._earlier + self.count(self._simulation.steps)
+        had = taken / self._shares
+        mean = (taken @ pending + 1) / max(self._shares @ pending, 1e-9)
+        behind = np.flatnonzero(pending & (taken < _least(self._shares * mean)))
+        if not behind.size:
+            return 0
+        neediest = behind[had[behind] == had[behind].min()]
+        neediest = neediest[self._priorities[neediest] == self._priorities[neediest].max()]
+        return int((np.isin(self.tenant_of[waiting], neediest) & self.takes_turn[waiting]).argmax())

@@ -116,6 +116,20 @@ const refusedPods = (group) => [
   }),
 ];
 
+const worstPlacedCard = () =>
+  plan.worstPlaced.length > 0 && card("worst", "Worst placed", "", "The misplaced pods whose node scores lowest, from 0 to 1, among those that they fit on.",
+    listing({
+      rows: plan.worstPlaced,
+      noun: "pod",
+      pageSize: plan.worstPlaced.length,
+      columns: [
+        textColumn("Pod", "pod"),
+        textColumn("Node", "node"),
+        { title: "Score", kind: "number", show: ({ score }) => score.toFixed(2), by: ({ score }) => score },
+        textColumn("Criterion at fault", "criterion", "word"),
+      ],
+    }));
+
 function refusalsCard() {
   const title = "Pods that stay";
   if (!plan.refused.length) return card("refusals", title, "", "", el("p", { class: "soft" }, "No pod is held back."));

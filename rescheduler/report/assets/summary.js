@@ -73,4 +73,5 @@ fill(document.querySelector("main"),
   nodesCard(),
   tenantsCard(),
   movesCard(),
+  worstPlacedCard(),
   refusalsCard());
