@@ -9,7 +9,8 @@ from statistics import mean, stdev
 
 from bench.floors import conclude, held
 from bench.live import evictions
-from rescheduler.cluster import kinds, quantity
+from rescheduler.cluster import kinds
+from rescheduler.cluster.decoding import quantity
 from rescheduler.sandbox import Sandbox
 from rescheduler.sandbox.objects import deployment, namespace, node
 from rescheduler.sandbox.observer import serving

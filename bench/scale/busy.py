@@ -14,8 +14,9 @@ from bench.measured import cpu_seconds, mebibytes
 from bench.scale import neighbours, probe
 from bench.scale.fill import PATIENCE, alive
 from bench.scale.recording import longest_lease_gap, objects_in, recording
-from rescheduler.cluster import kinds, quantity, well_known
-from rescheduler.cluster.moves import MISSES
+from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster.decoding import quantity
+from rescheduler.cluster.records.moves import MISSES
 from rescheduler.kube import installed
 from rescheduler.sandbox import until
 from rescheduler.sandbox.prometheus import Prometheus, Series

@@ -4,7 +4,7 @@ import time
 
 from bench.measured import measured
 from rescheduler.cluster import kinds
-from rescheduler.cluster.store import Store
+from rescheduler.cluster.store.tables import Store
 from rescheduler.config.policy import Policy
 from rescheduler.files.dumps import read_dump
 from rescheduler.kube.watch import Watch

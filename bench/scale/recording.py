@@ -6,7 +6,7 @@ import itertools
 
 import msgspec
 
-from rescheduler.cluster.wire import seconds
+from rescheduler.cluster.decoding.wire import seconds
 
 _HOUR = 3600
 

@@ -7,8 +7,8 @@ import msgspec
 
 from rescheduler.agent import pods
 from rescheduler.agent.pods import Pod
+from rescheduler.cluster.decoding.wire import Object, Wire
 from rescheduler.cluster.kinds import NODE, POD
-from rescheduler.cluster.wire import Object, Wire
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from rescheduler.cluster import well_known
+from rescheduler.cluster.decoding.wire import Metadata, Wire
 from rescheduler.cluster.owners import OF_STATIC_PODS, traits
-from rescheduler.cluster.wire import Metadata, Wire
 
 # A ReplicaSet is named after its owner and the hash in one of these, so we need not read it.
 _HASH_LABELS = (*well_known.HASH_LABELS, well_known.HASH_PUT_ASIDE)

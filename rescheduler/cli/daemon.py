@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 
 
 class _JsonLines(logging.Formatter):

@@ -16,7 +16,7 @@ from rescheduler.config.values import Duration
 from rescheduler.errors import UserError
 
 if TYPE_CHECKING:
-    from rescheduler.cluster.snapshot import Snapshot
+    from rescheduler.cluster.store.snapshot import Snapshot
     from rescheduler.config.policy import Policy
     from rescheduler.kube.client import Api
     from rescheduler.kube.informers import InformerCache

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.owners import OWNERS
-from rescheduler.cluster.snapshot import SOURCES, Snapshot
-from rescheduler.cluster.store import Store
-from rescheduler.cluster.telemetry import Prices, Traffic
-from rescheduler.cluster.versions import Version
+from rescheduler.cluster.records.telemetry import Prices, Traffic
+from rescheduler.cluster.records.versions import Version
+from rescheduler.cluster.store.snapshot import SOURCES, Snapshot
+from rescheduler.cluster.store.tables import Store
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.network import PREFER_CLOSE, Routing, Service, least_local
-from rescheduler.cluster.podspec import PodSpec
-from rescheduler.cluster.wire import Labels
+from rescheduler.cluster.decoding.wire import Labels
+from rescheduler.cluster.records.network import PREFER_CLOSE, Routing, Service, least_local
+from rescheduler.cluster.records.podspec import PodSpec
 
 _AMBIENT, _NO_MESH = (("istio.io/dataplane-mode", mode) for mode in ("ambient", "none"))
 _NGINX = frozenset(("app.kubernetes.io/name", n) for n in ("ingress-nginx", "rke2-ingress-nginx"))

@@ -1,8 +1,8 @@
 """Tells whether a pod's being Ready says that traffic from outside the cluster reaches it."""
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 
 
 def behind_unchecked_load_balancer(view: Snapshot, pod: Pod) -> bool:

@@ -4,8 +4,8 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.selectors import Requirement, Selector
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.selectors import Requirement, Selector
 from rescheduler.errors import UserError
 
 _KEY, _VALUE = r"(?P<key>[\w./-]+)", r"[\w.-]*"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from rescheduler.cluster.wire import Condition
+from rescheduler.cluster.decoding.wire import Condition
 
 # The node is about to go, with all its pods.
 REMOVAL_TAINTS = (

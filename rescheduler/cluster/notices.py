@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from rescheduler.cluster.nodes import Node
+from rescheduler.cluster.records.nodes import Node
 
 # The seconds from the first eviction, by the taint that announces it. Infinity stands for a
 # deadline that the node does not show, such as a NodePool's terminationGracePeriod.

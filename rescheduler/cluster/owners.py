@@ -6,8 +6,8 @@ A pod whose replacement we cannot foresee moves only if it opts in, and then by 
 from typing import NamedTuple
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.decoding.wire import Owner
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.wire import Owner
 
 
 class OwnerKind(NamedTuple):

@@ -9,8 +9,8 @@ from cronsim import CronSim, CronSimError
 from msgspec import Meta
 from msgspec.structs import astuple
 
-from rescheduler.cluster.moves import Steering
-from rescheduler.cluster.tenants import Mode
+from rescheduler.cluster.records.moves import Steering
+from rescheduler.cluster.records.tenants import Mode
 from rescheduler.config.nodes import NodesPolicy
 from rescheduler.config.telemetry import Prometheus, TrafficPolicy
 from rescheduler.config.values import Count, Duration, Limit, Number, Section

@@ -1,10 +1,10 @@
 """Decides which namespaces and pods the config lets us touch, and whose new pods are steered."""
 
-from rescheduler.cluster.namespaces import Namespace
-from rescheduler.cluster.podspec import DEFAULT_SCHEDULER
-from rescheduler.cluster.selectors import Requirement, Selector
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.tenants import claiming_tenants
+from rescheduler.cluster.records.namespaces import Namespace
+from rescheduler.cluster.records.podspec import DEFAULT_SCHEDULER
+from rescheduler.cluster.records.selectors import Requirement, Selector
+from rescheduler.cluster.records.tenants import claiming_tenants
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy, Scope, ScopeSelector
 
 # The stock scheduler under the names that it goes by. GKE's differs only in its scores.

@@ -8,8 +8,8 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from rescheduler.cluster.data_planes import BY_NAME
-from rescheduler.cluster.network import Routing
-from rescheduler.cluster.telemetry import Overrides, Traffic
+from rescheduler.cluster.records.network import Routing
+from rescheduler.cluster.records.telemetry import Overrides, Traffic
 from rescheduler.config.matchers import Matchers
 from rescheduler.config.values import ByteRate, Duration, Number, Section
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.owners import heads_replica_sets
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.config.scope import InScope
 from rescheduler.doctor.dry_runs import DryRunApi, ImpersonatingCredentials

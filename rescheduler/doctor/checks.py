@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.doctor import admission, installation, leader, measurements
 from rescheduler.doctor.dry_runs import ImpersonatingCredentials

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.namespaces import WireNamespace
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
+from rescheduler.cluster.records.namespaces import WireNamespace
 from rescheduler.doctor.finding import Finding
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.wire import Json, seconds
+from rescheduler.cluster.decoding.wire import Json, seconds
 from rescheduler.doctor.finding import Finding
 from rescheduler.doctor.installation import Installation
 from rescheduler.kube.client import Api

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.telemetry import End, Traffic, byte_rate
+from rescheduler.cluster.records.telemetry import End, Traffic, byte_rate
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.doctor.finding import Finding
 from rescheduler.planner import unknown_ends

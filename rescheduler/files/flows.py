@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from rescheduler.cluster.telemetry import End, Flow
+from rescheduler.cluster.records.telemetry import End, Flow
 
 # Far above any network, and low enough that sums stay finite in the planner's float32.
 MAX_RATE = 1e18

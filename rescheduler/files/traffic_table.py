@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rescheduler.cluster.telemetry import End, Flow, Traffic
+from rescheduler.cluster.records.telemetry import End, Flow, Traffic
 from rescheduler.errors import UserError
 from rescheduler.files.flows import MAX_RATE, merge
 from rescheduler.files.text import read_text

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 import aiohttp
 import msgspec
 
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.kube.failures import ApiError, Unreachable
 
 if TYPE_CHECKING:

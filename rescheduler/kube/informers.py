@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.limits import MOST, require_within_limit
-from rescheduler.cluster.snapshot import SOURCES, Snapshot
-from rescheduler.cluster.store import Store
-from rescheduler.cluster.versions import Version, server_version
+from rescheduler.cluster.records.versions import Version, server_version
+from rescheduler.cluster.store.limits import MOST, require_within_limit
+from rescheduler.cluster.store.snapshot import SOURCES, Snapshot
+from rescheduler.cluster.store.tables import Store
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError, passes

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import LEASE
-from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError

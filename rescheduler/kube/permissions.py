@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.rbac import user_name
-from rescheduler.cluster.snapshot import SOURCES
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.records.rbac import user_name
+from rescheduler.cluster.store.snapshot import SOURCES
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError

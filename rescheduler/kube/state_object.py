@@ -1,7 +1,7 @@
 """Stores shared state in a ConfigMap or Secret, with optimistic concurrency."""
 
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.wire import Json
 from rescheduler.kube.client import Api
 
 

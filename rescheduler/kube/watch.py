@@ -13,8 +13,8 @@ from typing import NoReturn, Protocol
 import msgspec
 from msgspec import Raw, Struct
 
+from rescheduler.cluster.decoding.wire import at_or_after
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.wire import at_or_after
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError, Unreachable

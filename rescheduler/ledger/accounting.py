@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.telemetry import monthly_traffic_cost
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.telemetry import monthly_traffic_cost
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.ledger.records import DAY, DAYS_KEPT, EmptiedNode, Ledger, Tally
 
 # A node that is still there after so long was not removed because of us.

@@ -5,10 +5,10 @@ Each function returns the message for the Move's status, or "" if the move may g
 
 from collections.abc import Mapping
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.cluster.well_known import DO_NOT_DISRUPT
 from rescheduler.planner import effective_mode
 

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.pods import Pod
 
 # The seconds before a request is sent again.
 RETRY = 0.5

@@ -3,7 +3,7 @@
 import msgspec
 
 from rescheduler.cluster.kinds import MOVE
-from rescheduler.cluster.moves import Move
+from rescheduler.cluster.records.moves import Move
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.moves.lookups import live_move

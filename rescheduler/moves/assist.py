@@ -11,11 +11,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.notices import notice
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.errors import UserError
 from rescheduler.kube.failures import passes
 from rescheduler.moves.dependencies import Dependencies

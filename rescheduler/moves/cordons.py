@@ -4,8 +4,8 @@ import asyncio
 import logging
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
+from rescheduler.cluster.records.nodes import Node
 from rescheduler.errors import UserError
 from rescheduler.kube.events import record
 from rescheduler.moves.dependencies import Dependencies

@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Hashable
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.moves import Move, timestamp
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.moves import Move, timestamp
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.errors import UserError
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.methods import method_of

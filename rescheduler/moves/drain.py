@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from rescheduler import planner
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.moves import MISSES, Move
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.moves import MISSES, Move
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
 from rescheduler.kube.informers import InformerCache

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster.decoding.wire import Json, label
 from rescheduler.cluster.owners import traits
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.wire import Json, label
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.kube.client import Api
 from rescheduler.kube.evictions import Eviction, evict
 from rescheduler.kube.failures import ApiError

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.load_balancers import behind_unchecked_load_balancer
-from rescheduler.cluster.moves import Move
 from rescheduler.cluster.owners import owner_kind
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.store import Store
+from rescheduler.cluster.records.controllers import Controller
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.tables import Store
 
 # A cloud's load balancer takes a new target after three health checks, up to 15 s apart.
 _LOAD_BALANCER_DELAY = 45.0

@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rescheduler.cluster.moves import MISSES, Move
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.moves import MISSES, Move
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.moves.moment import time_to_start
 
 # A surge begins this much later than an eviction would, and a start varies by this factor.

@@ -8,12 +8,12 @@ from collections.abc import Callable
 import msgspec
 
 from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster.decoding.wire import Json, Owner, is_name
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.nodes import Node, WireNode
 from rescheduler.cluster.owners import owner_kind
-from rescheduler.cluster.pods import Pod, WirePod, bare_pod
-from rescheduler.cluster.wire import Json, Owner, is_name
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.nodes import Node, WireNode
+from rescheduler.cluster.records.pods import Pod, WirePod, bare_pod
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.moves.actions import Action, Answer, Request, Verb, Wait
 from rescheduler.moves.memory import Memory
 from rescheduler.moves.observation import Observation

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.scope import opted_in
 from rescheduler.errors import UserError
 from rescheduler.moves import edits

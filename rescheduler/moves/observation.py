@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from rescheduler.cluster.controllers import Controller
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.nodes import Node
 from rescheduler.cluster.owners import traits
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.controllers import Controller
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.moves import abort_conditions
 
 

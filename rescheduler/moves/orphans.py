@@ -9,8 +9,8 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.evictions import Eviction, evict

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.store import Store
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.tables import Store
 from rescheduler.runtime.clock import Clock
 
 

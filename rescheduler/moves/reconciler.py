@@ -5,9 +5,9 @@ import contextlib
 import logging
 
 from rescheduler.cluster.load_balancers import behind_unchecked_load_balancer
-from rescheduler.cluster.moves import Move
 from rescheduler.cluster.owners import owner_kind
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.errors import UserError
 from rescheduler.moves import abort_conditions, requests
 from rescheduler.moves.actions import RETRY, Advance, Finish, Request, Verdict, Wait

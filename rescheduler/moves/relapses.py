@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.moves.observation import on_dead_node
 
 WATCHED_FOR = 300.0

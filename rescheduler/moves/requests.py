@@ -1,9 +1,9 @@
 """Sends the requests that the phases ask for, and turns what comes back into an answer."""
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.evictions import Eviction, evict

@@ -9,7 +9,7 @@ import logging
 from collections.abc import Mapping
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.errors import UserError
 from rescheduler.moves.dependencies import Dependencies
 

@@ -8,7 +8,9 @@ import msgspec
 from msgspec.structs import replace
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.moves import (
+from rescheduler.cluster.decoding.wire import Json, at_or_after
+from rescheduler.cluster.owners import owner_kind
+from rescheduler.cluster.records.moves import (
     MISSES,
     Move,
     MoveSpec,
@@ -17,9 +19,7 @@ from rescheduler.cluster.moves import (
     Steering,
     timestamp,
 )
-from rescheduler.cluster.owners import owner_kind
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.wire import Json, at_or_after
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.events import record

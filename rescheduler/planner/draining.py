@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.draining import starting_node

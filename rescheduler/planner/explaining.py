@@ -9,9 +9,9 @@ from collections import defaultdict
 import numpy as np
 from msgspec.structs import replace
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner.costs.table import CRITERIA
 from rescheduler.planner.eligibility.protections import Refusal

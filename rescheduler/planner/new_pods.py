@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from rescheduler.cluster.controllers import Controller, WireDeployment
 from rescheduler.cluster.owners import OWNERS
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.controllers import Controller, WireDeployment
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy, ScopeSelector
 from rescheduler.config.scope import opted_in
 from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, SCORE, WORTH, ZONE_LEVEL, Array

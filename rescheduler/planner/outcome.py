@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster.moves import Move, MoveTraffic
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.moves import Move, MoveTraffic
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner import savings
 from rescheduler.planner.model import Model

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rescheduler.cluster.moves import Tier
-from rescheduler.cluster.snapshot import GUESSED, SOURCES, Snapshot
+from rescheduler.cluster.records.moves import Tier
+from rescheduler.cluster.store.snapshot import GUESSED, SOURCES, Snapshot
 from rescheduler.config.policy import Policy, Triggers
 from rescheduler.planner.eligibility.failed_pods import failed_pods
 from rescheduler.planner.eligibility.protections import Refusal

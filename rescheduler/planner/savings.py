@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.moves import Move, MoveTraffic
+from rescheduler.cluster.records.moves import Move, MoveTraffic
 from rescheduler.planner.kernels.arrays import NOWHERE
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.locality import crossing_bytes

@@ -7,9 +7,9 @@ from typing import get_args
 from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.tenants import Mode, claiming_tenants
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.tenants import Mode, claiming_tenants
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.kernels.arrays import NOWHERE

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.planner import (
     Crossings,
     NodeLoad,

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from rich.table import Table
 
-from rescheduler.cluster.telemetry import byte_rate
+from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.planner import (
     HIGHER_IS_BETTER,
     Appraisal,

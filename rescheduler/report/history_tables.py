@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from rescheduler.cluster.telemetry import byte_rate
+from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.ledger.records import Ledger, Tally
 from rescheduler.report.terminal import console, table
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from rescheduler.cluster.telemetry import byte_rate
+from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.planner import HeldNode, Plan
 from rescheduler.report.lines import counted
 

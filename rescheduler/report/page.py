@@ -12,7 +12,7 @@ from string import Template
 
 import msgspec
 
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.planner import Plan
 from rescheduler.report.contents import contents
 

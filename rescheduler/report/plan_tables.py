@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.table import Table
 
-from rescheduler.cluster.telemetry import byte_rate
+from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.planner import Drain, Plan, PlannedMove, Refused, Totals
 from rescheduler.report import bill_tables
 from rescheduler.report.lines import columns, counted, print_lines, wrapped

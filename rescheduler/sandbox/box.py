@@ -11,8 +11,8 @@ from typing import Any, Self
 import msgspec
 import yaml
 
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import POD, SERVICE_ACCOUNT
-from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.failures import ApiError

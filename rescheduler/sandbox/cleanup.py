@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import EVENT, NAMESPACE, POD, SERVICE_ACCOUNT, Kind
-from rescheduler.cluster.wire import Json
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages

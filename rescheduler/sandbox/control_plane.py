@@ -4,8 +4,8 @@ import base64
 
 import aiohttp
 
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import SERVICE_ACCOUNT
-from rescheduler.cluster.wire import Json
 from rescheduler.kube.client import connect
 from rescheduler.sandbox import versions
 from rescheduler.sandbox.identities import Identities

@@ -2,8 +2,8 @@
 
 import asyncio
 
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 

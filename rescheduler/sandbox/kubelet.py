@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import POD
-from rescheduler.cluster.wire import Json
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError

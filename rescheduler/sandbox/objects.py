@@ -14,9 +14,9 @@ from copy import deepcopy
 from typing import Any
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.well_known import ROLLOUT_HASH, TEMPLATE_HASH
-from rescheduler.cluster.wire import Json
 
 Labels = Mapping[str, str] | None
 Quantity = str | float

@@ -6,8 +6,8 @@ from typing import Self
 
 import msgspec
 
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import POD
-from rescheduler.cluster.wire import Json
 from rescheduler.kube.client import Api
 from rescheduler.kube.watch import Watch
 from rescheduler.sandbox.objects import has_condition

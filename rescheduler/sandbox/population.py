@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from copy import deepcopy
 
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import NAMESPACE, POD, SERVICE_ACCOUNT
-from rescheduler.cluster.wire import Json
 from rescheduler.errors import ungrouped
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError

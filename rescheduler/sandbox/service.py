@@ -13,7 +13,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.moves import Move
+from rescheduler.cluster.records.moves import Move
 from rescheduler.config.parse import CONFIG_MAP_KEY
 from rescheduler.errors import UserError
 from rescheduler.kube.installed import NAME, REGISTRATION, find_namespace

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import time
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.namespaces import Namespace
-from rescheduler.cluster.nodes import Node
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.namespaces import Namespace
+from rescheduler.cluster.records.nodes import Node
 
 _QUIET = 2.0
 # Somebody waits for the moves that follow one of these.

@@ -9,7 +9,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
 from rescheduler.kube.evictions import Eviction, evict

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.taint_ages import TaintAges
-from rescheduler.cluster.telemetry import Prices, Traffic, Usage
+from rescheduler.cluster.records.telemetry import Prices, Traffic, Usage
+from rescheduler.cluster.store.snapshot import Snapshot
+from rescheduler.cluster.store.taint_ages import TaintAges
 from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
 from rescheduler.kube.informers import InformerCache

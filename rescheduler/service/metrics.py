@@ -12,8 +12,8 @@ from prometheus_client import (
     ProcessCollector,
 )
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.telemetry import TrafficState
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.telemetry import TrafficState
 from rescheduler.ledger.records import Tally as Saved
 from rescheduler.planner import Plan
 

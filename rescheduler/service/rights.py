@@ -2,7 +2,7 @@
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.snapshot import SOURCES
+from rescheduler.cluster.store.snapshot import SOURCES
 from rescheduler.kube.installed import HISTORY, NAME, PLAN, SECRET
 from rescheduler.kube.permissions import Right
 

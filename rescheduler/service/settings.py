@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.config.parse import parse_policy, policy_from_data
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError

@@ -7,10 +7,10 @@ from collections import Counter
 import msgspec
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.moves import timestamp
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.tenants import Tenant
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
+from rescheduler.cluster.records.moves import timestamp
+from rescheduler.cluster.records.tenants import Tenant
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.planner import Plan, PlannedMove, TenantReport

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from rescheduler.cluster.telemetry import End, EndKind
+from rescheduler.cluster.records.telemetry import End, EndKind
 from rescheduler.config.matchers import Matchers
 from rescheduler.config.telemetry import TrafficLabels
 from rescheduler.telemetry.prometheus import QueryError, mean_rate, span

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from rescheduler.cluster.telemetry import Prices
+from rescheduler.cluster.records.telemetry import Prices
 from rescheduler.config.telemetry import Prometheus
 from rescheduler.errors import UserError
 from rescheduler.telemetry.prometheus import QueryError, Row, query

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.telemetry import Flow, Traffic
+from rescheduler.cluster.records.telemetry import Flow, Traffic
 from rescheduler.config.telemetry import Prometheus, TrafficPolicy
 from rescheduler.errors import UserError
 from rescheduler.files.flows import MAX_RATE, merge

@@ -11,8 +11,9 @@ from statistics import median
 import msgspec
 from msgspec import Raw, Struct
 
-from rescheduler.cluster import kinds, quantity
-from rescheduler.cluster.telemetry import Usage, Use
+from rescheduler.cluster import kinds
+from rescheduler.cluster.decoding import quantity
+from rescheduler.cluster.records.telemetry import Usage, Use
 from rescheduler.config.telemetry import Prometheus
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api

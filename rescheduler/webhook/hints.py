@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Callable
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.nodes import Node
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.owners import owner_kind, traits
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.store import Store
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.tables import Store
 from rescheduler.config.policy import Policy
 from rescheduler.config.scope import InScope, opted_in
 from rescheduler.webhook.placement_cache import PlacementCache

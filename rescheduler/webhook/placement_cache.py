@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict, deque
 
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.owners import OWNERS, traits
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.store import Store
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.tables import Store
 
 # Nodes with their weights from 1 to 100, the best first.
 Choice = tuple[tuple[str, int], ...]

@@ -4,7 +4,7 @@ import base64
 from urllib.parse import urlsplit
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError, passes

@@ -10,7 +10,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.webhook.hints import Hints
 from rescheduler.webhook.steering import json_patch
 

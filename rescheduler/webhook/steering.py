@@ -5,8 +5,8 @@ from copy import deepcopy
 from typing import NamedTuple
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.selectors import PREFERRED, REQUIRED, name_is
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
+from rescheduler.cluster.records.selectors import PREFERRED, REQUIRED, name_is
 
 
 class Hint(NamedTuple):

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from rescheduler.cluster.telemetry import byte_rate
+from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.sandbox import objects
 from rescheduler.sandbox.objects import node
 from tests.kit import reports, routing

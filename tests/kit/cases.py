@@ -3,7 +3,7 @@
 from copy import deepcopy
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.sandbox.objects import deployment, flatten, node, pod
 from tests.kit import storage

@@ -1,7 +1,7 @@
 """Fills out the builders' bare objects with what real ones carry and planning must read past."""
 
 from rescheduler.cluster.kinds import DAEMON_SET
-from rescheduler.cluster.selectors import REQUIRED, name_is
+from rescheduler.cluster.records.selectors import REQUIRED, name_is
 from rescheduler.sandbox import objects as o
 from tests.kit.phrases import manifest
 

@@ -1,7 +1,7 @@
 """Arbitrary values for all that a tenant can write and that we read: marks, Moves, quantities."""
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.moves import MISSES, RUNNING, WAITING
+from rescheduler.cluster.records.moves import MISSES, RUNNING, WAITING
 from rescheduler.sandbox.objects import deployment, disruption_budget, pod
 from tests.kit import cases as c
 from tests.kit.phrases import manifest

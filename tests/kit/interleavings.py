@@ -9,7 +9,7 @@ import random
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.moves import abort_conditions, methods
 from rescheduler.moves.actions import Advance, Answer, Finish, Request, Verb, Verdict, Wait
 from rescheduler.moves.memory import Memory

@@ -6,9 +6,9 @@ from collections import defaultdict
 import msgspec
 from msgspec.structs import replace
 
-from rescheduler.cluster.moves import Move, MoveSpec, MoveStatus, timestamp
-from rescheduler.cluster.telemetry import Use
-from rescheduler.cluster.wire import Metadata
+from rescheduler.cluster.decoding.wire import Metadata
+from rescheduler.cluster.records.moves import Move, MoveSpec, MoveStatus, timestamp
+from rescheduler.cluster.records.telemetry import Use
 from rescheduler.config.policy import Policy
 from rescheduler.planner.model import Model
 from rescheduler.planner.planning import plan_cycle

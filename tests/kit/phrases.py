@@ -1,7 +1,7 @@
 """Short ways to write a manifest, and a pod's constraints and states."""
 
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.selectors import PREFERRED, REQUIRED
+from rescheduler.cluster.records.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import HOSTNAME
 
 # Kinds that the product has no use for.

@@ -5,8 +5,8 @@ import json
 import msgspec
 import yaml
 
-from rescheduler.cluster.store import Store
-from rescheduler.cluster.telemetry import End, Flow, Traffic
+from rescheduler.cluster.records.telemetry import End, Flow, Traffic
+from rescheduler.cluster.store.tables import Store
 from rescheduler.config.parse import parse_policy
 from rescheduler.planner.planning import plan
 from rescheduler.planner.state.history import History

@@ -3,7 +3,7 @@
 import random
 from typing import NamedTuple
 
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.records.telemetry import Use
 from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.config.policy import Policy
 from rescheduler.planner import History

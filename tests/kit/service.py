@@ -6,7 +6,7 @@ import msgspec
 import yaml
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.moves import Move
+from rescheduler.cluster.records.moves import Move
 from rescheduler.config.parse import CONFIG_MAP_KEY
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.installed import CONFIG

@@ -7,9 +7,9 @@ import json
 import random
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.selectors import PREFERRED
-from rescheduler.cluster.store import Store
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.records.selectors import PREFERRED
+from rescheduler.cluster.records.telemetry import Use
+from rescheduler.cluster.store.tables import Store
 from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.sandbox import objects as o
 from tests.kit import cases as c

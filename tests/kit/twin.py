@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 
-from rescheduler.cluster.selectors import PREFERRED, REQUIRED
+from rescheduler.cluster.records.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.costs import criteria as c
 from rescheduler.planner.costs.availability import ZONE_SKEW_COST

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.moves import Move
+from rescheduler.cluster.records.moves import Move
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox import until
 from rescheduler.sandbox.service import configure

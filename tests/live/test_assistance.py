@@ -7,7 +7,7 @@ import pytest
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.sandbox.objects import node
 from rescheduler.sandbox.observer import Observer, serving
 from tests.kit import cases as c

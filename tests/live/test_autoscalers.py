@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rescheduler.cluster.telemetry import Prices
+from rescheduler.cluster.records.telemetry import Prices
 from rescheduler.config import telemetry
 from rescheduler.sandbox import Series
 from rescheduler.sandbox.objects import node

@@ -8,7 +8,7 @@ import json
 import pytest
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.moves.writer import path_of
 from rescheduler.sandbox.objects import deployment, disruption_budget, node, stateful_set

@@ -4,8 +4,8 @@ from contextlib import asynccontextmanager
 import msgspec
 import pytest
 
-from rescheduler.cluster import limits
 from rescheduler.cluster.kinds import CONFIG_MAP, NODE
+from rescheduler.cluster.store import limits
 from rescheduler.errors import UserError
 from rescheduler.kube import informers
 from rescheduler.kube import watch as watching

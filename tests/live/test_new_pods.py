@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.selectors import PREFERRED
+from rescheduler.cluster.records.selectors import PREFERRED
 from rescheduler.sandbox.objects import namespace, node, pod
 from tests.kit import cases as c
 from tests.kit.new_pods import STEERED, UNMOVED, admitted, foreseen, gated, roll_out

@@ -4,7 +4,7 @@ import json
 import signal
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.store import Store
+from rescheduler.cluster.store.tables import Store
 from rescheduler.kube.client import connect
 from rescheduler.kube.installed import CONFIG, PLAN
 from rescheduler.kube.permissions import Right, lacking

@@ -4,7 +4,7 @@ import shlex
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.endpoint_slices import hints_by_service
+from rescheduler.cluster.records.endpoint_slices import hints_by_service
 from rescheduler.kube.informers import read_once
 from rescheduler.planner import History, plan
 from rescheduler.sandbox import until

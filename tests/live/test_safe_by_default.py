@@ -4,7 +4,7 @@ import time
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster.load_balancers import behind_unchecked_load_balancer
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.kube.informers import read_once
 from rescheduler.kube.permissions import served
 from rescheduler.sandbox import objects as o

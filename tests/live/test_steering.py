@@ -3,7 +3,7 @@
 import pytest
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.selectors import REQUIRED
+from rescheduler.cluster.records.selectors import REQUIRED
 from rescheduler.sandbox.objects import deployment, node, pod, stateful_set
 from rescheduler.sandbox.observer import Observer
 from tests.kit.service import (

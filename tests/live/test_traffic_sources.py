@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rescheduler.cluster.telemetry import End, Flow, Traffic
+from rescheduler.cluster.records.telemetry import End, Flow, Traffic
 from rescheduler.config.telemetry import TrafficLabels, TrafficPolicy
 from rescheduler.config.values import Duration
 from rescheduler.errors import UserError

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.records.telemetry import Use
 from rescheduler.config import telemetry
 from rescheduler.kube.client import connect
 from rescheduler.telemetry.usage import UsageSource

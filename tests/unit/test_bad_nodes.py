@@ -2,7 +2,7 @@
 
 import pytest
 
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.planner import History, PlanningCache, cycle_outcome, explain, place_new, validate
 from rescheduler.sandbox.objects import deployment, node
 from tests.kit import cases as c

@@ -3,7 +3,7 @@
 import pytest
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.telemetry import Prices
+from rescheduler.cluster.records.telemetry import Prices
 from rescheduler.errors import UserError
 from rescheduler.planner import History, place_new, plan
 from rescheduler.planner.state.history import PlannedStep

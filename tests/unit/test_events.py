@@ -7,10 +7,12 @@ from copy import deepcopy
 
 import pytest
 
-from rescheduler.cluster import kinds, limits, sharing, well_known
-from rescheduler.cluster.moves import timestamp
-from rescheduler.cluster.store import Store
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster.decoding import sharing
+from rescheduler.cluster.records.moves import timestamp
+from rescheduler.cluster.records.telemetry import Use
+from rescheduler.cluster.store import limits
+from rescheduler.cluster.store.tables import Store
 from rescheduler.errors import UserError
 from rescheduler.planner import cycle_outcome
 from rescheduler.planner.model import Model

@@ -6,8 +6,8 @@ import textwrap
 import pytest
 import yaml
 
-from rescheduler.cluster.quantity import amount
-from rescheduler.cluster.store import Store
+from rescheduler.cluster.decoding.quantity import amount
+from rescheduler.cluster.store.tables import Store
 from rescheduler.config.parse import parse_policy
 from rescheduler.files.dumps import read_dump
 from rescheduler.files.text import read_text

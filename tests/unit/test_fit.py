@@ -4,7 +4,7 @@ import pytest
 
 from rescheduler.cluster import kinds
 from rescheduler.cluster import well_known as marks
-from rescheduler.cluster.selectors import PREFERRED, name_is
+from rescheduler.cluster.records.selectors import PREFERRED, name_is
 from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.sandbox.objects import deployment, namespace, node, pod, stateful_set
 from tests.kit import storage

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.snapshot import SetAside
+from rescheduler.cluster.store.snapshot import SetAside
 from rescheduler.cluster.well_known import REGION, ZONE
 from rescheduler.planner import History, PlanningCache, cycle_outcome, plan
 from rescheduler.sandbox.objects import disruption_budget, namespace, node, pod, service

@@ -3,7 +3,7 @@
 import pytest
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.network import TARGET_NODE_LABELS
+from rescheduler.cluster.records.network import TARGET_NODE_LABELS
 from rescheduler.cluster.well_known import ZONE
 from rescheduler.sandbox.objects import node, pod, service
 from tests.kit import cases as c

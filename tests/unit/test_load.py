@@ -2,7 +2,7 @@
 
 import pytest
 
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.cluster.well_known import DELETION_COST
 from rescheduler.sandbox.objects import deployment, node, pod
 from tests.kit import cases as c

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.load_balancers import behind_unchecked_load_balancer
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.planner import History, PlanningCache, cycle_outcome
 from rescheduler.sandbox.objects import node, service
 from tests.kit import cases as c

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.store import Store
+from rescheduler.cluster.store.tables import Store
 from rescheduler.config.scope import opted_in
 from rescheduler.planner.new_pods import place_new, precompute_choices
 from rescheduler.sandbox.objects import deployment, namespace, node, service, stateful_set

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.records.telemetry import Use
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import deployment, flatten, node, pod
 from tests.kit import contest

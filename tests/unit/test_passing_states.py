@@ -5,8 +5,8 @@ import json
 import pytest
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.moves import timestamp
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.records.moves import timestamp
+from rescheduler.cluster.records.telemetry import Use
 from rescheduler.errors import UserError
 from rescheduler.kube.informers import InformerCache
 from rescheduler.planner import History, PlanningCache, cycle_outcome

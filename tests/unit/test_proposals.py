@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.planner import RETRY_LATER, validate
 from rescheduler.sandbox.objects import node, pod
 from tests.kit import cases as c

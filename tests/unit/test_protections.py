@@ -2,8 +2,8 @@
 
 import pytest
 
-from rescheduler.cluster.moves import timestamp
-from rescheduler.cluster.selectors import PREFERRED
+from rescheduler.cluster.records.moves import timestamp
+from rescheduler.cluster.records.selectors import PREFERRED
 from rescheduler.cluster.well_known import HOSTNAME
 from rescheduler.sandbox.objects import disruption_budget, namespace, node, service, stateful_set
 from tests.kit import cases as c

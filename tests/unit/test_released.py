@@ -13,7 +13,7 @@ from msgspec import inspect
 from rescheduler.cli import app
 from rescheduler.cli.inputs import Sources, gather
 from rescheduler.cluster import well_known
-from rescheduler.cluster.telemetry import Prices
+from rescheduler.cluster.records.telemetry import Prices
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
 from rescheduler.ledger.records import Tally, decoded

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.records.telemetry import Use
 from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.sandbox.objects import deployment, disruption_budget, flatten, node, pod
 from tests.kit import cases as c

@@ -2,8 +2,8 @@
 
 import pytest
 
-from rescheduler.cluster.moves import timestamp
-from rescheduler.cluster.wire import seconds
+from rescheduler.cluster.decoding.wire import seconds
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.sandbox.objects import CREATED, disruption_budget, node
 from tests.kit import cases as c
 from tests.kit.planning import planned, refusal, routes

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from rescheduler.cluster.versions import server_version
+from rescheduler.cluster.records.versions import server_version
 from rescheduler.sandbox.objects import flatten, service
 from tests.kit import cases as c
 from tests.kit.planning import MB, planned, routes

@@ -9,9 +9,9 @@ from msgspec import inspect
 
 from rescheduler.cli.inputs import Sources, gather
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.network import TARGET_NODE_LABELS
-from rescheduler.cluster.snapshot import SOURCES
-from rescheduler.cluster.telemetry import Traffic
+from rescheduler.cluster.records.network import TARGET_NODE_LABELS
+from rescheduler.cluster.records.telemetry import Traffic
+from rescheduler.cluster.store.snapshot import SOURCES
 from rescheduler.config.policy import Policy
 from rescheduler.files.snapshots.allow_list import ALLOWED
 from rescheduler.files.snapshots.layout import Context, Writer

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 import yaml
 
-from rescheduler.cluster.moves import timestamp
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.planner.model import Model
 from rescheduler.planner.planning import plan_cycle
 from rescheduler.planner.state.history import History

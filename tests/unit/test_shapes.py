@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from rescheduler.cluster.selectors import PREFERRED, REQUIRED
+from rescheduler.cluster.records.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.planner import History, PlanningCache, cycle_outcome
 from rescheduler.planner.kernels import arrays as a

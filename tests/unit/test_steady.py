@@ -3,7 +3,7 @@
 import json
 import random
 
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.records.telemetry import Use
 from rescheduler.kube.informers import InformerCache
 from rescheduler.planner.state.smoothing import Smoother
 from rescheduler.sandbox.objects import deployment, node

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.selectors import PREFERRED, REQUIRED
-from rescheduler.cluster.store import Store
+from rescheduler.cluster.records.selectors import PREFERRED, REQUIRED
+from rescheduler.cluster.store.tables import Store
 from rescheduler.sandbox import objects
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.objects import pod

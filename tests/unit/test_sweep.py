@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from rescheduler.cluster.selectors import PREFERRED, REQUIRED
+from rescheduler.cluster.records.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.sweep import sweep

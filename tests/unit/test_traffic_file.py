@@ -1,6 +1,6 @@
 import pytest
 
-from rescheduler.cluster.telemetry import End, Flow, Traffic
+from rescheduler.cluster.records.telemetry import End, Flow, Traffic
 from rescheduler.errors import UserError
 from rescheduler.files.traffic_table import read_traffic
 

@@ -1,6 +1,6 @@
 import pytest
 
-from rescheduler.cluster.telemetry import End, Flow, Traffic
+from rescheduler.cluster.records.telemetry import End, Flow, Traffic
 from rescheduler.sandbox.objects import deployment, node, service, stateful_set
 from tests.kit import cases as c
 from tests.kit.planning import MB, planned, refusal, routes, traffic

@@ -7,9 +7,9 @@ import msgspec
 import pytest
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.moves import timestamp
 from rescheduler.cluster.node_query import find_nodes
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.records.moves import timestamp
+from rescheduler.cluster.records.telemetry import Use
 from rescheduler.cluster.well_known import HOSTNAME
 from rescheduler.errors import UserError
 from rescheduler.planner import History, PlanningCache, as_drained, plan, plan_assists, validate

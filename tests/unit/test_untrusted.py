@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.moves import timestamp
-from rescheduler.cluster.store import Store
+from rescheduler.cluster.records.moves import timestamp
+from rescheduler.cluster.store.tables import Store
 from rescheduler.ledger.accounting import Accountant
 from rescheduler.ledger.records import KEY, Ledger, decoded
 from rescheduler.planner import History, PlanningCache, cycle_outcome, kept_for, validate

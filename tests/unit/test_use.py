@@ -1,6 +1,6 @@
 import pytest
 
-from rescheduler.cluster.telemetry import Use
+from rescheduler.cluster.records.telemetry import Use
 from rescheduler.sandbox.objects import node, stateful_set
 from tests.kit import cases as c
 from tests.kit.planning import planned, routes

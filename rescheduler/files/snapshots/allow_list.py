@@ -4,11 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.network import ISTIO_DISTRIBUTION, TARGET_NODE_LABELS, TOPOLOGY_MODES
-from rescheduler.cluster.podspec import MIGRATED_DRIVERS
+from rescheduler.cluster.records.network import (
+    ISTIO_DISTRIBUTION,
+    TARGET_NODE_LABELS,
+    TOPOLOGY_MODES,
+)
+from rescheduler.cluster.records.podspec import MIGRATED_DRIVERS
 from rescheduler.cluster.scratch import socket_path
-from rescheduler.cluster.wire import Json
 
 # None keeps a value whole, and a function returns what to keep of it. A table names the fields to
 # keep of an object, or of each object in a list.

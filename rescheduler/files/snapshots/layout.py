@@ -15,12 +15,12 @@ import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.moves import timestamp
-from rescheduler.cluster.snapshot import SOURCES
-from rescheduler.cluster.telemetry import End, Flow, Prices, Traffic, Usage, Use
-from rescheduler.cluster.versions import Version, kubelet_version
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.records.moves import timestamp
+from rescheduler.cluster.records.telemetry import End, Flow, Prices, Traffic, Usage, Use
+from rescheduler.cluster.records.versions import Version, kubelet_version
+from rescheduler.cluster.store.snapshot import SOURCES
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
 from rescheduler.config.values import Duration

@@ -3,7 +3,7 @@
 Nothing here does I/O or reads a clock, so any order of events can be tested without a cluster.
 """
 
-from rescheduler.cluster.moves import Move
+from rescheduler.cluster.records.moves import Move
 from rescheduler.moves.actions import Action, Finish
 from rescheduler.moves.memory import Memory
 from rescheduler.moves.methods.eviction import Eviction

@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterator
 from itertools import islice
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.moves.actions import Verb
 from rescheduler.moves.methods.method import WITNESSES, Method
 from rescheduler.moves.moment import Moment

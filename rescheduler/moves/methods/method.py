@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar
 
-from rescheduler.cluster.moves import MISSES, Blame, Move
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.moves import MISSES, Blame, Move
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.moves.actions import Action, Advance, Answer, Finish, Verb, Verdict, Wait
 from rescheduler.moves.moment import Moment
 from rescheduler.moves.observation import Observation, on_dead_node

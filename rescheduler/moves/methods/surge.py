@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.moves.actions import Action, Advance, Answer, Finish, Verb, Verdict, Wait
 from rescheduler.moves.methods.method import (
     CONTROLLER_DELAY,

@@ -5,7 +5,7 @@ Those of hard constraints between pods come with their filters, in `filters/inte
 
 from collections.abc import Iterator
 
-from rescheduler.cluster.selectors import Taint
+from rescheduler.cluster.records.selectors import Taint
 from rescheduler.planner.costs.terms import CostTerms, NodeConstraint
 from rescheduler.planner.filters.node_filters import NodeFilters
 from rescheduler.planner.filters.rules import Constraint, Rule

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from rescheduler.cluster.namespaces import Quota
+from rescheduler.cluster.records.namespaces import Quota
 from rescheduler.planner.costs.network_policy import Reachability
 from rescheduler.planner.costs.rbac import powerful_classes
 from rescheduler.planner.costs.terms import CostTerms, in_mean_nodes

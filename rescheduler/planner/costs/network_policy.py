@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from rescheduler.cluster.network import ANYONE, Peer
+from rescheduler.cluster.records.network import ANYONE, Peer
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.tenancy import PLATFORM, Tenancy
 

@@ -1,6 +1,6 @@
 """Finds the pods that run under a service account with powerful rights."""
 
-from rescheduler.cluster.rbac import user_name
+from rescheduler.cluster.records.rbac import user_name
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass

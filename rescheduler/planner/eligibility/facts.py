@@ -7,13 +7,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.autoscalers import HorizontalAutoscaler
-from rescheduler.cluster.namespaces import DisruptionBudget
-from rescheduler.cluster.nodes import Node
+from rescheduler.cluster.decoding.wire import label
 from rescheduler.cluster.owners import canary_of
-from rescheduler.cluster.selectors import EVERYTHING
-from rescheduler.cluster.snapshot import SetAside
-from rescheduler.cluster.wire import label
+from rescheduler.cluster.records.autoscalers import HorizontalAutoscaler
+from rescheduler.cluster.records.namespaces import DisruptionBudget
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.selectors import EVERYTHING
+from rescheduler.cluster.store.snapshot import SetAside
 from rescheduler.config.policy import Policy
 from rescheduler.config.scope import InScope
 from rescheduler.planner.eligibility.quotas import Quotas

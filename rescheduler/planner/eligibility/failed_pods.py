@@ -1,6 +1,6 @@
 """Finds the failed pods that `triggers.failedPods` removes. They run nothing, so it is no move."""
 
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.planner.eligibility.facts import Facts
 from rescheduler.planner.eligibility.triggers import Context
 from rescheduler.planner.state.workloads import controller_of, head_of

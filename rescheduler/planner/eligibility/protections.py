@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.cluster.well_known import DO_NOT_DISRUPT
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.checks import FOR_GOOD, FOR_NOW, Protection

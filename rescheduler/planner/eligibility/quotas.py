@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from rescheduler.cluster.namespaces import Quota
-from rescheduler.cluster.resources import Size
+from rescheduler.cluster.records.namespaces import Quota
+from rescheduler.cluster.records.resources import Size
 from rescheduler.planner.state.pod_classes import PodClass
 
 _NAMES = ("cpu", "memory")

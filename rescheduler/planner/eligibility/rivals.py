@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster.controllers import Controller
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.other_controllers import OtherController
 from rescheduler.cluster.owners import OTHER_OWNERS, OWNERS
+from rescheduler.cluster.records.controllers import Controller
+from rescheduler.cluster.records.other_controllers import OtherController
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.workloads import key_of

@@ -1,6 +1,6 @@
 """Tells scratch space, which a pod can lose, from data that holds it to its node."""
 
-from rescheduler.cluster.podspec import LOCAL_VOLUMES, Mount
+from rescheduler.cluster.records.podspec import LOCAL_VOLUMES, Mount
 from rescheduler.cluster.well_known import EVICT, SAFE_VOLUMES
 from rescheduler.planner.eligibility.facts import Subject
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster.moves import MISSES, URGENT, Move, TriggerName
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.moves import MISSES, URGENT, Move, TriggerName
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.facts import Facts
 from rescheduler.planner.eligibility.protections import Protections, Refusal, judge_pod

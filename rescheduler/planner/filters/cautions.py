@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster.namespaces import DisruptionBudget
-from rescheduler.cluster.network import Service
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.selectors import Selector
-from rescheduler.cluster.wire import Labels
+from rescheduler.cluster.decoding.wire import Labels
+from rescheduler.cluster.records.namespaces import DisruptionBudget
+from rescheduler.cluster.records.network import Service
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.selectors import Selector
 from rescheduler.config.policy import Policy
 from rescheduler.planner.filters.node_resources import NodeResources, distinct_rows, is_device
 from rescheduler.planner.kernels.arrays import NOWHERE, Array

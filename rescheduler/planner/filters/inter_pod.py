@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rescheduler.cluster.podspec import PodTerm, Port
+from rescheduler.cluster.records.podspec import PodTerm, Port
 from rescheduler.planner.filters.node_filters import asks_for_spot
 from rescheduler.planner.filters.rules import Rule, Rules
 from rescheduler.planner.kernels import arrays as a

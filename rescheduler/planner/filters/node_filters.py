@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 import numpy as np
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.podspec import PodSpec, Spread
-from rescheduler.cluster.selectors import Requirement, Taint, Toleration
+from rescheduler.cluster.records.podspec import PodSpec, Spread
+from rescheduler.cluster.records.selectors import Requirement, Taint, Toleration
 from rescheduler.planner.filters.cautions import NONE, Caution, IdleDevice
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.state.bad_nodes import BadNodes

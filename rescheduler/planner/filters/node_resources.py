@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.quantity import Amounts
+from rescheduler.cluster.decoding.quantity import Amounts
+from rescheduler.cluster.records.nodes import Node
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rescheduler.cluster.podspec import PodTerm, Spread
+from rescheduler.cluster.records.podspec import PodTerm, Spread
 from rescheduler.config.policy import Policy
 from rescheduler.planner.filters.node_filters import NodeFilters
 from rescheduler.planner.kernels import arrays as a

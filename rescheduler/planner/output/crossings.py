@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.telemetry import End
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.telemetry import End
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.planner.kernels.arrays import NODE_LEVEL, NOWHERE, PLAIN, ZONE_LEVEL
 from rescheduler.planner.kernels.routing import OUTSIDE, serving_level
 from rescheduler.planner.output.result import PlannedMove

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
-from rescheduler.cluster.moves import Method, MoveTraffic
+from rescheduler.cluster.records.moves import Method, MoveTraffic
 from rescheduler.planner.costs.table import CRITERIA
 from rescheduler.planner.output.result import (
     Alternative,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.cluster.well_known import EVICT
 from rescheduler.config.policy import Policy, Scope
 from rescheduler.config.values import Duration

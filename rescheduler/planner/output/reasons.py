@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rescheduler.cluster.moves import OwnerName, Tier
-from rescheduler.cluster.telemetry import byte_rate
+from rescheduler.cluster.records.moves import OwnerName, Tier
+from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.planner.costs.table import CRITERIA, TERMS
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import CLOSENESS, NOWHERE, SCORE, TRAFFIC_SCORE, Array

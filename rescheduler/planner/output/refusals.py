@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.wire import label
+from rescheduler.cluster.decoding.wire import label
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.filters.rules import Constraint
 from rescheduler.planner.filters.table import first_failed

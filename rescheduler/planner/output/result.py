@@ -2,9 +2,9 @@
 
 from msgspec import Struct, field
 
-from rescheduler.cluster.moves import Method, OwnerName, Tier, TriggerName
-from rescheduler.cluster.telemetry import HOURS_A_MONTH
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
+from rescheduler.cluster.records.moves import Method, OwnerName, Tier, TriggerName
+from rescheduler.cluster.records.telemetry import HOURS_A_MONTH
 
 
 class Value(Struct, frozen=True, rename="camel"):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster.network import PREFER_CLOSE, TOPOLOGY_MODES, Service
-from rescheduler.cluster.telemetry import byte_rate
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
+from rescheduler.cluster.records.network import PREFER_CLOSE, TOPOLOGY_MODES, Service
+from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.kernels.traffic import IF_PREFERRED

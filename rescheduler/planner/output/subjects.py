@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.errors import UserError
 from rescheduler.planner.state.workloads import workload_key
 

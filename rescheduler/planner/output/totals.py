@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rescheduler.cluster.telemetry import monthly_traffic_cost
+from rescheduler.cluster.records.telemetry import monthly_traffic_cost
 from rescheduler.planner.costs.table import CRITERIA
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.traffic import EVEN_SHARE

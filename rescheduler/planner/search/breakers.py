@@ -6,7 +6,7 @@ They are read from Moves, so they survive a restart.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from rescheduler.cluster.moves import MISSES, Move
+from rescheduler.cluster.records.moves import MISSES, Move
 from rescheduler.planner.model import Model
 
 

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from cronsim import CronSim
 
-from rescheduler.cluster.moves import Method, Move, timestamp
 from rescheduler.cluster.notices import notice
+from rescheduler.cluster.records.moves import Method, Move, timestamp
 from rescheduler.config.policy import BudgetConfig
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.eligibility.quotas import quota_use

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.kernels.arrays import NOWHERE, Array

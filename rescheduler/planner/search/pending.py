@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from rescheduler.cluster.pods import Pod
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.planner.filters.table import SCHEDULER_FILTERS, bits
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.state import place

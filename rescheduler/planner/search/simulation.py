@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster.moves import URGENT, Method, Tier, TriggerName
+from rescheduler.cluster.records.moves import URGENT, Method, Tier, TriggerName
 from rescheduler.planner.filters.table import SCHEDULER_FILTERS
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.controllers import Controller
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.wire import Owner, Record
+from rescheduler.cluster.decoding.wire import Owner, Record
+from rescheduler.cluster.records.controllers import Controller
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.planner.state.workloads import controller_of, workload_key
 
 # Room is kept, or made, for so many Pending pods at a time.

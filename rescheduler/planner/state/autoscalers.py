@@ -3,8 +3,8 @@
 import numpy as np
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.selectors import Requirement
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.records.selectors import Requirement
 from rescheduler.config.policy import Policy
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state import pod_classes

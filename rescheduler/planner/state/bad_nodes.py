@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster.moves import Move, timestamp
-from rescheduler.cluster.tenants import claiming_tenants
+from rescheduler.cluster.records.moves import Move, timestamp
+from rescheduler.cluster.records.tenants import claiming_tenants
 from rescheduler.config.policy import Backoff
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.state import pod_classes

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from rescheduler.cluster.owners import OWNERS
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.planner.state.workloads import key_of
 
 _K = TypeVar("_K")

@@ -5,7 +5,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from rescheduler.cluster.telemetry import End, Flow
+from rescheduler.cluster.records.telemetry import End, Flow
 
 
 class NumberedFlows:

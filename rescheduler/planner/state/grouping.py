@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from rescheduler.cluster.namespaces import LimitRange
 from rescheduler.cluster.owners import owner_kind
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.namespaces import LimitRange
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.planner.state.assumed import AssumedPlacement, PodPlacement
 from rescheduler.planner.state.changes import touched
 from rescheduler.planner.state.pod_classes import PodClass, classes_of

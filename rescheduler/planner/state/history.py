@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from rescheduler.cluster.moves import MISSES, Move
+from rescheduler.cluster.records.moves import MISSES, Move
 from rescheduler.config.policy import BudgetConfig, Policy
 
 HOUR = 3600.0

@@ -8,11 +8,11 @@ from itertools import accumulate
 import numpy as np
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.limits import require_within_limit
-from rescheduler.cluster.namespaces import NAME_LABEL, Namespace
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.selectors import Selector
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.namespaces import NAME_LABEL, Namespace
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.records.selectors import Selector
+from rescheduler.cluster.store.limits import require_within_limit
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.planner.kernels.arrays import NOWHERE, POD, Array
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.class_sets import ClassSets

@@ -6,8 +6,8 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from rescheduler.cluster.selectors import Selector
-from rescheduler.cluster.wire import Labels
+from rescheduler.cluster.decoding.wire import Labels
+from rescheduler.cluster.records.selectors import Selector
 from rescheduler.planner.state.pod_classes import PodClass
 
 

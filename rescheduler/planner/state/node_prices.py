@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.telemetry import HOURS_A_MONTH, Prices
-from rescheduler.cluster.wire import label
+from rescheduler.cluster.decoding.wire import label
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.telemetry import HOURS_A_MONTH, Prices
 from rescheduler.config.nodes import ON_DEMAND, SPOT, PriceList, hourly_price
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.nodes import Nodes

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.selectors import NodeTerm, Requirement, Selector, Taint
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.selectors import NodeTerm, Requirement, Selector, Taint
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.state.columns import Column, Columns
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.node_states import PASSING_TAINTS
-from rescheduler.cluster.selectors import Taint
+from rescheduler.cluster.records.selectors import Taint
 from rescheduler.config.policy import Policy
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.state.index import ClusterIndex

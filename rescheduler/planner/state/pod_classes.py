@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 
-from rescheduler.cluster.controllers import Controller
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.podspec import PodSpec, PreferredNodes
-from rescheduler.cluster.resources import Resources, Size
-from rescheduler.cluster.selectors import NodeTerm, Toleration
-from rescheduler.cluster.sharing import shared
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.telemetry import Use
-from rescheduler.cluster.wire import Labels, Record
+from rescheduler.cluster.decoding.sharing import shared
+from rescheduler.cluster.decoding.wire import Labels, Record
+from rescheduler.cluster.records.controllers import Controller
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.records.podspec import PodSpec, PreferredNodes
+from rescheduler.cluster.records.resources import Resources, Size
+from rescheduler.cluster.records.selectors import NodeTerm, Toleration
+from rescheduler.cluster.records.telemetry import Use
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.planner.state.assumed import PodPlacement
 from rescheduler.planner.state.pod_names import is_member_name
 from rescheduler.planner.state.replacements import Admission, replacement

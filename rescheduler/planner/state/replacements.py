@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.autoscalers import VerticalAutoscaler
-from rescheduler.cluster.namespaces import LimitRange
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.podspec import PodSpec
-from rescheduler.cluster.resources import Resources
-from rescheduler.cluster.runtime_classes import RuntimeClass
-from rescheduler.cluster.selectors import Toleration
-from rescheduler.cluster.sharing import shared
+from rescheduler.cluster.decoding.sharing import shared
+from rescheduler.cluster.records.autoscalers import VerticalAutoscaler
+from rescheduler.cluster.records.namespaces import LimitRange
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.records.podspec import PodSpec
+from rescheduler.cluster.records.resources import Resources
+from rescheduler.cluster.records.runtime_classes import RuntimeClass
+from rescheduler.cluster.records.selectors import Toleration
 
 
 class Admission(NamedTuple):

@@ -2,8 +2,8 @@
 
 import math
 
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.snapshot import Snapshot
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.store.snapshot import Snapshot
 
 # Fewer nodes than this share come and go in a large cluster at any time.
 _LEAST_SHARE = 0.01

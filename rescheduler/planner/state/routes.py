@@ -13,8 +13,8 @@ from rescheduler.cluster.data_planes import (
     Destination,
     data_plane_of,
 )
-from rescheduler.cluster.endpoint_slices import hints_by_service
-from rescheduler.cluster.network import Routing, Service, least_local
+from rescheduler.cluster.records.endpoint_slices import hints_by_service
+from rescheduler.cluster.records.network import Routing, Service, least_local
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.state.index import ClusterIndex

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from rescheduler.cluster.telemetry import Traffic, Usage, Use
+from rescheduler.cluster.records.telemetry import Traffic, Usage, Use
 from rescheduler.planner.kernels.arrays import Array
 
 # A steady value follows its running mean once they are this far apart,

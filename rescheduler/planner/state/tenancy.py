@@ -8,8 +8,8 @@ from typing import get_args
 import msgspec
 import numpy as np
 
-from rescheduler.cluster.selectors import Selector
-from rescheduler.cluster.tenants import Mode, TenantSpec, claiming_tenants
+from rescheduler.cluster.records.selectors import Selector
+from rescheduler.cluster.records.tenants import Mode, TenantSpec, claiming_tenants
 from rescheduler.config.policy import Policy
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.index import ClusterIndex

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from rescheduler.cluster.podspec import PodTerm
-from rescheduler.cluster.selectors import Requirement, Selector
+from rescheduler.cluster.records.podspec import PodTerm
+from rescheduler.cluster.records.selectors import Requirement, Selector
 from rescheduler.planner.kernels.arrays import NOWHERE
 from rescheduler.planner.state.index import ClusterIndex
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.cluster.telemetry import End
+from rescheduler.cluster.records.telemetry import End
 from rescheduler.planner.kernels.arrays import NOWHERE, ZONE_LEVEL
 from rescheduler.planner.state.flows import NumberedFlows
 from rescheduler.planner.state.index import ClusterIndex

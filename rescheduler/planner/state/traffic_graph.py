@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from rescheduler.cluster.data_planes import DataPlane
-from rescheduler.cluster.network import Service
+from rescheduler.cluster.records.network import Service
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays
 from rescheduler.planner.kernels.routing import OUTSIDE

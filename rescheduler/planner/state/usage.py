@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from statistics import median
 
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.telemetry import Usage, Use
+from rescheduler.cluster.records.telemetry import Usage, Use
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.planner.state.assumed import PodPlacement
 from rescheduler.planner.state.pod_names import PodNames
 from rescheduler.planner.state.workloads import Workload

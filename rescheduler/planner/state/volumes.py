@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.podspec import LOCAL_VOLUMES, MIGRATED_DRIVERS, Mount
+from rescheduler.cluster.records.podspec import LOCAL_VOLUMES, MIGRATED_DRIVERS, Mount
+from rescheduler.cluster.records.storage import Claim, Volume
 from rescheduler.cluster.scratch import SHARED_SOCKET_PATHS
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.storage import Claim, Volume
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from rescheduler.cluster.controllers import Controller
+from rescheduler.cluster.decoding.wire import Owner
 from rescheduler.cluster.owners import OwnerKind, owner_kind, traits
-from rescheduler.cluster.pods import Pod
-from rescheduler.cluster.snapshot import Snapshot
-from rescheduler.cluster.wire import Owner
+from rescheduler.cluster.records.controllers import Controller
+from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.snapshot import Snapshot
 
 
 @dataclass(slots=True, eq=False)

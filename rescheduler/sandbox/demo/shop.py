@@ -4,7 +4,7 @@ Its pods are placed as if the last nodes had only just joined.
 """
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.cluster.wire import Json
+from rescheduler.cluster.decoding.wire import Json
 from rescheduler.sandbox import Series, objects
 
 NODES = {f"{zone}{n}": f"zone-{zone}" for zone in "abc" for n in (1, 2)}

@@ -1,6 +1,6 @@
 """Random pod specs. Values come from small sets, so that limits are often met exactly."""
 
-from rescheduler.cluster.selectors import REQUIRED
+from rescheduler.cluster.records.selectors import REQUIRED
 from rescheduler.cluster.well_known import HOSTNAME, REGION, TEMPLATE_HASH, ZONE
 
 GPU, HUGE_PAGES, RACK = "example.com/gpu", "hugepages-2Mi", "example.com/rack"

@@ -6,7 +6,7 @@ import time
 import msgspec
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.pods import WirePod
+from rescheduler.cluster.records.pods import WirePod
 from rescheduler.moves import edits
 from rescheduler.sandbox import until
 from tests.kit.differential.scheduler import path_of

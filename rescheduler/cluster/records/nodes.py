@@ -3,11 +3,19 @@
 from msgspec.structs import replace
 
 from rescheduler.cluster import node_states, well_known
-from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
-from rescheduler.cluster.selectors import Taint
-from rescheduler.cluster.sharing import shared
-from rescheduler.cluster.versions import NodeInfo, Release
-from rescheduler.cluster.wire import Condition, Labels, Object, Record, Wire, label, seconds
+from rescheduler.cluster.decoding.quantity import Amounts, Quantity, amounts, frozen
+from rescheduler.cluster.decoding.sharing import shared
+from rescheduler.cluster.decoding.wire import (
+    Condition,
+    Labels,
+    Object,
+    Record,
+    Wire,
+    label,
+    seconds,
+)
+from rescheduler.cluster.records.selectors import Taint
+from rescheduler.cluster.records.versions import NodeInfo, Release
 
 _DRAINED = "is being drained"
 _VIRTUAL_LABELS = {("eks.amazonaws.com/compute-type", "fargate"), ("type", "virtual-kubelet")}

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Self
 
-from rescheduler.cluster.sharing import shared, shared_set
-from rescheduler.cluster.wire import Labels, Record, Wire
+from rescheduler.cluster.decoding.sharing import shared, shared_set
+from rescheduler.cluster.decoding.wire import Labels, Record, Wire
 
 # The two parts of each kind of affinity.
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -5,7 +5,7 @@ import re
 import msgspec
 from msgspec import Raw
 
-from rescheduler.cluster.wire import Json, Wire
+from rescheduler.cluster.decoding.wire import Json, Wire
 
 # Major and minor.
 Version = tuple[int, int]

@@ -2,8 +2,8 @@
 
 from msgspec import field
 
-from rescheduler.cluster.selectors import LabelSelector, Selector
-from rescheduler.cluster.wire import Labels, Object, Record, Wire
+from rescheduler.cluster.decoding.wire import Labels, Object, Record, Wire
+from rescheduler.cluster.records.selectors import LabelSelector, Selector
 
 _WRITE = {"create", "update", "patch"}
 # Rights that lead to other credentials or into other containers: (group, resources, verbs).

@@ -7,12 +7,9 @@ from msgspec import Raw, json
 from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.owners import OwnerKind, heads_replica_sets, traits
-from rescheduler.cluster.podspec import PodSpec
-from rescheduler.cluster.quantity import Quantity, amounts, frozen, largest
-from rescheduler.cluster.resources import Resources
-from rescheduler.cluster.sharing import shared
-from rescheduler.cluster.wire import (
+from rescheduler.cluster.decoding.quantity import Quantity, amounts, frozen, largest
+from rescheduler.cluster.decoding.sharing import shared
+from rescheduler.cluster.decoding.wire import (
     Condition,
     Labels,
     Metadata,
@@ -23,7 +20,7 @@ from rescheduler.cluster.wire import (
     is_name,
     seconds,
 )
-from rescheduler.cluster.wire_spec import (
+from rescheduler.cluster.decoding.wire_spec import (
     DYNAMIC_DEVICES,
     Present,
     WireRequirements,
@@ -31,6 +28,9 @@ from rescheduler.cluster.wire_spec import (
     mounts_of,
     pod_spec,
 )
+from rescheduler.cluster.owners import OwnerKind, heads_replica_sets, traits
+from rescheduler.cluster.records.podspec import PodSpec
+from rescheduler.cluster.records.resources import Resources
 
 # Why a container waits, where it has been tried and has failed.
 _FAILING = frozenset(

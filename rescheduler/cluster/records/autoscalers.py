@@ -5,9 +5,9 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.quantity import LARGEST, Amounts, Quantity, amounts, frozen, parse
-from rescheduler.cluster.resources import Container
-from rescheduler.cluster.wire import Condition, Metadata, Object, Record, Unusable, Wire
+from rescheduler.cluster.decoding.quantity import LARGEST, Amounts, Quantity, amounts, frozen, parse
+from rescheduler.cluster.decoding.wire import Condition, Metadata, Object, Record, Unusable, Wire
+from rescheduler.cluster.records.resources import Container
 
 # A HorizontalPodAutoscaler takes readings up to this multiple of their target to be on it.
 _TOLERATED = Fraction(11, 10)

@@ -1,7 +1,7 @@
 """Records of RuntimeClasses."""
 
-from rescheduler.cluster.selectors import Toleration
-from rescheduler.cluster.wire import Object, Record, Wire
+from rescheduler.cluster.decoding.wire import Object, Record, Wire
+from rescheduler.cluster.records.selectors import Toleration
 
 
 class RuntimeClass(Record, frozen=True):

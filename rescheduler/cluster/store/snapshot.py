@@ -6,21 +6,22 @@ from typing import NamedTuple, Self
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from rescheduler.cluster import autoscalers, controllers, kinds, network, rbac, routes, storage
-from rescheduler.cluster import namespaces as ns
-from rescheduler.cluster import other_controllers as others
-from rescheduler.cluster.endpoint_slices import EndpointSlice, WireEndpointSlice
+from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
-from rescheduler.cluster.moves import Move
-from rescheduler.cluster.nodes import Node, WireNode
 from rescheduler.cluster.owners import OwnerKind, owner_kind
-from rescheduler.cluster.pods import Pod, WirePod
-from rescheduler.cluster.runtime_classes import RuntimeClass, WireRuntimeClass
-from rescheduler.cluster.scale_ups import REASON, ScaleUp, WireScaleUp
-from rescheduler.cluster.selectors import Taint
-from rescheduler.cluster.telemetry import Prices, Traffic, Usage
-from rescheduler.cluster.tenants import Tenant, WireTenant
-from rescheduler.cluster.versions import Version
+from rescheduler.cluster.records import autoscalers, controllers, network, rbac, routes, storage
+from rescheduler.cluster.records import namespaces as ns
+from rescheduler.cluster.records import other_controllers as others
+from rescheduler.cluster.records.endpoint_slices import EndpointSlice, WireEndpointSlice
+from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.nodes import Node, WireNode
+from rescheduler.cluster.records.pods import Pod, WirePod
+from rescheduler.cluster.records.runtime_classes import RuntimeClass, WireRuntimeClass
+from rescheduler.cluster.records.scale_ups import REASON, ScaleUp, WireScaleUp
+from rescheduler.cluster.records.selectors import Taint
+from rescheduler.cluster.records.telemetry import Prices, Traffic, Usage
+from rescheduler.cluster.records.tenants import Tenant, WireTenant
+from rescheduler.cluster.records.versions import Version
 
 
 class SetAside(NamedTuple):

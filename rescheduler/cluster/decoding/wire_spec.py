@@ -8,7 +8,10 @@ from msgspec import field, json
 from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.podspec import (
+from rescheduler.cluster.decoding.quantity import LARGEST, Quantity, amounts, frozen
+from rescheduler.cluster.decoding.sharing import shared
+from rescheduler.cluster.decoding.wire import Metadata, Unusable, Wire
+from rescheduler.cluster.records.podspec import (
     DEFAULT_SCHEDULER,
     LOCAL_VOLUMES,
     Mount,
@@ -18,10 +21,8 @@ from rescheduler.cluster.podspec import (
     PreferredNodes,
     Spread,
 )
-from rescheduler.cluster.quantity import LARGEST, Quantity, amounts, frozen
-from rescheduler.cluster.resources import Container, Resources
-from rescheduler.cluster.scratch import VolumeUse, is_scratch, socket_path
-from rescheduler.cluster.selectors import (
+from rescheduler.cluster.records.resources import Container, Resources
+from rescheduler.cluster.records.selectors import (
     PREFERRED,
     REQUIRED,
     LabelSelector,
@@ -31,8 +32,7 @@ from rescheduler.cluster.selectors import (
     Selector,
     Toleration,
 )
-from rescheduler.cluster.sharing import shared
-from rescheduler.cluster.wire import Metadata, Unusable, Wire
+from rescheduler.cluster.scratch import VolumeUse, is_scratch, socket_path
 
 # Volumes that any node can provide and that hold no data of the pod's own.
 _PORTABLE_VOLUMES = {"configMap", "secret", "projected", "downwardAPI", "image", "nfs"}

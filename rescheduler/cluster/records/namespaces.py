@@ -3,11 +3,11 @@
 import re
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.network import Routing, istio_routing
-from rescheduler.cluster.podspec import PodSpec
-from rescheduler.cluster.quantity import Amounts, Quantity, amounts, frozen
-from rescheduler.cluster.selectors import LabelSelector, Requirement, Selector
-from rescheduler.cluster.wire import Condition, Labels, Object, Record, Unusable, Wire
+from rescheduler.cluster.decoding.quantity import Amounts, Quantity, amounts, frozen
+from rescheduler.cluster.decoding.wire import Condition, Labels, Object, Record, Unusable, Wire
+from rescheduler.cluster.records.network import Routing, istio_routing
+from rescheduler.cluster.records.podspec import PodSpec
+from rescheduler.cluster.records.selectors import LabelSelector, Requirement, Selector
 
 NAME_LABEL = "kubernetes.io/metadata.name"
 

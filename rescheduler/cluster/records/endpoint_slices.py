@@ -6,8 +6,8 @@ A slice changes with every pod. Its record holds only how it is hinted, so those
 import sys
 from collections.abc import Iterable
 
-from rescheduler.cluster.network import Routing, least_local
-from rescheduler.cluster.wire import Object, Record, Wire
+from rescheduler.cluster.decoding.wire import Object, Record, Wire
+from rescheduler.cluster.records.network import Routing, least_local
 
 SERVICE_LABEL = "kubernetes.io/service-name"
 

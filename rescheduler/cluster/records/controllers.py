@@ -6,11 +6,19 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.decoding.sharing import shared
+from rescheduler.cluster.decoding.wire import (
+    Condition,
+    Labels,
+    Metadata,
+    Object,
+    Owner,
+    Record,
+    Wire,
+)
+from rescheduler.cluster.decoding.wire_spec import WireSpec, pod_spec
 from rescheduler.cluster.owners import traits
-from rescheduler.cluster.podspec import PodSpec
-from rescheduler.cluster.sharing import shared
-from rescheduler.cluster.wire import Condition, Labels, Metadata, Object, Owner, Record, Wire
-from rescheduler.cluster.wire_spec import WireSpec, pod_spec
+from rescheduler.cluster.records.podspec import PodSpec
 
 # `unobserved`: its controller has not yet seen the latest generation.
 # `progressing`: a Rollout is not at rest. That is also so while one of its pods is being replaced.

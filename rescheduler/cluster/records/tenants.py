@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from rescheduler.cluster.selectors import NOTHING, LabelSelector, Selector
-from rescheduler.cluster.wire import Labels, Object, Record, Wire
+from rescheduler.cluster.decoding.wire import Labels, Object, Record, Wire
+from rescheduler.cluster.records.selectors import NOTHING, LabelSelector, Selector
 
 # From the least cautious to the most.
 Mode = Literal["auto", "approve", "observe"]

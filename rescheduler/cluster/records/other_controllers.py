@@ -4,8 +4,8 @@ We foresee none of their pods. But they can take an evicted pod's room in a quot
 """
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.controllers import replica_failure
-from rescheduler.cluster.wire import Condition, Object, Record, Wire
+from rescheduler.cluster.decoding.wire import Condition, Object, Record, Wire
+from rescheduler.cluster.records.controllers import replica_failure
 
 
 class OtherController(Record, frozen=True):

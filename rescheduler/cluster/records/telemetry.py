@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
-from rescheduler.cluster.network import Routing
+from rescheduler.cluster.records.network import Routing
 
 EndKind = Literal["", "pod", "workload", "service"]
 HOURS_A_MONTH = 730

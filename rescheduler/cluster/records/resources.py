@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from rescheduler.cluster.quantity import Amounts, added, frozen, largest
-from rescheduler.cluster.sharing import shared
-from rescheduler.cluster.wire import Record
+from rescheduler.cluster.decoding.quantity import Amounts, added, frozen, largest
+from rescheduler.cluster.decoding.sharing import shared
+from rescheduler.cluster.decoding.wire import Record
 
 _RESIZABLE = ("cpu", "memory")
 

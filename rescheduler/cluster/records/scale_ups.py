@@ -1,6 +1,6 @@
 """Records of the Events by which the Cluster Autoscaler says that it adds a node for a pod."""
 
-from rescheduler.cluster.wire import Object, Record, Wire, seconds
+from rescheduler.cluster.decoding.wire import Object, Record, Wire, seconds
 
 REASON = "TriggeredScaleUp"
 

@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.wire import Object, Unusable, Wire, seconds
+from rescheduler.cluster.decoding.wire import Object, Unusable, Wire, seconds
 
 # `surge` starts the replacement before it evicts the pod, and `evict` evicts the pod first.
 Method = Literal["surge", "evict"]

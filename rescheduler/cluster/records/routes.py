@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rescheduler.cluster.wire import Object, Record, Wire
+from rescheduler.cluster.decoding.wire import Object, Record, Wire
 
 
 class Route(Record, frozen=True):

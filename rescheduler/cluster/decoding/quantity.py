@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
 
-from rescheduler.cluster.wire import Unusable
+from rescheduler.cluster.decoding.wire import Unusable
 
 _FORM = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d{1,19})|([KMGTPE]i|[numkMGTPE])?)")
 _SUFFIX = {

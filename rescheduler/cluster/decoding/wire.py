@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.sharing import shared, shared_set
+from rescheduler.cluster.decoding.sharing import shared, shared_set
 
 Json = dict[str, Any]
 Labels = frozenset[tuple[str, str]]

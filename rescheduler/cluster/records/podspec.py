@@ -2,13 +2,13 @@
 
 from msgspec import field
 
-from rescheduler.cluster.resources import Resources
-from rescheduler.cluster.selectors import (
+from rescheduler.cluster.decoding.wire import Labels, Record, Wire
+from rescheduler.cluster.records.resources import Resources
+from rescheduler.cluster.records.selectors import (
     NodeTerm,
     Selector,
     Toleration,
 )
-from rescheduler.cluster.wire import Labels, Record, Wire
 
 # Volumes whose contents stay behind on the node.
 LOCAL_VOLUMES = ("emptyDir", "hostPath")

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.podspec import MIGRATED_DRIVERS
-from rescheduler.cluster.selectors import NodeSelector, NodeTerm, Requirement
-from rescheduler.cluster.wire import Object, Record, Wire
+from rescheduler.cluster.decoding.wire import Object, Record, Wire
+from rescheduler.cluster.records.podspec import MIGRATED_DRIVERS
+from rescheduler.cluster.records.selectors import NodeSelector, NodeTerm, Requirement
 
 
 class Claim(Record, frozen=True):

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Raw
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.limits import require_within_limit
-from rescheduler.cluster.pods import Pod, bare_pod
-from rescheduler.cluster.snapshot import SOURCES, SetAside, Snapshot, Source
-from rescheduler.cluster.wire import Unusable, Wire
+from rescheduler.cluster.decoding.wire import Unusable, Wire
+from rescheduler.cluster.records.pods import Pod, bare_pod
+from rescheduler.cluster.store.limits import require_within_limit
+from rescheduler.cluster.store.snapshot import SOURCES, SetAside, Snapshot, Source
 from rescheduler.errors import UserError
 
 _TEXT_MAPS = ("labels", "annotations", "matchLabels", "nodeSelector", "selector")

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from rescheduler.cluster.nodes import Node
-from rescheduler.cluster.selectors import Taint
+from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.selectors import Taint
 
 
 class TaintAges:

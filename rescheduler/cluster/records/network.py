@@ -3,8 +3,14 @@
 from collections.abc import Collection
 from typing import Any, Literal
 
-from rescheduler.cluster.selectors import EVERYTHING, NOTHING, LabelSelector, Requirement, Selector
-from rescheduler.cluster.wire import Metadata, Object, Record, Wire, label_set
+from rescheduler.cluster.decoding.wire import Metadata, Object, Record, Wire, label_set
+from rescheduler.cluster.records.selectors import (
+    EVERYTHING,
+    NOTHING,
+    LabelSelector,
+    Requirement,
+    Selector,
+)
 
 # How near an endpoint a client's data plane looks for first.
 Routing = Literal["plain", "zone", "node"]

@@ -1,0 +1,1 @@
+"""What turns the API's JSON into records: the common wire structs, quantities and interning."""

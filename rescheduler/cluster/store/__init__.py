@@ -1,0 +1,1 @@
+"""The current records of a cluster, and the snapshots that are taken of them."""
