@@ -148,12 +148,14 @@ async def test_status_and_metrics_follow_an_edit_and_are_otherwise_left_alone(se
     apps = [c.web("a", "web", 2, namespace="shop"), c.web("a", "job", 1, namespace="lab")]
     await box.add(node("a"), node("b"), apps, c.tenant("shop", share=3), c.tenant("lab"))
     await tune(service, mode="observe")
-    shop = await status(box, "shop", lambda status: status["misplacedPods"])
-    assert (shop["dominantShare"], shop["entitlement"], shop["misplacedPods"]) == (0.25, 0.75, 1)
+    # Once the smaller pod has gone, the other is no longer worth moving.
+    assert (await status(box, "lab", lambda status: status["misplacedPods"]))["misplacedPods"] == 1
+    shop = await status(box, "shop", lambda status: status["dominantShare"])
+    assert (shop["dominantShare"], shop["entitlement"], shop["misplacedPods"]) == (0.25, 0.75, 0)
     # Shares over entitlements are 1/3 and 1/2.
     assert await service.metric("jain_index") == pytest.approx(25 / 26, abs=1e-3)
     assert await service.metric("tenant_dominant_share", tenant="lab") == 0.125
-    assert await service.metric("tenant_misplaced_pods", tenant="shop") == 1
+    assert await service.metric("tenant_misplaced_pods", tenant="lab") == 1
     await cycles(service)
     writes = await status_writes(box)
     await cycles(service, 3)

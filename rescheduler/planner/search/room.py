@@ -101,7 +101,7 @@ class RoomMaker:
         arrays, prices = self._arrays, self._simulation.model.prices
         stop_at, before = self._work * (1 - 1 / sharers), annealer.placement()
         moved = int(np.count_nonzero((before != annealer.start) & task.movable))
-        best, host, fewest, cheapest = before, NOWHERE, MOST_MOVES + 1, np.inf
+        best, host, fewest, cheapest = before, NOWHERE, MOST_MOVES + 1, (np.inf, True)
         origin = int(before[p])
         for count, tries in _PASSES:
             for n in [n for n, least in hosts.items() if least < fewest][:count]:
@@ -114,8 +114,11 @@ class RoomMaker:
                 found = annealer.placement()
                 away = (found != annealer.start) & task.movable
                 moves, price = int(away.sum()) - moved, prices[away].sum()
-                if fits and moves <= MOST_MOVES and price < cheapest and self._fits(p, n, waived):
-                    best, host, fewest, cheapest = found, n, moves, price
+                # Of equal ways it takes one in which no move waits for another, which ends sooner.
+                waits = bool(np.isin(found[away], annealer.start[away]).any())
+                cost = round(price, 9), waits
+                if fits and moves <= MOST_MOVES and cost < cheapest and self._fits(p, n, waived):
+                    best, host, fewest, cheapest = found, n, moves + waits, cost
                 annealer.adopt(before)
         annealer.adopt(best)
         return host
