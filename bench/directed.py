@@ -17,7 +17,6 @@ import yaml
 from bench.floors import conclude, held
 from rescheduler.planner import warm_up
 from rescheduler.planner.search import local_search
-from rescheduler.planner.search.annealer import Annealer
 from rescheduler.planner.search.seeds import seeds
 from tests.kit import m3_data
 from tests.kit.planning import planned
@@ -26,10 +25,8 @@ from tests.kit.replay import TRAFFIC_FIRST, checked
 MOVES = 350
 
 
-@contextlib.contextmanager
 def without_scores(*, at_random=False):
     """Every pod seems as well placed as any other. `at_random`, no stake is larger either."""
-    run = Annealer.run
 
     def blind_seeds(model, candidates, moves):
         level = candidates.copy()
@@ -43,11 +40,7 @@ def without_scores(*, at_random=False):
         )
         return found._replace(table=np.repeat(table, replicas))
 
-    with (
-        mock.patch.object(local_search, "seeds", blind_seeds),
-        mock.patch.object(Annealer, "run", lambda self, task: run(self, task._replace(scores=0))),
-    ):
-        yield
+    return mock.patch.object(local_search, "seeds", blind_seeds)
 
 
 def gain(made, flows, effort, seed):

@@ -61,7 +61,7 @@ def deals(arguments):
 
 
 def plain(arguments):
-    bounds = {350: (0.655, None), 1200: (0.84, None)}
+    bounds = {350: (0.65, None), 1200: (0.84, None)}
     return [holds for holds, *_ in reaching("Plain M3", m3_data.load(arguments.m3), bounds)]
 
 

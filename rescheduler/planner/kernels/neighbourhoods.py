@@ -27,16 +27,6 @@ def _replica(m: Arrays, s: Search, peer: int) -> int:
 
 
 @inner
-def _worse_placed(m: Arrays, s: Search, peer: int) -> int:
-    """Draws two of a traffic peer's pods, and returns the one with the lower TOPSIS score."""
-    one = _replica(m, s, peer)
-    other = _replica(m, s, peer)
-    if one == NOWHERE or other == NOWHERE:
-        return max(one, other)
-    return one if s.pods[unsigned(one)]["score"] <= s.pods[unsigned(other)]["score"] else other
-
-
-@inner
 def _pod_on(s: Search, n: int) -> int:
     count = s.nodes[unsigned(n)]["pods"]
     return whole(s.node_pods[unsigned(n), unsigned(draw(s, count))] if count else NOWHERE)
@@ -148,7 +138,7 @@ def _unblock(m: Arrays, s: Search, q: int, wanted: int) -> None:
 @inner
 def _join(m: Arrays, s: Search, mover: int, peer: int) -> None:
     """Sends a pod to one that it talks to: alone, or with a neighbour. Or both go to a third."""
-    q = _worse_placed(m, s, mover)
+    q = _replica(m, s, mover)
     other = _replica(m, s, peer)
     if q == NOWHERE or other == NOWHERE:
         return

@@ -17,8 +17,6 @@ SEARCH_POD = np.dtype(
         ("detour", "i4"),
         # The filters that it may fail.
         ("waived", "u4"),
-        # The TOPSIS score of its place when the search began.
-        ("score", "f4"),
         ("movable", "?"),
         # Whether its move is its tenant's own gain, and so counts as a turn.
         ("takes_turn", "?"),

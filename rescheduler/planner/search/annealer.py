@@ -46,10 +46,9 @@ class Task(NamedTuple):
     spared: Array | bool = False
     # Whether gains count. If not, it looks for the cheapest moves after which all fits.
     weighs: bool = True
-    # SEED: where to look for gains. With them come what a good move gains, and the pods' scores.
+    # SEED: where to look for gains. With them comes what a good move gains.
     seeds: Array = np.zeros(0, s.SEED)
     typical_gain: float = 0.0
-    scores: Array | float = 0.0
     # With seeds, overflowing by one pod costs so many typical gains until near the end.
     firmness: float = 0.0
     # [P] bool: the pods whose moves are turns. [T]: the turns that each tenant must get.
@@ -190,7 +189,6 @@ class Annealer:
         pods["start"] = self.start
         pods["detour"] = self._detours[of_class]
         pods["waived"] = self._elastic | task.waived
-        pods["score"] = task.scores
         pods["movable"] = task.movable
         pods["takes_turn"] = task.takes_turn
         nodes = np.zeros(count, s.SEARCH_NODE)

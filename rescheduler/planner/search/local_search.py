@@ -161,7 +161,6 @@ class LocalSearch:
                 tries=min(tries, (tries * _MANY_TRIES) ** 0.5) * model.policy.search.effort,
                 seeds=found.table,
                 typical_gain=found.potential / min(found.movers, 3 * most),
-                scores=candidates["score"],
                 takes_turn=self._turns.takes_turn,
                 owed=owed,
             )

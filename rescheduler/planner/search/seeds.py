@@ -22,7 +22,7 @@ _DRAWS = 1 << 14
 # to be out of reach cannot take the tries and set the heat of all the others.
 _MOST_OVER_MEDIAN = 400.0
 # A pod with the best score gets this share of the tries of one with the worst.
-_LEAST_ATTENTION = 0.25
+_LEAST_ATTENTION = 0.5
 
 
 class Seeds(NamedTuple):
