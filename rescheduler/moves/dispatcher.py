@@ -116,6 +116,9 @@ class Dispatcher:
             return not any(method_of(move).undoes_on_stop(move) for move in running)
 
         await self._deps.informers.catch_up(undone, _SHUTDOWN_TIMEOUT)
+        # The watch can show a Move's end before its writer has had the answer, and reported it.
+        while self._reconcilers.keys() - self._open.keys():
+            await asyncio.sleep(0.01)
 
     def _start_reconcilers(self, tasks: asyncio.TaskGroup) -> None:
         """Starts a reconciler for each running Move that has none."""
