@@ -120,8 +120,19 @@ async def evictions_throttled(box):
                 return error.throttled
             return False
 
+        async def keep_full():
+            """The API server deals its seats anew every ten seconds."""
+            while True:
+                await throttled()
+                await asyncio.sleep(0.2)
+
         await eventually(throttled, "the API server to throttle")
-        yield
+        keeping = asyncio.create_task(keep_full())
+        try:
+            yield
+        finally:
+            keeping.cancel()
+            await asyncio.wait([keeping])
 
 
 async def _stall(kubeconfig):
