@@ -4,6 +4,7 @@ It repairs what single moves can, and then goes in rounds. Each round makes sing
 as they pay, searches over placements from the same start, and keeps the better of the two.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -142,38 +143,53 @@ class LocalSearch:
 
     def _placements(self, candidates: Array, owed: Array) -> list[dict[int, int]]:
         """Returns the placements that the search finds, as the pods to move and their nodes."""
-        model, limit, goals = self._model, self._limit, []
+        model, limit = self._model, self._limit
         moves = None if limit is None else limit - len(self._simulation.steps)
         self._turns.note(candidates)
-        with Annealer(model, model.movable) as annealer:
-            task = None
-            if self._simulation.packs:
-                packing = Packing(
-                    self._simulation, annealer, candidates, moves, more_to_come=self._more_to_come
-                )
-                if task := packing.run():
-                    goals.append(annealer.goal())
-            if (found := self._seeds(candidates, moves)) is None:
-                return goals
-            most = 2 * int(model.movable.sum()) if moves is None else moves
-            tries = min(_TRIES_PER_POD * found.movers, _TRIES_PER_MOVE * most)
-            task = (task or Task(model.movable, 0))._replace(
-                tries=min(tries, (tries * _MANY_TRIES) ** 0.5) * model.policy.search.effort,
-                seeds=found.table,
-                typical_gain=found.potential / min(found.movers, 3 * most),
-                takes_turn=self._turns.takes_turn,
-                owed=owed,
-            )
-            packed = annealer.placement()
-            repeats = _REPEATS if model.movable.sum() <= _SMALL else 1
-            for attempt, firmness in enumerate(_ATTEMPTS * repeats):
-                # Later attempts leave a move or two over, for a pod that must step aside.
-                spare = attempt // len(_ATTEMPTS) % 3
-                annealer.run(task._replace(limit=max(most - spare, 1), firmness=firmness))
-                if (goal := annealer.goal()) and goal not in goals:
-                    goals.append(goal)
-                annealer.adopt(packed)
-        return goals
+        found, goals = self._seeds(candidates, moves), []
+        # Emptying nodes brings pods together, which may gain more than any single move shows. So
+        # scarce moves are tried both shared with single moves, and all for nodes.
+        rivals = self._simulation.packs and moves is not None and found is not None
+        for shared in (True, False) if rivals else (True,):
+            with Annealer(model, model.movable) as annealer:
+                task = None
+                if self._simulation.packs:
+                    packing = Packing(
+                        self._simulation,
+                        annealer,
+                        candidates,
+                        moves,
+                        more_to_come=self._more_to_come,
+                    )
+                    if task := packing.run(shared=shared):
+                        goals.append(annealer.goal())
+                if found and shared:
+                    goals += self._gains(
+                        annealer, task or Task(model.movable, 0), found, moves, owed
+                    )
+        return [goal for i, goal in enumerate(goals) if goal and goal not in goals[:i]]
+
+    def _gains(
+        self, annealer: Annealer, task: Task, found: Seeds, moves: int | None, owed: Array
+    ) -> Iterator[dict[int, int]]:
+        """Yields the placement of each attempt to gain by these seeds."""
+        model, begun = self._model, annealer.placement()
+        most = 2 * int(model.movable.sum()) if moves is None else moves
+        tries = min(_TRIES_PER_POD * found.movers, _TRIES_PER_MOVE * most)
+        task = task._replace(
+            tries=min(tries, (tries * _MANY_TRIES) ** 0.5) * model.policy.search.effort,
+            seeds=found.table,
+            typical_gain=found.potential / min(found.movers, 3 * most),
+            takes_turn=self._turns.takes_turn,
+            owed=owed,
+        )
+        repeats = _REPEATS if model.movable.sum() <= _SMALL else 1
+        for attempt, firmness in enumerate(_ATTEMPTS * repeats):
+            # Later attempts leave a move or two over, for a pod that must step aside.
+            spare = attempt // len(_ATTEMPTS) % 3
+            annealer.run(task._replace(limit=max(most - spare, 1), firmness=firmness))
+            yield annealer.goal()
+            annealer.adopt(begun)
 
     def _beats(self, one: _Result, other: _Result, before: _Result, *, clearly: bool) -> bool:
         """Returns whether some steps are better than others, tier by tier.

@@ -9,6 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array
+from rescheduler.planner.kernels.candidates import TIER_MERIT
 from rescheduler.planner.kernels.search import STAYING
 from rescheduler.planner.search.annealer import Annealer, Task
 from rescheduler.planner.search.knapsack import Choice, knapsack
@@ -54,6 +55,8 @@ class Packing:
         # What each pod's move costs: its price, and what it loses on its best other node.
         gains = candidates["gain"]
         self._costs = model.prices - np.where(gains > NO_GAIN / 2, gains, 0).clip(max=0)
+        # What it gains there, if anything.
+        self._gains = np.where(candidates["merit"] < TIER_MERIT, gains.clip(0), 0)[self._rows]
         # Single moves that compete with nodes for the limit.
         singles = candidates["merit"][model.movable & (arrays.occupants[nodes] > 1)]
         self._singles = np.sort(singles[singles > 0])[::-1][: limit or 0]
@@ -64,8 +67,12 @@ class Packing:
         self._offers = np.zeros((count, self._sizes.shape[1]))
         self._lacked = np.zeros(self._sizes.shape[1])
 
-    def run(self) -> Task | None:
-        """Leaves the best placement in the model. Returns the task that keeps its nodes empty."""
+    def run(self, *, shared: bool) -> Task | None:
+        """Leaves the best placement in the model. Returns the task that keeps its nodes empty.
+
+        Unless the limit is `shared`, no move is left for any other gain.
+        """
+        self._singles = self._singles if shared else self._singles[:0]
         annealer, effort = self._annealer, self._model.policy.search.effort
         best, best_profit, best_task = annealer.placement(), 0.0, None
         added, later = self._choose(len(self._model.nodes))
@@ -137,6 +144,8 @@ class Packing:
         left = np.inf if self._limit is None else self._limit - int((~at_home).sum())
         if moves @ eventual.chosen + self._singles.size > left:
             values *= eventual.chosen | (not self._more_to_come)
+            # A pod that must leave gains what it would by a single move.
+            values += (values > 0) * np.bincount(on, self._gains * at_home, count)
             # Sorting the pods that stay takes moves too. So room counts as it is now, unless that
             # runs out well before the moves do.
             usable = _in_proportion(free, self._ratios).T
