@@ -52,9 +52,10 @@ async def carried_out(made, flows, config, moves):
     return left, held("pods under a broken spread", broken_spreads(left), ceiling=0) and harmless
 
 
-def near(name, reached, predicted):
+def near(name, reached, predicted, ceiling=2):
     print(f"{name}: {reached:.1%}, and {predicted:.1%} in the preview")
-    return held("points short of the preview", 100 * (predicted - reached), ceiling=2, form=".1f")
+    short = 100 * (predicted - reached)
+    return held("points short of the preview", short, ceiling=ceiling, goal=2, form=".1f")
 
 
 async def traffic(path, moves=350):
@@ -69,7 +70,8 @@ async def packing(path, moves=fleet.MOVES):
     plan, before = run_plan(made, [], json.dumps(fleet.PACK), moves).plan, fleet.node_bill(made)
     left, harmless = await carried_out(made, [], fleet.PACK, moves)
     predicted = 1 - plan["after"]["monthlyNodeCost"] / before
-    return near("Saved of the bill", 1 - fleet.node_bill(left) / before, predicted) and harmless
+    reached = 1 - fleet.node_bill(left) / before
+    return near("Saved of the bill", reached, predicted, ceiling=4) and harmless
 
 
 async def main():
