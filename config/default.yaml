@@ -160,6 +160,13 @@ traffic:
     destinationNamespace: destination_namespace
     destination: destination
 
+# Use over time.
+load:
+  # Profiles take each part of the day at its highest over this time. 0 reads no history.
+  history: 7d
+  # A node that uses more of its CPU is hot.
+  hot: 80%
+
 # Where traffic and measured use are read.
 prometheus:
   url: "" # empty means no Prometheus; it may have a path prefix

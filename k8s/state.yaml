@@ -1,4 +1,4 @@
-# The service fills these four. They ship empty so that its rights can be limited to their names.
+# The service fills these five. They ship empty so that its rights can be limited to their names.
 # Argo CD applies no Lease, so the service creates that one if it is missing.
 apiVersion: v1
 kind: ConfigMap
@@ -12,6 +12,14 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: rescheduler-history
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: rescheduler
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: rescheduler-profiles
   namespace: kube-system
   labels:
     app.kubernetes.io/name: rescheduler

@@ -28,6 +28,8 @@ from rescheduler.kube.installed import config_title, find_namespace, installed_p
 from rescheduler.kube.permissions import ReadAccess, check_read_access, served
 from rescheduler.kube.watch import list_pages
 from rescheduler.telemetry.prices import PriceSource
+from rescheduler.telemetry.profiles import ProfileSource
+from rescheduler.telemetry.stored_profiles import StoredProfiles
 from rescheduler.telemetry.traffic import TrafficSource
 from rescheduler.telemetry.usage import UsageSource
 
@@ -67,6 +69,7 @@ def gather(sources: Sources, progress: Progress) -> Inputs:
         snapshot,
         traffic=context.policy.traffic.applied_to(context.traffic),
         usage=context.usage,
+        profiles=context.profiles,
         prices=context.prices,
         unreadable=snapshot.unreadable | context.unreadable,
     )
@@ -94,9 +97,10 @@ async def save(sources: Sources, file: BinaryIO, progress: Progress) -> tuple[st
     writer.finish(context._replace(now=time.time(), version=version))
     summary = (
         f"nodes: {counts[kinds.NODE]:,}, pods: {counts[kinds.POD]:,}, "
-        f"flows: {len(context.traffic.flows):,}, pods with measured use: {len(context.usage):,}"
+        f"flows: {len(context.traffic.flows):,}, pods with measured use: {len(context.usage):,}, "
+        f"profiles: {len(context.profiles.pods):,}"
     )
-    return summary, [*context.warnings, *context.traffic.warnings]
+    return summary, [*context.warnings, *context.traffic.warnings, *context.profiles.warnings]
 
 
 async def _from_cluster(sources: Sources, progress: Progress) -> tuple[Snapshot, Context]:
@@ -128,7 +132,8 @@ async def _live_context(
     context = Context(time.time(), policy, Traffic(), {}, seen.unreadable, warnings)
     # Without metrics-server, an account that lacks the right to its API is missing nothing.
     metrics = api if await served(api, kinds.POD_METRICS) else None
-    return await _measured(context, sources.traffic, metrics, progress)
+    context = await _measured(context, sources.traffic, metrics, progress)
+    return await _with_profiles(context, StoredProfiles(api, namespace), progress)
 
 
 async def _measured(
@@ -151,6 +156,20 @@ async def _measured(
         policy.prometheus, policy.traffic.window, api
     )
     return context._replace(usage=usage, warnings=[*context.warnings, *more])
+
+
+async def _with_profiles(
+    context: Context, stored: StoredProfiles | None, progress: Progress
+) -> Context:
+    """Adds the history of use: Prometheus's, or else what the installed service has learned."""
+    source, policy, warnings = ProfileSource(), context.policy, context.warnings
+    await source.read(policy.prometheus, policy.load.history, time.time(), progress)
+    if stored and context.usage and not source.has_history:
+        try:
+            source.remember(await stored.read(), policy.load.history, time.time())
+        except UserError as error:
+            warnings = [*warnings, f"what the service has learned of use is left out: {error}"]
+    return context._replace(profiles=source.profiles, warnings=warnings)
 
 
 async def _from_files(sources: Sources, progress: Progress) -> tuple[Snapshot, Context]:
@@ -181,7 +200,10 @@ async def _from_files(sources: Sources, progress: Progress) -> tuple[Snapshot, C
             "annotation is not counted: save it again before you act on its advice"
         )
     context = context._replace(policy=policy or context.policy, warnings=warnings)
-    return snapshot, await _measured(context, sources.traffic, None, progress)
+    context = await _measured(context, sources.traffic, None, progress)
+    if context.policy.prometheus.url and not any(context.profiles.days):
+        context = await _with_profiles(context, None, progress)
+    return snapshot, context
 
 
 def _absences(snapshot: Snapshot) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from typing import Any, Self
 
-from rescheduler.config.values import Section, decimal_point
+from rescheduler.config.values import Section, Share, decimal_point
 
 ON_DEMAND, SPOT = "onDemand", "spot"
 _PRICE_FORMS = "write {m6i.large: 0.096}, or {m6i.large: {onDemand: 0.096, spot: 0.04}}"
@@ -13,19 +13,6 @@ _OWNER_WORDS = {
     **dict.fromkeys(("all", "true", "yes", "on"), "all"),
     **dict.fromkeys(("none", "false", "no", "off"), "none"),
 }
-
-
-class Share(float):
-    """A share below 1, written as in `10%` or `0.1`."""
-
-    @classmethod
-    def parse(cls, value: Any) -> Self:
-        """Parses a share, or raises a ValueError that shows the form."""
-        found = re.fullmatch(r"(\d*\.?\d+)\s*(%?)", decimal_point(value))
-        share = float(found[1]) / (100 if found[2] else 1) if found else 1.0
-        if share >= 1:
-            raise ValueError(f"{value!r} is not a share below 100%: write it as in 10% or 0.1")
-        return cls(share)
 
 
 class PriceList(dict[str, dict[str, float]]):

@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 from rescheduler.cluster.records.moves import Steering
 from rescheduler.cluster.records.tenants import Mode
 from rescheduler.config.nodes import NodesPolicy
-from rescheduler.config.telemetry import Prometheus, TrafficPolicy
+from rescheduler.config.telemetry import LoadPolicy, Prometheus, TrafficPolicy
 from rescheduler.config.values import Count, Duration, Limit, Number, Section
 
 _TAINT = re.compile(r"[\w./*-]+(=[\w.*-]*)?(:(NoSchedule|PreferNoSchedule|NoExecute))?", re.ASCII)
@@ -202,6 +202,7 @@ class Policy(Section, frozen=True):
     drain: Drain = Drain()
     triggers: Triggers = Triggers()
     search: Search = Search()
+    load: LoadPolicy = LoadPolicy()
     traffic: TrafficPolicy = TrafficPolicy()
     prometheus: Prometheus = Prometheus()
 

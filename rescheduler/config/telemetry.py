@@ -1,4 +1,4 @@
-"""The config keys that say where measurements come from and what traffic costs."""
+"""The config keys that say where measurements come from, what is hot and what traffic costs."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -11,8 +11,9 @@ from rescheduler.cluster.data_planes import BY_NAME
 from rescheduler.cluster.records.network import Routing
 from rescheduler.cluster.records.telemetry import Overrides, Traffic
 from rescheduler.config.matchers import Matchers
-from rescheduler.config.values import ByteRate, Duration, Number, Section
+from rescheduler.config.values import ByteRate, Duration, Number, Section, Share
 
+_DAY = 86400
 _NAME = "[a-z0-9][a-z0-9.-]*"
 
 
@@ -40,6 +41,19 @@ class Prometheus(Section, frozen=True):
     ca_file: str = ""
     headers: dict[str, str] = field(default_factory=dict)
     matchers: Matchers = Matchers()
+
+
+class LoadPolicy(Section, frozen=True):
+    """The `load` section: how far back profiles look, and the use above which a node is hot."""
+
+    history: Duration = Duration(7 * _DAY)
+    hot: Share = Share(0.8)
+
+    def __post_init__(self) -> None:
+        if self.history > 35 * _DAY:
+            raise ValueError("history is above its limit of 35d")
+        if self.hot < 0.2:
+            raise ValueError("hot must be at least 20%: write it as in 80% or 0.8")
 
 
 class TrafficLabels(Section, frozen=True):

@@ -1,4 +1,4 @@
-"""Values as people write them: durations, byte rates and counts that may be percentages."""
+"""Values as people write them: durations, byte rates, shares and counts."""
 
 import math
 import re
@@ -56,6 +56,19 @@ class ByteRate(float):
             raise ValueError(f"{value!r} is not a byte rate above 0: write it as in 5MB/s")
         power = " KMGT".index((found[2] or " ").upper())
         return cls(float(found[1]) * (1024 if found[3] else 1000) ** power)
+
+
+class Share(float):
+    """A share below 1, written as in `10%` or `0.1`."""
+
+    @classmethod
+    def parse(cls, value: Any) -> Self:
+        """Parses a share, or raises a ValueError that shows the form."""
+        found = re.fullmatch(r"(\d*\.?\d+)\s*(%?)", decimal_point(value))
+        share = float(found[1]) / (100 if found[2] else 1) if found else 1.0
+        if share >= 1:
+            raise ValueError(f"{value!r} is not a share below 100%: write it as in 10% or 0.1")
+        return cls(share)
 
 
 class Limit(str):

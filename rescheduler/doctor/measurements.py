@@ -7,8 +7,8 @@ from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.doctor.finding import Finding
 from rescheduler.planner import unknown_ends
+from rescheduler.telemetry.cadvisor import CPU_SERIES
 from rescheduler.telemetry.prometheus import QueryError, query
-from rescheduler.telemetry.usage import CPU_SERIES
 
 # Some bytes always belong to Jobs that have ended, or to workloads that have been deleted.
 _GOOD_SHARE, _LEAST_SHARE = 0.9, 0.5

@@ -14,6 +14,7 @@ NAMESPACE = "kube-system"
 NAME = "rescheduler"
 PLAN = f"{NAME}-plan"
 HISTORY = f"{NAME}-history"
+PROFILES = f"{NAME}-profiles"
 SECRET = f"{NAME}-webhook"
 
 REGISTRATION = kinds.WEBHOOK_REGISTRATION.path(name=NAME)

@@ -34,6 +34,9 @@ class Tally(Struct, rename="camel"):
     measured_traffic_saving: float = 0.0
     # The moves with a predicted saving across zones that has not been measured.
     unmeasured_moves: int = 0
+    # The hours of each node that the profiles said would be hot, and those that were.
+    predicted_hot_node_hours: float = 0.0
+    measured_hot_node_hours: float = 0.0
 
     def add(self, other: "Tally", sign: int = 1) -> None:
         """Adds another tally to this one, or with a `sign` of -1 takes it away."""

@@ -31,6 +31,7 @@ from rescheduler.planner.output.result import (
 )
 from rescheduler.planner.planning import plan
 from rescheduler.planner.search.budgets import in_window
+from rescheduler.planner.search.runaways import HOT_ANYWHERE
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History, MultiStepPlan, kept_for
 from rescheduler.planner.state.smoothing import Smoother
@@ -39,6 +40,7 @@ from rescheduler.planner.warmup import warm_up
 
 __all__ = [
     "HIGHER_IS_BETTER",
+    "HOT_ANYWHERE",
     "RETRY_LATER",
     "Appraisal",
     "Choice",

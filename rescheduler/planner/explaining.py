@@ -47,7 +47,9 @@ def explain(snapshot: Snapshot, policy: Policy, now: float, key: str) -> Explana
     if subject.type == "pod" and not subject.pods:
         return replace(blank, pod=subject.key, reason=_fate(snapshot, subject.moves))
     about = {"pod": _about_pod, "workload": _about_workload, "node": _about_node}[subject.type]
-    return about(blank, subject, _NextCycle(snapshot, policy, now))
+    cycle = _NextCycle(snapshot, policy, now)
+    made, spells = about(blank, subject, cycle), cycle.plan.heat.spells if cycle.plan.heat else ()
+    return replace(made, hot_spells=[each for each in spells if each.node == made.node])
 
 
 class _NextCycle:

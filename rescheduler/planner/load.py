@@ -1,7 +1,8 @@
-"""Measures how far the nodes' loads are above even, as the model is now."""
+"""Measures how far the nodes' loads are above what costs nothing, as the model is now."""
 
 import numpy as np
 
+from rescheduler.planner.costs.criteria import IDLE_REQUESTS
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.model import Model
 
@@ -17,12 +18,33 @@ def _excess(model: Model, gauges: Array) -> Array:
     return np.asarray(np.maximum(shares - arrays.thresholds[gauges], 0))
 
 
+def _heat_costs(model: Model) -> Array:
+    """Returns [W, N]: what each node's heat costs in each part of the day, and in memory."""
+    arrays = model.arrays
+    per_unit = model.daily.widened(arrays.per_unit)[: len(arrays.used)]
+    over = (arrays.used - arrays.warm).clip(0).astype(float)
+    return np.asarray(arrays.heat_prices[:, None] * per_unit * over**2)
+
+
 def excess_load(model: Model) -> Array:
     """Returns [N]: the share of each node by which its fullest load exceeds what costs nothing."""
-    return np.asarray(_excess(model, _evened_gauges(model)).max(axis=0, initial=0))
+    arrays, excess = model.arrays, _excess(model, _evened_gauges(model)).max(axis=0, initial=0)
+    if not model.daily.known:
+        return np.asarray(excess)
+    over = (arrays.used - arrays.warm) * model.daily.widened(arrays.per_unit)
+    return np.asarray(
+        np.maximum(IDLE_REQUESTS * excess, over[arrays.heat_prices > 0].max(axis=0, initial=0))
+    )
+
+
+def is_warm(model: Model, n: int) -> bool:
+    """Returns whether a node's use costs anything."""
+    arrays = model.arrays
+    return bool((arrays.heat_prices * (arrays.used[:, n] > arrays.warm[:, n])).any())
 
 
 def load_costs(model: Model) -> Array:
-    """Returns [N]: what uneven load costs on each node."""
+    """Returns [N]: what uneven requests and heat cost on each node."""
     gauges = _evened_gauges(model)
-    return np.asarray((model.arrays.gauges[1, gauges] * _excess(model, gauges)).sum(axis=0))
+    uneven = (model.arrays.gauges[1, gauges] * _excess(model, gauges)).sum(axis=0)
+    return np.asarray(uneven + _heat_costs(model).sum(axis=0))

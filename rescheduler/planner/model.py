@@ -126,8 +126,11 @@ class Model:
             self.autoscalers,
             spared,
             passing,
+            now,
         )
         apply_terms(terms)
+        self.daily = terms.daily
+        self.protections.until = min(self.protections.until, self.daily.until)
         self.filters.infeasible[:, terms.busy] |= np.uint32(PASSING_LOAD)
         self.constraints, self._node_constraints = list(rules.constraints), terms.node_constraints
         # [N]: the pool within which each node's load should be even, or NOWHERE.

@@ -17,6 +17,7 @@ from rescheduler.planner.locality import edge_shares
 from rescheduler.planner.model import Model
 from rescheduler.planner.output import reasons, routing, totals
 from rescheduler.planner.output.draining import drain_of, why_homeless
+from rescheduler.planner.output.heat import heat
 from rescheduler.planner.output.held_nodes import emptied_by, held_nodes
 from rescheduler.planner.output.misplaced import misplaced_pods, worst_placed
 from rescheduler.planner.output.movability import count_movable
@@ -28,6 +29,7 @@ from rescheduler.planner.search.budgets import Budgets
 from rescheduler.planner.search.greedy import Greedy
 from rescheduler.planner.search.local_search import LocalSearch
 from rescheduler.planner.search.multi_step import Group
+from rescheduler.planner.search.runaways import hold_runaways
 from rescheduler.planner.search.simulation import SimulatedMove, Simulation, tier_of
 from rescheduler.planner.search.triggered import Triggered, plan_triggered
 from rescheduler.planner.search.turns import Turns
@@ -91,6 +93,7 @@ def plan(
 def _sequence(model: Model, max_moves: int | None, only_drain: bool) -> tuple[Plan, Refusals]:
     simulation, movable = Simulation(model), model.movable
     candidates = simulation.find_candidates(model.judged, scored=True)
+    hold_runaways(model, candidates)
     triggered = plan_triggered(model, None, max_moves, only_drain=only_drain)
     first = triggered.simulation.steps
     if not only_drain:
@@ -120,6 +123,7 @@ def plan_cycle(model: Model) -> Cycle:
     """
     simulation = Simulation(model)
     candidates = simulation.find_candidates(model.judged, scored=True)
+    hold_runaways(model, candidates)
     budgets, movable = Budgets(model), model.movable
     triggered = plan_triggered(model, budgets)
     turns = Turns(simulation, budgets)
@@ -130,9 +134,7 @@ def plan_cycle(model: Model) -> Cycle:
         # Each gain is looked at again before its pod moves.
         current = candidates.copy()
         current["stamp"] = NOWHERE
-    replaced_until = nodes_replaced_until(model.index.snapshot, model.policy.min_pod_age, model.now)
-    replacing = not model.triggers.has_come(replaced_until)
-    if replacing:
+    if pause := _pause(model):
         groups, rest = _mend_only(simulation, current, budgets, greedy)
     else:
         groups, rest = _advance(simulation, current, budgets, turns, greedy)
@@ -149,7 +151,7 @@ def plan_cycle(model: Model) -> Cycle:
             steps.append(_Step(step, g, True, tier_of(groups[g].steps)))
         else:
             steps.append(_Step(step, len(groups) + i, step.gain <= step.price, tier_of([step])))
-    others = "until no more nodes are being replaced" if replacing else "for other moves to end"
+    others = pause or "for other moves to end"
     waiting = budgets.halted() or Refusal("waiting", f"it waits {others}")
     remaining = multi_step.to_plan(simulation, rest)
     later = [step for group in rest for step in group.steps]
@@ -159,10 +161,23 @@ def plan_cycle(model: Model) -> Cycle:
     return Cycle(made, remaining, refusals)
 
 
+def _pause(model: Model) -> str:
+    """Returns until when no move is made for a weighed gain, reading on from "it waits", or ""."""
+    snapshot, policy = model.index.snapshot, model.policy
+    # The next drain or the next new node would undo it.
+    if not model.triggers.has_come(nodes_replaced_until(snapshot, policy.min_pod_age, model.now)):
+        return "until no more nodes are being replaced"
+    # To pack by the night's use would overload the day.
+    state = snapshot.profiles.state
+    if state == "reading" or (state == "failed" and policy.objective == "pack"):
+        return "until the history of use has been read from Prometheus"
+    return ""
+
+
 def _mend_only(
     simulation: Simulation, candidates: Array, budgets: Budgets, greedy: Greedy
 ) -> tuple[list[Group], list[Group]]:
-    """Makes no move for a weighed gain, which the next drain or the next new node would undo.
+    """Makes no move for a weighed gain.
 
     A half-done group goes on. Returns those groups, and what is left of them.
     """
@@ -281,6 +296,7 @@ def _report(
         room={model.index.pod(p).key: model.nodes[n] for p, n in triggered.kept.items()},
         removals=[pod.key for pod in failed_pods(model.facts, model.triggers)],
         worst_placed=worst,
+        heat=heat(model, before, after),
     )
     return made, refusals
 
@@ -303,7 +319,7 @@ def _warnings(model: Model) -> list[str]:
     closed_to_all_first = sorted(model.bad_nodes.listed, key=lambda each: bool(each.tenant))
     warnings += _first_few(closed_to_all_first, "nodes are avoided")
     warnings += model.node_prices.warnings()
-    warnings += snapshot.traffic.warnings
+    warnings += [*snapshot.traffic.warnings, *snapshot.profiles.warnings]
     if unknown := model.graph.unknown:
         names = sorted({f"{end.namespace}/{end.name}" for end in unknown})
         warnings.append(

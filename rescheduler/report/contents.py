@@ -16,6 +16,7 @@ from rescheduler.planner import (
     crossings,
     zone_names,
 )
+from rescheduler.report.heat_lines import heat_sentences
 from rescheduler.report.opportunities import other_advice, worth_doing
 from rescheduler.report.refusals import grouped
 
@@ -23,6 +24,7 @@ from rescheduler.report.refusals import grouped
 MOST_PAIRS = 5000
 MOST_REFUSED = 2000
 _MOST_BROKEN = 20
+_MOST_SPELLS = 5
 
 
 def contents(plan: Plan, snapshot: Snapshot) -> Json:
@@ -38,6 +40,7 @@ def contents(plan: Plan, snapshot: Snapshot) -> Json:
         "worthDoing": worth_doing(plan),
         "routing": plan.routing,
         "worstPlaced": plan.worst_placed,
+        "heat": plan.heat and {"hot": plan.heat.hot, "lines": heat_sentences(plan, _MOST_SPELLS)},
         "heldNodes": plan.held_nodes,
         "warnings": [*plan.warnings, *(str(each) for each in plan.broken[:_MOST_BROKEN])],
         "advice": other_advice(plan),
@@ -73,6 +76,8 @@ def _node(old: NodeLoad, new: NodeLoad, snapshot: Snapshot, zones: dict[str, str
         "cpu": (round(old.cpu, 4), round(new.cpu, 4)),
         "memory": (round(old.memory, 4), round(new.memory, 4)),
         "pods": (old.pods, new.pods),
+        "cpuUse": (old.cpu_use, new.cpu_use),
+        "memoryUse": (old.memory_use, new.memory_use),
     }
 
 

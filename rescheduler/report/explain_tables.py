@@ -40,6 +40,7 @@ def _group_parts(explanation: Explanation) -> Iterator[str | Table]:
         yield f"Now: {_load(state.before)}."
         if state.after != state.before:
             yield f"After the next cycle: {_load(state.after)}."
+        yield from (f"{each}." for each in explanation.hot_spells)
         if state.closed:
             yield f"No pod may go to it: it {state.closed}."
         for move in state.arriving:
@@ -56,7 +57,10 @@ def _group_parts(explanation: Explanation) -> Iterator[str | Table]:
 
 
 def _load(load: NodeLoad) -> str:
-    return f"CPU {load.cpu:.0%}, memory {load.memory:.0%}, pods {load.pods}"
+    text = f"CPU {load.cpu:.0%} and memory {load.memory:.0%} requested, pods {load.pods}"
+    if load.memory_use is None:
+        return text
+    return f"{text}; CPU {load.peak_use:.0%} and memory {load.memory_use:.0%} in use at the peak"
 
 
 def _verdicts(explanation: Explanation) -> Iterator[str]:
@@ -85,6 +89,7 @@ def _pod_parts(explanation: Explanation) -> Iterator[str | Table]:
     else:
         place = f" on {explanation.node}" if explanation.node else ""
         yield f"{explanation.pod} stays{place} ({explanation.code}): {explanation.reason}."
+    yield from (f"Its node {each}." for each in explanation.hot_spells)
     for move in explanation.moves:
         yield ""
         yield from _move(move)

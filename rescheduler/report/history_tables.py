@@ -10,6 +10,10 @@ from rescheduler.report.terminal import console, table
 def print_history(ledger: Ledger, days: Mapping[str, Tally], since: str) -> None:
     """Prints the sum of some days, and then each of them."""
     out, total = console(), Tally.of(days.values())
+    hot = total.predicted_hot_node_hours, total.measured_hot_node_hours
+    if any(hot):
+        out.print(f"Hot node-hours since {since}: {hot[0]:,.1f} predicted, {hot[1]:,.1f} measured.")
+        out.print()
     if not total.moves:
         out.print(f"No move has ended since {since}.")
         return
@@ -28,7 +32,14 @@ def print_history(ledger: Ledger, days: Mapping[str, Tally], since: str) -> None
     for note in _notes(total, len(ledger.emptied)):
         out.print(note)
     out.print()
-    headings = ("Day (UTC)", ">Moves", ">Succeeded", ">Nodes removed", ">Across zones, measured")
+    headings: tuple[str, ...] = (
+        "Day (UTC)",
+        ">Moves",
+        ">Succeeded",
+        ">Nodes removed",
+        ">Across zones, measured",
+    )
+    headings += (">Hot node-hours",)
     out.print(table(headings, (_day(day, tally) for day, tally in days.items())))
 
 
@@ -64,7 +75,8 @@ def _day(day: str, tally: Tally) -> tuple[str, ...]:
         sum(each.get("succeeded", 0) for each in tally.moves.values()),
         tally.nodes_removed,
     )
-    return day, *(f"{n:,}" for n in counts), _signed_rate(tally.measured_cross_zone_bytes)
+    rate = _signed_rate(tally.measured_cross_zone_bytes)
+    return day, *(f"{n:,}" for n in counts), rate, f"{tally.measured_hot_node_hours:,.1f}"
 
 
 def _signed_rate(rate: float) -> str:

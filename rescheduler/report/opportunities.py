@@ -24,7 +24,7 @@ class Opportunity(Struct, frozen=True):
 
 
 def worth_doing(plan: Plan) -> list[Opportunity]:
-    """Lists what would lower the bill, the largest saving first."""
+    """Lists what would lower the bill or cool nodes, the largest saving first."""
     found = [*_moves(plan), *_routing(plan), *_settings(plan)]
     return sorted(found, key=lambda each: -(each.saving or 0))
 
@@ -46,7 +46,10 @@ def _moves(plan: Plan) -> Iterator[Opportunity]:
     effects = [f"{counted(emptied, 'node')} emptied"] if emptied > 0 else []
     effects += [f"{byte_rate(fall)} less across zones"] if fall >= 1 else []
     saving = bill_saving(plan)
-    if effects and (saving is None or saving > 0):
+    if cooled := max((plan.before.hot_node_hours or 0) - (plan.after.hot_node_hours or 0), 0):
+        effects.append(f"{counted(cooled, 'hot node-hour')} fewer a day")
+        saving = saving or None
+    if effects and (cooled or saving is None or saving > 0):
         yield Opportunity(f"Make {counted(len(plan.moves), 'move')}", ", ".join(effects), saving)
 
 

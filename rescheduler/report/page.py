@@ -17,7 +17,17 @@ from rescheduler.planner import Plan
 from rescheduler.report.contents import contents
 
 # They share one scope, and the last one starts the drawing.
-_SCRIPTS = ("elements", "listing", "charts", "load", "traffic", "decisions", "bill", "summary")
+_SCRIPTS = (
+    "elements",
+    "listing",
+    "charts",
+    "load",
+    "heat",
+    "traffic",
+    "decisions",
+    "bill",
+    "summary",
+)
 
 
 def page(plan: Plan, snapshot: Snapshot, *, source: str, now: float, whole: bool) -> str:

@@ -7,6 +7,7 @@ from rich.table import Table
 from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.planner import Drain, Plan, PlannedMove, Refused, Totals
 from rescheduler.report import bill_tables
+from rescheduler.report.heat_lines import heat_sentences
 from rescheduler.report.lines import columns, counted, print_lines, wrapped
 from rescheduler.report.opportunities import bill_saving
 from rescheduler.report.refusals import grouped
@@ -34,6 +35,7 @@ def print_plan(plan: Plan, *, whole: bool) -> None:
                 f"... and {rest:,} more. A pipe, -o json or --report FILE.html gets them all."
             )
         out.print()
+    print_lines(out, _heat_lines(plan, out.width))
     print_lines(out, _worst_lines(plan, out.width))
     print_lines(out, bill_tables.routing_lines(plan, out.width))
     print_lines(out, bill_tables.held_lines(plan, out.width))
@@ -76,10 +78,15 @@ def totals_table(before: Totals, after: Totals) -> Table:
 
     def figures(totals: Totals) -> dict[str, str]:
         found = {
-            "Busiest node, CPU": f"{max(node.cpu for node in totals.nodes):.0%}",
-            "Busiest node, memory": f"{max(node.memory for node in totals.nodes):.0%}",
+            "Most CPU requested of a node": f"{max(node.cpu for node in totals.nodes):.0%}",
+            "Most memory requested of a node": f"{max(node.memory for node in totals.nodes):.0%}",
             "Evenness (mean over peak CPU)": f"{totals.evenness:.2f}",
         }
+        if totals.hot_node_hours is not None:
+            found["Most CPU used of a node"] = f"{max(n.peak_use for n in totals.nodes):.0%}"
+            memory = max(node.memory_use or 0 for node in totals.nodes)
+            found["Most memory used of a node"] = f"{memory:.0%}"
+            found["Hot node-hours a day"] = f"{totals.hot_node_hours:,}"
         if before.empty_nodes or after.empty_nodes:
             found["Empty nodes"] = f"{totals.empty_nodes:,}"
         if totals.bytes:
@@ -140,6 +147,15 @@ def _move_lines(moves: Sequence[PlannedMove], width: int) -> Iterator[str]:
         yield f"{number:>{digits}}  {route[0].lstrip()}"
         yield from route[1:]
         yield from wrapped(f"{method}, gain {gain}: {reason}", width, indent + "  ")
+
+
+def _heat_lines(plan: Plan, width: int) -> Iterator[str]:
+    if lines := heat_sentences(plan, _MOST_BROKEN):
+        yield from ("Hot nodes", "─" * min(width, max(map(len, lines))))
+        for line in lines:
+            first, *more = wrapped(printable(line), width, "  ")
+            yield from (first[2:], *more)
+        yield ""
 
 
 def _worst_lines(plan: Plan, width: int) -> Iterator[str]:

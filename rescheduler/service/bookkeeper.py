@@ -10,6 +10,7 @@ from rescheduler.errors import UserError
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.state_object import StateObject
 from rescheduler.ledger.accounting import Accountant
+from rescheduler.ledger.hot_hours import HotHours
 from rescheduler.ledger.records import KEY, decoded
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.planner import Plan
@@ -27,10 +28,15 @@ class Bookkeeper:
     def __init__(self, deps: Dependencies, state: StateObject, metrics: Metrics) -> None:
         self._deps, self._state, self._metrics = deps, state, metrics
         self._monthly_costs: dict[str, float] = {}
+        self._hot_hours = HotHours()
         self._problem = ""
 
-    def note_prices(self, plan: Plan) -> None:
-        """Takes the nodes' prices from a plan."""
+    def note(self, plan: Plan) -> None:
+        """Takes the nodes' prices, and how many nodes are hot, from a plan."""
+        if plan.heat and plan.heat.hot_nodes is not None:
+            self._hot_hours.count(plan.heat.expected_hot_nodes, plan.heat.hot_nodes, time.time())
+        else:
+            self._hot_hours.count(0, 0, time.time())
         self._monthly_costs = {n.node: n.monthly_cost for n in plan.before.nodes if n.monthly_cost}
 
     async def run(self) -> None:
@@ -55,6 +61,7 @@ class Bookkeeper:
                 # It may look at every pod, which would hold up the webhook.
                 facts = informers.snapshot(), self._monthly_costs, price, time.time()
                 await in_background(accountant.update, *facts)
+            self._hot_hours.enter(accountant.ledger, policy.traffic.window / 2, time.time())
             if (current := msgspec.json.encode(accountant.ledger)) != stored:
                 try:
                     await self._state.write(data | {KEY: current.decode()})

@@ -122,7 +122,7 @@ class CycleRunner:
         self, snapshot: Snapshot, version: int, policy: Policy, history: History, now: float
     ) -> Outcome:
         """Plans in a thread, or returns the last outcome if all that it rests on is the same."""
-        measured = (snapshot.traffic, snapshot.usage, snapshot.prices)
+        measured = (snapshot.traffic, snapshot.usage, snapshot.profiles, snapshot.prices)
         state = (version, snapshot.unreadable, snapshot.unsteerable, history.multi_step)
         inputs = (state, policy, in_window(policy.budgets, now), measured)
         if self._last and self._last[0] == inputs and now < self._last[1].until:

@@ -1,4 +1,4 @@
-"""The latest traffic, use and prices, and how long we have seen each taint."""
+"""The latest traffic, use, profiles and prices, and how long we have seen each taint."""
 
 import asyncio
 import time
@@ -17,6 +17,7 @@ from rescheduler.planner import Smoother
 from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.threads import in_background
 from rescheduler.telemetry.prices import PriceSource
+from rescheduler.telemetry.profiles import ProfileSource
 from rescheduler.telemetry.traffic import TrafficSource
 from rescheduler.telemetry.usage import STEPS, UsageSource
 
@@ -34,6 +35,8 @@ class Measurements:
         self._api, self._informers = api, informers
         self._traffic_source = TrafficSource(traffic_file)
         self._usage_source = UsageSource()
+        # `ProfileKeeper` keeps it current, since reading a week can take minutes.
+        self.profile_source = ProfileSource()
         self._price_source = PriceSource()
         self._reading = asyncio.Lock()
         self._taints = TaintAges(clock)
@@ -73,11 +76,16 @@ class Measurements:
             warnings = self._flows.warnings + self._doubts + more
             self.traffic = replace(self._flows, warnings=warnings)
 
+    def fresh_usage(self) -> Usage:
+        """Returns the pods' use, or nothing if its source has stopped answering."""
+        return self.usage if self._usage_source.fresh else {}
+
     def snapshot(self) -> Snapshot:
         """Takes a snapshot of the cluster, with the latest measurements."""
         return self._informers.snapshot(
             traffic=self.traffic,
             usage=self.usage,
+            profiles=self.profile_source.profiles,
             prices=self.prices,
             taints_seen=self._taints.seen(),
         )

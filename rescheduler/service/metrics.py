@@ -1,5 +1,6 @@
 """Every metric that the service exports. None has a label for a pod, workload or node."""
 
+import math
 from collections import Counter as Tally
 from collections.abc import Iterable, Mapping
 from typing import get_args
@@ -69,7 +70,9 @@ class Metrics:
                 ("landing_rate", "The share of recent replacements that reached their target."),
                 ("breaker_open", "1 while too many misses halt all moves."),
                 ("webhook_reachable", "0 if the API server did not get an answer to a probe."),
-                ("evenness", "Mean over peak CPU load of the nodes."),
+                ("evenness", "Mean over peak CPU requests of the nodes."),
+                ("hot_node_hours", "The hot hours of all nodes, in a day of the profiles."),
+                ("hot_nodes", "Nodes that are hot now.", "basis"),
                 ("traffic_state", "1 for the state of the traffic data.", "state"),
                 ("traffic_bytes_per_second", "All traffic between known workloads."),
                 ("cross_node_bytes_per_second", "Traffic that leaves its node."),
@@ -86,11 +89,12 @@ class Metrics:
                 ("tenant_misplaced_pods", "A tenant's misplaced pods.", "tenant"),
             )
         }
-        self._recorded_moves, self._recorded_nodes = (
+        self._recorded_moves, self._recorded_nodes, self._recorded_hours = (
             Counter(f"rescheduler_history_{name}", text, labels, registry=self.of_leader)
             for name, text, *labels in (
                 ("moves", "Moves that have ended, across restarts.", "trigger", "outcome"),
                 ("nodes", "Nodes that moves have emptied, and what became of them.", "event"),
+                ("hot_node_hours", "The hours for which nodes were hot.", "basis"),
             )
         )
         self.leading(False)
@@ -109,7 +113,7 @@ class Metrics:
         """Records that this replica has become the leader, or has ceased to be."""
         self.leader.set(leading)
         # Before the first probe nothing is known, and `observe` never probes.
-        self.set_gauge("webhook_reachable", float("nan"))
+        self.set_gauge("webhook_reachable", math.nan)
         self._planned = False
 
     def finished(self, move: Move, relapsed: bool) -> None:
@@ -140,7 +144,7 @@ class Metrics:
         self._set_labelled("open_moves", Tally(m.phase.lower() for m in ordered if m.open).items())
         landed = [m.status.landed_on == m.spec.target for m in ordered if m.status.landed_on]
         recent = landed[-_LANDINGS_COUNTED:]
-        self.set_gauge("landing_rate", sum(recent) / len(recent) if recent else float("nan"))
+        self.set_gauge("landing_rate", sum(recent) / len(recent) if recent else math.nan)
 
     def observe_ledger(self, total: Saved) -> None:
         """Exports the ledger's totals, which a new leader takes over from the last."""
@@ -153,7 +157,9 @@ class Metrics:
             self._recorded_nodes.labels(event).inc(getattr(total, f"nodes_{event}"))
         rates = self._leader_gauges["saved_cross_zone_bytes_per_second"]
         money = self._leader_gauges["saved_monthly_cost"]
+        self._recorded_hours.clear()
         for basis in ("predicted", "measured"):
+            self._recorded_hours.labels(basis).inc(getattr(total, f"{basis}_hot_node_hours"))
             rates.labels(basis).set(getattr(total, f"{basis}_cross_zone_bytes"))
             money.labels("nodes", basis).set(getattr(total, f"{basis}_node_saving"))
             money.labels("traffic", basis).set(getattr(total, f"{basis}_traffic_saving"))
@@ -162,13 +168,14 @@ class Metrics:
         """Sets the gauges that describe the latest plan."""
         now, cost = plan.before, plan.before.monthly_cost or 0.0
         # With no data, nothing is known. That is not the same as no traffic.
-        known = 1.0 if traffic_state in ("fresh", "stale") else float("nan")
+        known = 1.0 if traffic_state in ("fresh", "stale") else math.nan
         for name, value in (
             ("misplaced_pods", plan.misplaced),
             ("scored_pods", plan.scored),
             ("mean_score", plan.mean_score),
             ("planned_moves", len(plan.moves)),
             ("evenness", now.evenness),
+            ("hot_node_hours", math.nan if now.hot_node_hours is None else now.hot_node_hours),
             ("traffic_bytes_per_second", known * now.bytes),
             ("cross_node_bytes_per_second", known * now.cross_node_bytes),
             ("cross_zone_bytes_per_second", known * now.cross_zone_bytes),
@@ -178,6 +185,9 @@ class Metrics:
             ("jain_index", plan.jain_index),
         ):
             self.set_gauge(name, value)
+        heat = plan.heat
+        hot = {"predicted": heat.expected_hot_nodes, "measured": heat.hot_nodes} if heat else {}
+        self._set_labelled("hot_nodes", ((basis, n) for basis, n in hot.items() if n is not None))
         self._set_labelled("refused_pods", refused.items())
         self._set_labelled("traffic_state", ((s, s == traffic_state) for s in TRAFFIC_STATES))
         tenants = plan.tenants

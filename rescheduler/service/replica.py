@@ -45,7 +45,9 @@ from rescheduler.service.cycle_timer import CycleTimer
 from rescheduler.service.cycles import CycleRunner
 from rescheduler.service.measurements import Measurements
 from rescheduler.service.metrics import Metrics
+from rescheduler.service.profile_keeper import ProfileKeeper
 from rescheduler.service.settings import Settings
+from rescheduler.telemetry.stored_profiles import StoredProfiles
 from rescheduler.webhook import certificates
 from rescheduler.webhook import server as webhook
 from rescheduler.webhook.hints import Hints
@@ -121,6 +123,12 @@ class Replica:
             api, namespace, options.config, self._metrics, in_cluster
         )
         self._measurements = Measurements(api, informers, options.traffic, clock.time)
+        self._profiles = ProfileKeeper(
+            self._measurements.profile_source,
+            StoredProfiles(api, namespace),
+            self._measurements.fresh_usage,
+            clock,
+        )
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._lease = Lease(
             api, namespace, installed.NAME, identity, duration=options.lease_duration
@@ -199,6 +207,7 @@ class Replica:
                     ("certificates", self._certificates.keep_current()),
                     ("orphans", OrphanCollector(deps).run()),
                     ("assist", self._assistant.run()),
+                    ("profiles", _retry_on_exception(self._keep_profiles)),
                     ("serving", self._serve()),
                 )
             ]
@@ -215,14 +224,18 @@ class Replica:
                 task.cancel()
         log.info("Stopped")
 
+    async def _keep_profiles(self) -> None:
+        await self._profiles.run(self._policy, lambda: self._lease.leading)
+
     async def _serve(self) -> None:
         """Waits for the watches and the kernels, turns steering on, and stands for election."""
-        measuring = self._measurements.refresh(self._settings.policy)
-        await asyncio.gather(self._informers.first_sync(), in_background(warm_up), measuring)
-        interpreter.freeze_heap()
-        self._hints.active = not self._stopping
-        log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})
         async with asyncio.TaskGroup() as tasks:
+            reading = tasks.create_task(self._measurements.refresh(self._settings.policy))
+            measured = asyncio.wait([reading], timeout=_LONGEST_WAIT_FOR_READINGS)
+            await asyncio.gather(self._informers.first_sync(), in_background(warm_up), measured)
+            interpreter.freeze_heap()
+            self._hints.active = not self._stopping
+            log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})
             tasks.create_task(_retry_on_exception(self._precompute_placements), name="placements")
             await self._lease.lead(self._lead)
 
@@ -242,18 +255,18 @@ class Replica:
             )
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(dispatcher.run(), name="dispatcher")
-                # Moves resume at once. None starts on what a follower measured, which may be old.
-                async with dispatcher.start_lock:
-                    self._measurements.reset()
-                    await self._measurements.refresh(deps.policy())
                 for name, work in (
                     ("new pods", lambda: steer_new_pods(deps, snapshot, *steering)),
                     ("cordons", self._cordons.run),
                     ("room", keeper.run),
                     ("history", bookkeeper.run),
-                    ("cycles", lambda: self._plan(cycles, bookkeeper)),
                 ):
                     tasks.create_task(_retry_on_exception(work), name=name)
+                # Moves resume at once. None starts on what a follower measured, which may be old.
+                async with dispatcher.start_lock:
+                    self._measurements.reset()
+                    await self._measurements.refresh(deps.policy())
+                await _retry_on_exception(lambda: self._plan(cycles, bookkeeper))
         finally:
             self._dispatcher = None
             self._metrics.leading(False)
@@ -274,7 +287,7 @@ class Replica:
     async def _cycle(self, cycles: CycleRunner, bookkeeper: Bookkeeper) -> None:
         try:
             facts = self._measurements.snapshot(), self._policy(), self._deps.clock.monotonic()
-            bookkeeper.note_prices(await cycles.run_once(*facts))
+            bookkeeper.note(await cycles.run_once(*facts))
             self._lease.note_cycle()
         except UserError as error:
             log.warning("The cycle was cut short: %s", error)

@@ -3,8 +3,10 @@
 from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.store.snapshot import SOURCES
-from rescheduler.kube.installed import HISTORY, NAME, PLAN, SECRET
+from rescheduler.kube.installed import HISTORY, NAME, PLAN, PROFILES, SECRET
 from rescheduler.kube.permissions import Right
+
+_FORGOTTEN = "a restart loses what was learned from the metrics API"
 
 
 def _each(verbs: str, kind: Kind, *where: str, without: str = "") -> dict[Right, str]:
@@ -42,6 +44,7 @@ def every_right(namespace: str) -> dict[Right, str]:
         | _each(
             "get update", kinds.CONFIG_MAP, "", namespace, HISTORY, without="no history is kept"
         )
+        | _each("get update", kinds.CONFIG_MAP, "", namespace, PROFILES, without=_FORGOTTEN)
         | _each("get update", kinds.SECRET, "", namespace, SECRET)
         | _each("create", kinds.POD, without="a replacement is not tried before an eviction")
         | _each("delete", kinds.POD, without="no pod can surge on OpenShift")

@@ -27,7 +27,7 @@ _REMEDIES = {
     403: _LOGIN,
     404: _ADDRESS,
     405: _ADDRESS,
-    422: "check the query, or shorten traffic.window if it reads too many samples",
+    422: "check the query; if it reads too much, raise that limit or shorten traffic.window",
 }
 
 
@@ -36,6 +36,10 @@ class QueryError(UserError):
 
     The message is free of credentials.
     """
+
+
+class TooLargeError(QueryError):
+    """A query that the server cannot carry out, as one that reads too many samples."""
 
 
 class Row(NamedTuple):
@@ -91,14 +95,16 @@ def mean_rate(selector: str, seconds: float) -> str:
     return f"increase({selector}[{span(seconds)}]) / {seconds:.3f}"
 
 
-async def query(config: Prometheus, promql: str, read: _Reader = iter) -> Answer:
-    """Runs an instant query, or raises QueryError.
+async def query(
+    config: Prometheus, promql: str, read: _Reader = iter, at: float | None = None
+) -> Answer:
+    """Runs an instant query, now or `at` a Unix time, or raises QueryError.
 
     Credentials are read for each query, so that rotated ones take effect. `read` gets the rows one
     at a time and yields those to keep, so that a caller can keep a large answer in less room.
     """
     server = await asyncio.to_thread(_Server, config)
-    status, body = await server.post(promql)
+    status, body = await server.post({"query": promql} | ({"time": f"{at:.3f}"} if at else {}))
     return await asyncio.to_thread(server.decode, status, body, read)
 
 
@@ -134,15 +140,14 @@ class _Server:
         values = (value.rpartition(" ")[2] for value in self._headers.values())
         self._secrets = [password, url.query, *values]
 
-    async def post(self, promql: str) -> tuple[int, bytearray]:
+    async def post(self, form: dict[str, str]) -> tuple[int, bytearray]:
         body = bytearray()
         try:
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(self._timeout)) as session,
                 session.post(
                     f"{self._base}/api/v1/query?{self._parameters}",
-                    data={"query": promql}
-                    | ({"timeout": span(self._timeout)} if self._timeout else {}),
+                    data=form | ({"timeout": span(self._timeout)} if self._timeout else {}),
                     headers=self._headers,
                     ssl=self._tls,
                     # A redirect would carry prometheus.headers to whichever host it names.
@@ -190,7 +195,10 @@ class _Server:
         try:
             body = msgspec.json.decode(content, type=_Body)
             if status != 200 or body.status != "success" or not body.data:
-                raise self._error(f"answered {status} ({self._quote(body.error)})", remedy)
+                cause = f"answered {status} ({self._quote(body.error)})"
+                if status == 422:
+                    raise TooLargeError(str(self._error(cause, remedy)))
+                raise self._error(cause, remedy)
             if body.data.result_type != "vector":
                 raise self._error(
                     f"answered with a {self._quote(body.data.result_type)}",

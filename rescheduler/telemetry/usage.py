@@ -19,6 +19,7 @@ from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages
+from rescheduler.telemetry.cadvisor import CONTAINERS, CPU_SERIES, MEMORY_SERIES, by_pod
 from rescheduler.telemetry.prometheus import QueryError, Row, query, span
 
 # A window is cut into this many steps, and a pod must have been seen in this many of them.
@@ -27,9 +28,6 @@ ENOUGH = 4
 # A rate needs two samples, and kubelets are often scraped only once a minute.
 _SHORTEST_RATE = 150
 
-CPU_SERIES = "container_cpu_usage_seconds_total"
-# The pod's own cgroup has no container name, and would count every container again.
-_CONTAINERS = 'container!="", container!="POD", pod!="", namespace!=""'
 _PROMETHEUS = "Prometheus"
 _METRICS_API = "the metrics API"
 
@@ -46,17 +44,19 @@ class UsageSource:
         self._clock = clock
         self._last: Usage = {}
         self._origin = ""
+        # Whether the last `read` was answered, and did not give an earlier one's values again.
+        self.fresh = False
 
     def forget_old_readings(self) -> None:
         """Drops what it has gathered, if none of that is within the window any more."""
         if self._clock() >= self._history.expires:
             self._history.clear()
-            self._last, self._origin = {}, ""
+            self._last, self._origin, self.fresh = {}, "", False
 
     async def read(
-        self, prometheus: Prometheus, window: float, api: Api | None
+        self, prometheus: Prometheus, window: float, api: Api | None, at: float | None = None
     ) -> tuple[Usage, tuple[str, ...]]:
-        """Returns each pod's use, and warnings about the sources.
+        """Returns each pod's use, now or `at` a time that Prometheus holds, and warnings.
 
         It never raises. A source that is simply not installed is no cause for a warning.
         """
@@ -64,7 +64,7 @@ class UsageSource:
         for origin in (_PROMETHEUS, _METRICS_API):
             try:
                 if origin == _PROMETHEUS and prometheus.url:
-                    usage = await _from_prometheus(prometheus, window, self._last)
+                    usage = await _from_prometheus(prometheus, window, self._last, at)
                 elif origin == _METRICS_API and api:
                     usage = await self._from_metrics_api(api, window)
                 else:
@@ -75,10 +75,11 @@ class UsageSource:
                     troubles.append(str(error))
                 continue
             if usage:
-                self._last, self._origin = usage, origin
+                self._last, self._origin, self.fresh = usage, origin, True
                 return usage, tuple(f"measured use comes from {origin}: {t}" for t in troubles)
             if origin == self._origin:
                 troubles.append(f"{origin} no longer has any: check that it scrapes the kubelets")
+        self.fresh = False
         if not troubles:
             self._last, self._origin = {}, ""
         state = "is out of date" if self._last else "is unknown"
@@ -95,13 +96,13 @@ class UsageSource:
         return self._history.medians
 
 
-async def _from_prometheus(prometheus: Prometheus, window: float, last: Usage) -> Usage:
+async def _from_prometheus(
+    prometheus: Prometheus, window: float, last: Usage, at: float | None
+) -> Usage:
     step = math.ceil(window / STEPS)
 
     def steps(series: str) -> str:
-        # The maximum takes one of the copies that a second scrape job or a restart leaves.
-        containers = f"max by (namespace, pod, container) ({series})"
-        return f"(sum by (namespace, pod) ({containers}))[{span(window)}:{span(step)}]"
+        return f"({by_pod(series)})[{span(window)}:{span(step)}]"
 
     usage: dict[tuple[str, str], Use] = {}
     cores: dict[tuple[str, str], float] = {}
@@ -116,7 +117,7 @@ async def _from_prometheus(prometheus: Prometheus, window: float, last: Usage) -
                     note(keys.setdefault(pod, pod), value)
             return ()
 
-        if partial := (await query(prometheus, promql, read)).partial:
+        if partial := (await query(prometheus, promql, read, at)).partial:
             raise QueryError(partial)
 
     def join(pod: tuple[str, str], held: float) -> None:
@@ -124,13 +125,13 @@ async def _from_prometheus(prometheus: Prometheus, window: float, last: Usage) -
             usage[pod] = Use(used * 1000, held)
 
     def series(metric: str) -> str:
-        return prometheus.matchers.selector(metric, _CONTAINERS)
+        return prometheus.matchers.selector(metric, CONTAINERS)
 
     # Unlike flows, readings are never added up over a pod's replacements. So `rate` is right on
     # VictoriaMetrics too, where it is the mean over the part of the span in which the pod ran.
     rate_span = span(max(step, _SHORTEST_RATE))
     cpu = steps(f"rate({series(CPU_SERIES)}[{rate_span}])")
-    memory = steps(series("container_memory_working_set_bytes"))
+    memory = steps(series(MEMORY_SERIES))
     enough = f"count_over_time({cpu}) >= {ENOUGH}"
     await ask(f"quantile_over_time(0.5, {cpu}) and {enough}", cores.__setitem__)
     if cores:

@@ -40,12 +40,12 @@ class Case(NamedTuple):
         keys = [term.key for term in TERMS]
         gauges = [terms.index(keys.index(key)) for key in ("cpu", "memory", "storage", "podSlots")]
         thresholds = dict(zip(model.nodes, arrays.thresholds[gauges].T, strict=True))
-        stack_costs = {
-            f"{each.namespace}/{each.workload.name}": rule["cost"]
-            for each, row in zip(model.index.classes, arrays.classes, strict=True)
-            for rule in arrays.rules[row["first_rule"] : row["end_rule"]]
-            if (rule["kind"], rule["key"]) == (STACK, NODE_LEVEL) and rule["cost"] != ZONE_SKEW_COST
-        }
+        stack_costs = {}
+        for each, row in zip(model.index.classes, arrays.classes, strict=True):
+            for rule in arrays.rules[row["first_rule"] : row["end_rule"]]:
+                if rule["kind"] == STACK and rule["cost"] != ZONE_SKEW_COST:
+                    costs = stack_costs.setdefault(f"{each.namespace}/{each.workload.name}", [0, 0])
+                    costs[int(rule["key"] != NODE_LEVEL)] = rule["cost"]
         return Twin(self.objects, self.policy, self.flows, self.usage, thresholds, stack_costs)
 
     def after(self, moves):

@@ -18,6 +18,7 @@ from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.costs import criteria as c
 from rescheduler.planner.costs.availability import ZONE_SKEW_COST
 from rescheduler.planner.costs.constraints import SOFT_SPREAD_WEIGHT, SOFT_TAINT_WEIGHT
+from rescheduler.planner.costs.heat import HEAT, WARM_BAND
 from rescheduler.planner.costs.other_terms import NODE_COST, TRAFFIC_MARGIN
 from tests.kit.checker import (
     amounts,
@@ -42,7 +43,7 @@ def _shares(nodes, level):
 
 class Twin:
     def __init__(self, objects, policy, flows=(), usage=None, thresholds=None, stack_costs=None):
-        """`thresholds` has those of RESOURCES by node, and `stack_costs` a cost by workload."""
+        """`thresholds` has those of RESOURCES by node, and `stack_costs` two by workload."""
         self.policy, self.flows = policy, flows
         self.thresholds, self.stack_costs = thresholds, stack_costs
         self.of = defaultdict(list)
@@ -53,7 +54,8 @@ class Twin:
         capacity = np.array([[each[name] for name in RESOURCES] for each in offers], float)
         self.mean = capacity.mean(axis=0)
         self.extent = dict(zip(self.nodes, capacity / self.mean, strict=True))
-        self.pods = [self._pod(pod, usage or {}) for pod in self.of["Pod"]]
+        self.usage = usage or {}
+        self.pods = [self._pod(pod, self.usage) for pod in self.of["Pod"]]
         self.ranks = sorted({pod.priority for pod in self.pods if pod.tenant})
         self.shares = {pod.tenant: pod.terms.get("share", 1) for pod in self.pods if pod.tenant}
 
@@ -67,8 +69,12 @@ class Twin:
             np.array([demand(pod, part)[name] for name in RESOURCES], float)
             for part in ("requests", "limits")
         )
-        millicores, memory = usage.get((home(pod), pod["metadata"]["name"]), (0, 0))
-        load = np.maximum(requests, [millicores, 1000 * memory, 0, 0]) / self.mean
+        use = usage.get((home(pod), pod["metadata"]["name"]))
+        load = requests / self.mean
+        asked = requests[:2] / [1, 1000 * 2**20]
+        used = asked if use is None else np.array([use.millicores, round(use.memory_bytes / 2**20)])
+        if self.policy.objective == "pack":
+            used = [used[0], max(used[1], (self.policy.load.hot + WARM_BAND) * asked[1])]
         guaranteed = (requests[:2] == limits[:2]).all()
         tenant = owners[0]["metadata"]["name"] if owners else f"namespace:{home(pod)}"
         return SimpleNamespace(
@@ -79,6 +85,8 @@ class Twin:
             terms=terms,
             weight={k: emphasis * w / sum(weights.values()) for k, w in weights.items()},
             load=load,
+            used=np.floor(used),
+            worth=np.array([1 if use is None else c.IDLE_REQUESTS] * 2 + [1, 1]),
             size=load[:2].mean(),
             limits=limits / self.mean,
             qos=1.0 if not requests[:2].any() else 0.25 if guaranteed else 0.6,
@@ -96,9 +104,22 @@ class Twin:
         for name, extent in self.extent.items():
             if pods := [pod for pod in self.pods if pod.node == name]:
                 terms["packing"] += self._node_cost(name)
+                terms["heat"] += self._heat(pods, extent) if self.usage else 0
                 for criterion, cost in self._on_node(pods, extent, self.thresholds[name]):
                     terms[criterion] += cost
         return terms
+
+    def _heat(self, pods, extent):
+        """It knows of one reading of use, and so of one part of the day."""
+        hot, weights = self.policy.load.hot, msgspec.to_builtins(self.policy.weights)
+        levels = [hot - WARM_BAND, hot]
+        if self.policy.objective == "pack":
+            levels = [hot + WARM_BAND] * 2
+        offers = (extent * self.mean)[:2] / [1, 1000 * 2**20]
+        over = (sum(pod.used for pod in pods) - np.round(offers * levels)).clip(0) / offers
+        emphasis = min(1, 2 - 2 * self.policy.traffic.weight) if self.flows else 1
+        w = np.array([weights["cpu"], weights["memory"]]) * emphasis / sum(weights.values())
+        return HEAT * self.policy.balance * w @ (over**2 * extent[:2])
 
     def _node_cost(self, name):
         """With no prices, half of it goes by the node's cores and a tenth of its GiB."""
@@ -119,7 +140,7 @@ class Twin:
             weights = {"cpu": w["cpu"], "memory": w["memory"], "storage": w["storage"] / 2}
             weights["podSlots"] = w["cpu"] + w["memory"]
             for r, (name, weight) in enumerate(weights.items()):
-                yield name, balance * c.LOAD * weight * pod.load[r] * above[r]
+                yield name, balance * c.LOAD * weight * pod.worth[r] * pod.load[r] * above[r]
             yield "qos", balance * c.OVERCOMMIT * w["qos"] * pod.qos * over
         pods = [pod for pod in pods if pod.tenant]
         for pod in pods:
@@ -217,7 +238,7 @@ class Twin:
 
     def _availability(self):
         cost = 0.0
-        for workload, stacked in self.stack_costs.items():
+        for workload, (stacked, zoned) in self.stack_costs.items():
             pods = [pod for pod in self.pods if pod.workload == workload]
             first, nodes = pods[0], self.nodes.values()
             usable = [
@@ -234,9 +255,9 @@ class Twin:
             if self.policy.objective == "pack":
                 pass
             elif zones < all_zones:
-                limits += [(stacked, in_zone, even)]
+                limits += [(zoned, in_zone, even)]
             elif zones > 1:
-                limits += [(stacked, in_zone, 1), (ZONE_SKEW_COST * (even > 1), in_zone, even)]
+                limits += [(zoned, in_zone, 1), (ZONE_SKEW_COST * (even > 1), in_zone, even)]
             cost += sum(each * max(n - most, 0) for each, counts, most in limits for n in counts)
         return cost
 

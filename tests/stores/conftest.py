@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from rescheduler.sandbox import Prometheus
+from tests.kit.profile_checks import SCRAPED_EVERY
 
 
 class VictoriaMetrics(Prometheus):
@@ -29,4 +30,10 @@ class VictoriaMetrics(Prometheus):
 @pytest.fixture(scope="session", params=[Prometheus, VictoriaMetrics])
 async def server(request):
     async with request.param() as running:
+        yield running
+
+
+@pytest.fixture(params=[Prometheus, VictoriaMetrics])
+async def rarely_scraped(request):
+    async with request.param(step=SCRAPED_EVERY) as running:
         yield running

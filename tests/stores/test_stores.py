@@ -11,6 +11,7 @@ from rescheduler.telemetry.usage import UsageSource
 from tests.kit import exporters
 from tests.kit.clusters_in_one_store import check_matchers
 from tests.kit.exporters import GRAPH, MIB, cadvisor, exported, graph, labelled, read, talk
+from tests.kit.profile_checks import CHECKS
 
 EXPORTERS = ["agent", "istio", "linkerd", "beyla", "obi", "caretta", "netobserv"]
 # When web's pod was replaced, in seconds from now.
@@ -87,3 +88,8 @@ async def test_measured_use_is_each_pods_own_across_replacements(server):
 
 async def test_matchers_pick_one_cluster(server):
     await check_matchers(server)
+
+
+@pytest.mark.parametrize("check", CHECKS)
+async def test_profiles(rarely_scraped, check):
+    await check(rarely_scraped)

@@ -86,8 +86,12 @@ def test_every_key_of_a_stored_config_is_read(release):
 def test_the_stored_plan_and_the_ledger_are_read_whole():
     data = yaml.safe_load((DATA / "state-0.2.yaml").read_text())
     plan = msgspec.json.decode(data["agenda.v1.json"], type=MultiStepPlan)
-    for key, read in (("agenda.v1.json", plan), ("ledger.v1.json", decoded(data))):
-        assert json.loads(msgspec.json.encode(read)) == json.loads(data[key])
+    assert json.loads(msgspec.json.encode(plan)) == json.loads(data["agenda.v1.json"])
+    read, stored = msgspec.to_builtins(decoded(data)), json.loads(data["ledger.v1.json"])
+    # A tally has gained keys, which start at 0.
+    for tally in (stored["total"], *stored["days"].values()):
+        tally |= msgspec.to_builtins(Tally()) | tally
+    assert read == stored
 
 
 def test_a_snapshot_of_release_0_2_opens_with_its_prices_and_routing():

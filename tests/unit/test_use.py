@@ -15,13 +15,13 @@ def using(workload, *millicores, memory=0):
 
 
 def cpu(totals):
-    return [each.cpu for each in totals.nodes]
+    return [each.peak_use for each in totals.nodes]
 
 
-def test_the_higher_of_request_and_use_counts():
+def test_requests_and_use_are_told_apart():
     subject = c.web(cpu=1, memory="4Gi")
     [load] = planned(node("a"), subject, usage=using(subject, 10, memory=8 * GIB)).before.nodes
-    assert (load.cpu, load.memory) == (0.25, 0.5)
+    assert (load.cpu, load.memory, load.peak_use, load.memory_use) == (0.25, 0.25, 0.0025, 0.5)
 
 
 def test_a_pod_carries_its_use_with_it_and_then_rests():

@@ -129,7 +129,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [rescheduler-plan, rescheduler-history]
+    resourceNames: [rescheduler-plan, rescheduler-history, rescheduler-profiles]
     verbs: [get, update]
   - apiGroups: [""]
     resources: [secrets]

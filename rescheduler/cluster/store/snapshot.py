@@ -16,6 +16,7 @@ from rescheduler.cluster.records.endpoint_slices import EndpointSlice, WireEndpo
 from rescheduler.cluster.records.moves import Move
 from rescheduler.cluster.records.nodes import Node, WireNode
 from rescheduler.cluster.records.pods import Pod, WirePod
+from rescheduler.cluster.records.profiles import NO_PROFILES, Profiles
 from rescheduler.cluster.records.runtime_classes import RuntimeClass, WireRuntimeClass
 from rescheduler.cluster.records.scale_ups import REASON, ScaleUp, WireScaleUp
 from rescheduler.cluster.records.selectors import Taint
@@ -85,6 +86,7 @@ class Snapshot(Struct, frozen=True):
     pods_by_owner: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)
     traffic: Traffic = Traffic()
     usage: Usage = field(default_factory=dict)
+    profiles: Profiles = NO_PROFILES
     prices: Prices = Prices()
     # When the service first saw each taint, by the name of its node.
     taints_seen: Mapping[tuple[str, Taint], float] = field(default_factory=dict)

@@ -6,6 +6,7 @@ Users keep these files, so every later release must open version 1. Whatever els
 changes, it starts with the same first item, by which this release knows to refuse it.
 """
 
+from array import array
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +19,7 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.records.moves import timestamp
+from rescheduler.cluster.records.profiles import NO_PROFILES, PARTS, UNKNOWN, Profiles
 from rescheduler.cluster.records.telemetry import End, Flow, Prices, Traffic, Usage, Use
 from rescheduler.cluster.records.versions import Version, kubelet_version
 from rescheduler.cluster.store.snapshot import SOURCES
@@ -35,6 +37,11 @@ _AGAIN = "save it again with `rescheduler snapshot`"
 
 _Amount = Annotated[float, Meta(ge=0, le=MAX_RATE)]
 _End = tuple[str, str, Literal["", "pod", "workload", "service"]]
+_Profile = Annotated[
+    list[Annotated[int, Meta(ge=UNKNOWN, lt=2**31)]],
+    Meta(min_length=PARTS + 1, max_length=PARTS + 1),
+]
+_PROFILE_TABLES = ("pods", "system", "jobs", "stalls")
 _T = TypeVar("_T")
 
 
@@ -51,6 +58,7 @@ class Context(NamedTuple):
     version: Version | None = None
     # False for a snapshot of release 0.1, which kept no hints and no annotation that routes.
     has_routing: bool = True
+    profiles: Profiles = NO_PROFILES
 
 
 # The file has types of its own, so that a change to the planner's records cannot change it.
@@ -67,6 +75,15 @@ class _Traffic(Struct, rename="camel"):
     cross_zone_share: Annotated[float, Meta(ge=0, le=1)] | None = None
 
 
+class _Profiles(Struct):
+    days: Annotated[list[Annotated[int, Meta(ge=0)]], Meta(min_length=PARTS, max_length=PARTS)]
+    warnings: tuple[str, ...] = ()
+    pods: dict[str, _Profile] = {}
+    system: dict[str, _Profile] = {}
+    jobs: dict[str, _Profile] = {}
+    stalls: dict[str, _Profile] = {}
+
+
 class _Context(Struct, rename="camel"):
     taken_at: Annotated[datetime, Meta(tz=True)]
     config: Json
@@ -79,6 +96,7 @@ class _Context(Struct, rename="camel"):
     # Hourly prices: by node, and by instance type, capacity type and zone.
     node_prices: dict[str, _Amount] = {}
     offering_prices: list[tuple[str, str, str, _Amount]] = []
+    profiles: _Profiles | None = None
 
 
 class Writer:
@@ -116,11 +134,28 @@ class Writer:
             "usage": [(*pod, *use) for pod, use in context.usage.items()],
             "nodePrices": context.prices.nodes,
             "offeringPrices": [(*key, price) for key, price in context.prices.offerings.items()],
+            "profiles": _saved_profiles(context.profiles),
         }
         self._item(last, b"\n]}\n")
 
     def _item(self, item: Json, end: bytes = b",\n") -> None:
         self._file.write(msgspec.json.encode(item) + end)
+
+
+def _saved_profiles(profiles: Profiles) -> _Profiles:
+    tables = (
+        {name: each.tolist() for name, each in getattr(profiles, table).items()}
+        for table in _PROFILE_TABLES
+    )
+    return _Profiles(list(profiles.days), profiles.warnings, *tables)
+
+
+def _profiles(saved: _Profiles) -> Profiles:
+    pods, system, jobs, stalls = (
+        {name: array("i", each) for name, each in getattr(saved, table).items()}
+        for table in _PROFILE_TABLES
+    )
+    return Profiles(pods, system, jobs, stalls, tuple(saved.days), warnings=saved.warnings)
 
 
 def _config(policy: Policy) -> Json:
@@ -203,6 +238,7 @@ class Reader:
             Prices(saved.node_prices, {row[:3]: row[3] for row in saved.offering_prices}),
             version=saved.kubernetes or None,
             has_routing=saved.kubernetes is not UNSET,
+            profiles=_profiles(saved.profiles) if saved.profiles else NO_PROFILES,
         )
 
     def _decode(self, item: bytes | Raw, kind: str, wanted: type[_T]) -> _T:

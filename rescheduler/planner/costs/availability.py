@@ -35,17 +35,27 @@ def _usable(terms: CostTerms, classes: Array, zones: Array) -> Array:
     return np.maximum(counts[inverse].T, 1)
 
 
+def _zones_spanned(terms: CostTerms, zones: Array) -> Array:
+    """Returns [workloads]: in how many zones each has a pod."""
+    index = terms.index
+    pods = index.placements[index.placements["node"] != NOWHERE]
+    seen = np.zeros((len(index.workloads), zones.max(initial=0) + 2), bool)
+    seen[index.workload_of[pods["pod_class"]], zones[pods["node"]]] = True
+    return np.asarray(seen[:, :-1].sum(axis=1))
+
+
 def availability(terms: CostTerms, _: int) -> None:
     """Costs replicas beyond a node's even share, and each zone that could have one but has none.
 
     Each costs more than load can gain or lose by one move, so that load never outweighs it.
+    Heat takes no zone from a workload that has all it can, but comes before adding one.
     Packing only prefers not to stack replicas.
     """
     rules, index = terms.rules, terms.index
     classes, replicas = replicated(rules)
-    stake = np.zeros(len(index.workloads))
-    np.maximum.at(stake, index.workload_of, terms.stake)
-    cost = STACK_COST + stake[index.workload_of[classes]]
+    stakes = np.zeros((len(index.workloads), 2))
+    np.maximum.at(stakes, index.workload_of, np.column_stack([terms.stake, terms.heat_stake]))
+    stake, heat_stake = stakes[index.workload_of[classes]].T
     labelled = np.array([bool(zone) for zone in index.nodes.zones], bool)
     zones = np.where(labelled, rules.domains[a.ZONE_LEVEL], np.int32(NOWHERE))
     # The classes of a workload may differ in their nodes, and must agree on its cost.
@@ -58,7 +68,10 @@ def availability(terms: CostTerms, _: int) -> None:
         cost = np.full(classes.size, PACKED_STACK_COST * terms.policy.move_price)
         rules.add_for_replicas(classes, stacked, cost=cost, limit=-(-replicas // nodes))
         return
-    rules.add_for_replicas(classes, stacked, cost=cost, limit=-(-replicas // nodes))
+    cost = STACK_COST + stake
+    rules.add_for_replicas(classes, stacked, cost=cost + heat_stake, limit=-(-replicas // nodes))
+    spanned = _zones_spanned(terms, zones)[index.workload_of[classes]]
+    cost += heat_stake * (spanned >= np.minimum(replicas, own_zones))
     zoned, even = Rule(a.STACK, NOWHERE, rules.key_of(zones)), -(-replicas // own_zones)
     # Beyond the first in each zone, all replicas cost the same, so only an empty zone gains.
     limit, chosen = np.where(own_zones < all_zones, even, 1), all_zones > 1

@@ -20,6 +20,8 @@ from rescheduler.planner.state.pod_classes import PodClass, scheduling_priority
 LOAD = 1200.0
 # Load costs nothing up to this share of a node above the even level.
 LOAD_BAND = 0.02
+# What uneven requests count for where use is known, beside where it is not.
+IDLE_REQUESTS = 0.05
 OVERCOMMIT = 12.0
 PRIORITY = 300.0
 FAIRNESS = 400.0
@@ -35,9 +37,15 @@ _OUTSIDE_POOL_IN_COLUMN = 10.0
 
 
 def cpu_or_memory(terms: CostTerms, k: int) -> None:
-    """Evens out CPU, as term 0, or memory, as term 1. They are also the first two gauges."""
-    g = terms.even_out(k, *terms.loads[k], LOAD * terms.weights[:, k], LOAD_BAND)
+    """Evens out requests of CPU, as term 0, or memory, as term 1: also the first two gauges.
+
+    Its column is what stays free at the peak of use, or of requests if no use is known.
+    """
+    weight = LOAD * terms.weights[:, k] * np.where(terms.daily.measured, IDLE_REQUESTS, 1)
+    g = terms.even_out(k, *terms.loads[k], weight, LOAD_BAND)
     terms.gauged_column(k, (g, g), free=True)
+    if terms.daily.known:
+        terms.columns[k] = (a.PEAK, (k, k), 1.0, -1.0)
 
 
 def _limits_and_qos(pod_class: PodClass) -> tuple[float, ...]:

@@ -9,6 +9,7 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.kinds import Kind
 from rescheduler.planner.costs import constraints, criteria, other_terms
 from rescheduler.planner.costs.availability import availability
+from rescheduler.planner.costs.heat import heat
 from rescheduler.planner.costs.terms import CostTerms
 from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.tenancy import Tenancy
@@ -31,8 +32,8 @@ class Term(NamedTuple):
 _RBAC = frozenset({kinds.ROLE, kinds.CLUSTER_ROLE, kinds.ROLE_BINDING, kinds.CLUSTER_ROLE_BINDING})
 # In the order of the config's `weights`.
 CRITERIA = (
-    Term("cpu", criteria.cpu_or_memory, "evens out CPU", benefit=True),
-    Term("memory", criteria.cpu_or_memory, "evens out memory", benefit=True),
+    Term("cpu", criteria.cpu_or_memory, "evens out CPU requests", benefit=True),
+    Term("memory", criteria.cpu_or_memory, "evens out memory requests", benefit=True),
     Term("qos", criteria.qos, "eases overcommitted limits"),
     Term("priority", criteria.priority, "puts it further from preemption", benefit=True),
     Term("fairness", criteria.fairness, "brings its tenant nearer its fair share of the node"),
@@ -55,6 +56,7 @@ CRITERIA = (
 # Each `repair` names its own constraints. Availability comes last, since it must outweigh load.
 TERMS = (
     *CRITERIA,
+    Term("heat", heat, "cools its node"),
     Term("podSlots", other_terms.pod_slots, "evens out pod slots"),
     Term("traffic", other_terms.traffic, "brings it nearer the pods that it talks to"),
     Term("packing", other_terms.packing, "empties its node"),

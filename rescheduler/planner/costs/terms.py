@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rescheduler.cluster.records.profiles import MIB
 from rescheduler.planner.costs.pools import Pools
 from rescheduler.planner.filters import node_resources as r
 from rescheduler.planner.filters.node_filters import NodeFilters
@@ -14,6 +15,7 @@ from rescheduler.planner.filters.rules import Constraint, Rules
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, joined
 from rescheduler.planner.state.autoscalers import Autoscalers
+from rescheduler.planner.state.daily_use import DailyUse
 from rescheduler.planner.state.node_prices import NodePrices
 from rescheduler.planner.state.passing import PassingLoad, is_placeholder
 from rescheduler.planner.state.pod_classes import PodClass
@@ -35,7 +37,6 @@ NodeConstraints = Callable[[NodeFilters, PodClass], Iterable[NodeConstraint]]
 
 class _Gauge(NamedTuple):
     term: int
-    bounded: bool
     # [C] each.
     load: Array
     exposure: Array
@@ -70,6 +71,7 @@ class CostTerms:
         autoscalers: Autoscalers,
         spared: Array,
         passing: PassingLoad,
+        now: float,
     ) -> None:
         self.node_prices, self.autoscalers = node_prices, autoscalers
         self.rules, self.filters, self.index = rules, rules.filters, rules.index
@@ -85,7 +87,7 @@ class CostTerms:
         self.needs[self.placeholders, : r.SLOTS + 1] = 0
         # [C] bool: the classes whose load lasts. And the pods whose load may pass.
         self.lasting = ~passing.short_lived
-        self._passing = self.index.placements[passing.pods]
+        self.passing = self.index.placements[passing.pods]
         # [N] bool: the nodes that such load makes fuller than is even.
         self.busy = np.zeros(len(self.index.nodes), bool)
         # The classes that belong to a tenant.
@@ -99,13 +101,21 @@ class CostTerms:
         self.score_weights = weights[tenancy.of_class].astype(np.float32)
         self.balance = self.policy.balance if self.policy.objective == "spread" else 0.0
 
-        # CPU and memory: each class's load [C], by requests or use, and each node's capacity [N].
-        used = self.index.columns.named(
-            "use", lambda each: tuple(each.use or (0, 0)), np.dtype((float, 2))
-        )
+        # [C, 2] in millicores and MiB.
+        units = np.array([1, MIB])
+        self.requests = self.needs[:, [r.CPU, r.MEMORY]] / units
+        offers = resources.capacity[[r.CPU, r.MEMORY]] / units[:, None]
+        self.daily = DailyUse(self.index, self.requests, offers, passing.short_lived, now)
+        # The fields of `Arrays` that describe heat.
+        self.heat = {
+            "uses": np.zeros((len(self.needs), 0), np.float32),
+            "used": np.zeros((0, offers.shape[1]), np.float32),
+            "warm": np.zeros((0, offers.shape[1]), np.float32),
+            "heat_prices": np.zeros(0),
+        }
+        # CPU and memory: each class's requests [C], and each node's capacity [N].
         self.loads = [
-            in_mean_nodes(np.maximum(self.needs[:, k], used[:, k]), resources.capacity[k])
-            for k in (r.CPU, r.MEMORY)
+            in_mean_nodes(self.needs[:, k], resources.capacity[k]) for k in (r.CPU, r.MEMORY)
         ]
         self.size, extent = (np.mean(each, axis=0) for each in zip(*self.loads, strict=True))
         usable, kind_of = self._usable()
@@ -124,8 +134,9 @@ class CostTerms:
         self.tenants["entitlement"] = [tenant.entitlement for tenant in tenancy.tenants]
         self.tenants["pool"] = NOWHERE
         self.node_constraints: list[NodeConstraints] = []
-        # [C]: the most that a move of one pod can gain or lose in evenness.
+        # [C]: the most that a move of one pod can gain or lose in evenness, and in heat.
         self.stake = np.zeros(len(self.index.classes))
+        self.heat_stake = np.zeros(len(self.index.classes))
 
     def _usable(self) -> tuple[Array, Array]:
         """Returns the nodes [kinds, N] that each kind of pod could use, and each class's kind."""
@@ -149,21 +160,19 @@ class CostTerms:
         """Adds a gauge to term `k`, and returns its number. Load and capacity are in mean nodes."""
         scale = np.divide(1, capacity, np.zeros(capacity.size), where=capacity > 0)
         thresholds = np.broadcast_to(threshold, capacity.shape)
-        if self._passing.size:
+        if self.passing.size:
             # Load that may pass fills the room below the threshold, but costs nothing above it.
             shares, passing = self._shares(load, scale)
             thresholds = thresholds + (shares - thresholds).clip(0, passing)
             exposure = exposure * self.lasting
-        # Requests must fit anyway, so only measured use can exceed a node.
-        bounded = len(self.gauges) < len(self.loads) and bool(self.index.snapshot.usage)
-        self.gauges.append(_Gauge(k, bounded, load, exposure, scale, thresholds))
+        self.gauges.append(_Gauge(k, load, exposure, scale, thresholds))
         return len(self.gauges) - 1
 
     def _shares(self, load: Array, scale: Array) -> tuple[Array, Array]:
         """Returns the share of each node [N] that a load [C] fills, and the part that may pass."""
         whole, passing = (
             np.bincount(pods["node"] + 1, load[pods["pod_class"]], scale.size + 1)[1:] * scale
-            for pods in (self.index.placements, self._passing)
+            for pods in (self.index.placements, self.passing)
         )
         return whole, passing
 
@@ -174,7 +183,7 @@ class CostTerms:
         band /= max(self.balance, 1) ** 0.5
         threshold = (self.pools.level(load * self.lasting, capacity) + band).clip(floor)
         g = self.gauge(k, load, capacity, self.balance * weight * load, threshold)
-        if self._passing.size and self.gauges[g].exposure.any():
+        if self.passing.size and self.gauges[g].exposure.any():
             shares, passing = self._shares(load, self.gauges[g].scale)
             even = (self.pools.level(load, capacity) + band).clip(floor)
             self.busy |= (passing > band) & (shares > even)
@@ -255,13 +264,15 @@ class CostTerms:
         return entries.take(np.argsort(entries["pod_class"], kind="stable"))
 
     def gauge_arrays(self) -> dict[str, Array]:
-        """Returns the fields of `Arrays` that describe the gauges."""
-        terms, bounded, loads, exposures, scales, thresholds = zip(*self.gauges, strict=True)
+        """Returns the fields of `Arrays` that describe the gauges and heat."""
+        terms, loads, exposures, scales, thresholds = zip(*self.gauges, strict=True)
         kinds = np.zeros(len(terms), a.GAUGE)
-        kinds["term"], kinds["bounded"] = terms, bounded
+        kinds["term"] = terms
         kinds["priced"] = [each.any() for each in exposures]
         of_size = np.mean(scales[:2], axis=0)
-        return {
+        offers = self.daily.offers
+        return self.heat | {
+            "per_unit": np.divide(1, offers, np.zeros(offers.shape), where=offers > 0),
             "gauge_kinds": kinds,
             "carried": np.ascontiguousarray(np.array([loads, exposures]).transpose(2, 0, 1)),
             "gauges": np.zeros((2, len(terms), of_size.size)),

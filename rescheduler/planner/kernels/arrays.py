@@ -1,8 +1,8 @@
 """The cluster as arrays: N nodes, C pod classes, P pods, R resources, T tenants and G gauges.
 
-The kernels know four primitives, and nothing of what each is used for: gauges and channels, which
-are summed on nodes, rules over counts of pods, and links between traffic peers. Pods are sorted by
-class. Weighed costs are in units of one move at the default price.
+The kernels know five primitives, and nothing of what each is used for: gauges, channels and heat,
+which are summed on nodes, rules over counts of pods, and links between traffic peers. Pods are
+sorted by class. Weighed costs are in units of one move at the default price.
 """
 
 from collections.abc import Callable
@@ -84,8 +84,8 @@ POD_CLASS = np.dtype(
 )
 
 # A gauge is a load that is summed on each node. It costs the pods' summed exposure, times the share
-# of the node by which the load exceeds a threshold. `bounded` loads must not exceed the node.
-GAUGE = np.dtype([("term", "i4"), ("priced", "?"), ("bounded", "?")], align=True)
+# of the node by which the load exceeds a threshold.
+GAUGE = np.dtype([("term", "i4"), ("priced", "?")], align=True)
 # A channel is a hazard and an exposure to it, each summed per node; it costs their product.
 # An entry is one class's part in one channel, and `view` is the hazard's factor in its column.
 # The first T channels are the tenants', and hold their loads of the first two gauges instead.
@@ -112,9 +112,9 @@ TENANT = np.dtype(
     [("entitlement", "f8"), ("share_cost", "f8"), ("pool", "i4"), ("pool_cost", "f8")], align=True
 )
 
-# A TOPSIS column is `base` plus: `factor` times two gauges; the tenant's excess share; or the
-# hazards that the class views, and `factor` outside its tenant's pool.
-GAUGED, EXCESS_SHARE, VIEWED = range(3)
+# A TOPSIS column is `base` plus: `factor` times two gauges, or times a row of `peaks`; the tenant's
+# excess share; or the hazards that the class views, and `factor` outside its tenant's pool.
+GAUGED, PEAK, EXCESS_SHARE, VIEWED = range(4)
 COLUMN = np.dtype([("kind", "i4"), ("gauges", "i4", 2), ("base", "f8"), ("factor", "f8")], True)
 
 # A counter counts the pods of a set of classes, on a set of nodes, in each domain of a key.
@@ -206,12 +206,15 @@ SETTINGS = np.dtype(
         ("byte_cost", "f8", 3),
         ("max_server_load", "f8"),
         ("traffic_weight", "f8"),
-        # The share of the first two gauges up to which a node may be filled.
+        # The share of a node up to which the first two gauges, and use, may fill it.
         ("fill", "f8"),
-        # Masks of cost terms: those of TENANT's two costs, of `node_cost`, and those that even out.
+        # The share of a node that may be in use.
+        ("most_use", "f8"),
+        # Masks of cost terms: of TENANT's two costs, `node_cost`, heat, and those that even out.
         ("share_terms", "i8"),
         ("pool_terms", "i8"),
         ("occupancy_terms", "i8"),
+        ("heat_terms", "i8"),
         ("load_terms", "i8"),
         # Masks of filters: the hard ones in `infeasible`, and those that give way in each tier.
         ("static", "u4"),
@@ -285,6 +288,12 @@ class Arrays(Bundle):
     entries: Array = array(ENTRY)  # by class
     channel_start: Array = array("i4")  # [channels + 1] into channel_entries
     channel_entries: Array = array("i4")
+    # Heat. W is the parts of the day and then memory, or 0 if no use is known.
+    uses: Array = array("f4", 2)  # [C, W]
+    used: Array = array("f4", 2)  # [W, N]: their sums, and what each node uses besides
+    warm: Array = array("f4", 2)  # [W, N]: up to this, use costs nothing
+    heat_prices: Array = array("f8")  # [W]
+    per_unit: Array = array("f8", 2)  # [2, N]: the share of a node that a millicore and a MiB are
     occupants: Array = array("i4")  # [N]: the pods that keep a node from being removed
     # [N]: its cost while it has any. One that costs is not refilled.
     node_cost: Array = array("f8")
@@ -322,6 +331,7 @@ class Arrays(Bundle):
     tiers: Array = array("i8", 2)  # [2, N]
     # [2, 3, N]: of traffic in each domain, to a stranger and to a resident
     savings: Array = array("f8", 3)
+    peaks: Array = array("f4", 2)  # [2, N]: the most CPU and memory in use
     columns: Array = array("f4", 2)  # [K, N]
     scores: Array = array("f4", 2)  # [4, N]
     among: Array = array("?")  # [N]
@@ -354,6 +364,7 @@ def scratch(
         "sums": (2, nodes),
         "costs": (5, nodes),
         "tiers": (2, nodes),
+        "peaks": (2, nodes),
         "savings": (2, 3, nodes),
         "columns": (columns, nodes),
         "scores": (4, nodes),
@@ -364,7 +375,8 @@ def scratch(
         "chosen": 1 + nodes,
     } | dict.fromkeys(_ONE_FOR_EACH_NODE, nodes)
     made = {name: np.zeros(shape, Arrays.forms[name][0]) for name, shape in shapes.items()}
-    made["slots"]["channel"][:slots] = made["slot_of"][:] = made["summarised"][:] = NOWHERE
+    for unused in (made["slots"]["channel"][:slots], made["slot_of"], made["summarised"]):
+        unused[:] = NOWHERE
     return made
 
 
@@ -376,7 +388,7 @@ def for_a_thread(arrays: Arrays, channel_bytes: int = 0) -> Arrays:
 
 def private_copy(arrays: Arrays) -> Arrays:
     """Returns arrays in which pods can be placed with no effect on these."""
-    changing = "pods classes free counters cells gauges occupants placement_hashes"
+    changing = "pods classes free counters cells gauges used occupants placement_hashes"
     copies = {name: getattr(arrays, name).copy() for name in changing.split()}
     return for_a_thread(arrays, _ANNEALING_CHANNEL_BYTES).replace(**copies)
 

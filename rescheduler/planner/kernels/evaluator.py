@@ -31,7 +31,8 @@ def _leaves_whole(m: Arrays, p: int) -> bool:
     last = False
     for r in range(m.free.shape[0] if pod["node"] != NOWHERE else 0):
         need = m.demands[m.classes[pod["pod_class"]]["needs"], r]
-        last |= need > 0 and m.free[r, pod["node"]] + need == m.devices[r, pod["node"]]
+        devices = m.devices[r, pod["node"]]
+        last |= need > 0 and devices > 0 and m.free[r, pod["node"]] + need == devices
     return last
 
 

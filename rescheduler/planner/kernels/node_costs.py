@@ -5,6 +5,7 @@ Each kernel takes the nodes from `start` to `end`, so that one node and all node
 
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Arrays, unsigned, whole
+from rescheduler.planner.kernels.heat import add_heat_costs, find_peaks
 from rescheduler.planner.kernels.state import summed
 from rescheduler.runtime.jit import inline, inner
 
@@ -42,6 +43,9 @@ def node_costs(m: Arrays, c: int, start: int, end: int, terms: int, there: int) 
                 before = max(rest * scale[n] - threshold[n], 0.0)
                 after = max((rest + load) * scale[n] - threshold[n], 0.0)
                 out[n] += (others + exposure) * after - others * before
+
+    if terms & settings["heat_terms"]:
+        add_heat_costs(m, c, start, end, there)
 
     tenant = m.tenants[pod_class["tenant"]]
     size_scale = m.scale[m.gauge_kinds.size]
@@ -122,19 +126,21 @@ def class_failures(m: Arrays, c: int, start: int, end: int) -> None:
         if need > 0:
             for n in range(first, stop):
                 out[n] |= no_room if free[n] < need else whole_node * (free[n] == devices[n])
-    for g in range(m.gauge_kinds.size):
-        load = m.carried[c, 0, g]
-        overused = settings["overused"]
-        if m.gauge_kinds[g]["bounded"] and load > 0:
-            loads = m.gauges[0, g]
-            scale = m.scale[g]
-            for n in range(first, stop):
-                out[n] |= overused * ((loads[n] + load) * scale[n] > FULL)
-    for g in range(2 if settings["fill"] < 1 else 0):
+    overfills = settings["overfills"] * (settings["fill"] < 1)
+    most = settings["fill"] * FULL
+    for g in range(2 if overfills else 0):
         load = m.carried[c, 0, g]
         loads = m.gauges[0, g]
         scale = m.scale[g]
-        overfills = settings["overfills"] * (load > 0)
-        most = settings["fill"] * FULL
-        for n in range(first, stop):
+        for n in range(first, stop if load > 0 else first):
             out[n] |= overfills * ((loads[n] + load) * scale[n] > most)
+    if m.used.size:
+        find_peaks(m, c, start, end, 0)
+        overused = settings["overused"]
+        most_use = settings["most_use"] * FULL
+        for r in range(2):
+            peaks = m.peaks[r]
+            per_unit = m.per_unit[r]
+            for n in range(first, stop):
+                share = peaks[n] * per_unit[n]
+                out[n] |= overused * (share > most_use) | overfills * (share > most)

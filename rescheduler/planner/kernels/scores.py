@@ -4,6 +4,7 @@ import numpy as np
 
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, Array, Arrays, whole
+from rescheduler.planner.kernels.heat import find_peaks
 from rescheduler.planner.kernels.state import HAZARD, LOAD, summed
 from rescheduler.runtime.jit import inner
 
@@ -24,6 +25,8 @@ def load_columns(m: Arrays, c: int, start: int, end: int, there: int) -> None:
     """
     more = m.carried[c, LOAD]
     t = whole(m.classes[c]["tenant"])
+    if m.used.size:
+        find_peaks(m, c, start, end, there)
     for k in range(m.column_kinds.size):
         column = m.column_kinds[k]
         out = m.columns[k, start:end]
@@ -33,14 +36,19 @@ def load_columns(m: Arrays, c: int, start: int, end: int, there: int) -> None:
         per_two = m.scale[h, start:end]
         first = (1 - there) * more[g]
         second = (1 - there) * more[h]
+        base = column["base"]
+        factor = column["factor"]
         if column["kind"] == a.GAUGED:
             one = m.gauges[LOAD, g, start:end]
             two = m.gauges[LOAD, h, start:end]
-            base = column["base"]
-            factor = column["factor"]
             for n in range(out.size):
                 both = (one[n] + first) * per_one[n] + (two[n] + second) * per_two[n]
                 out[n] = _rounded(base + factor * both)
+        elif column["kind"] == a.PEAK:
+            peaks = m.peaks[g, start:end]
+            per_unit = m.per_unit[g, start:end]
+            for n in range(out.size):
+                out[n] = _rounded(base + factor * peaks[n] * per_unit[n])
         elif column["kind"] == a.EXCESS_SHARE:
             slot = summed(m, t)
             entitlement = m.tenants[t]["entitlement"]

@@ -29,6 +29,8 @@ def _add(m: Arrays, p: int, sign: int) -> None:
     for g in range(m.gauge_kinds.size):
         m.gauges[LOAD, g, n] += sign * m.carried[c, LOAD, g]
         m.gauges[EXPOSURE, g, n] += sign * m.carried[c, EXPOSURE, g]
+    for k in range(m.used.shape[0]):
+        m.used[k, n] += sign * m.uses[c, k]
     for e in range(pod_class["first_entry"], pod_class["end_entry"]):
         entry = m.entries[e]
         slot = m.slot_of[entry["channel"]]

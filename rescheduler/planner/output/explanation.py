@@ -9,6 +9,7 @@ from rescheduler.planner.costs.table import CRITERIA
 from rescheduler.planner.output.result import (
     Alternative,
     BrokenConstraint,
+    HotSpell,
     NodeLoad,
     PlannedMove,
     Value,
@@ -113,3 +114,5 @@ class Explanation(Value, frozen=True):
     # For a workload.
     broken: list[BrokenConstraint] = field(default_factory=list)
     node_state: NodeState | None = None
+    # When the node, or the pod's, is hot.
+    hot_spells: list[HotSpell] = field(default_factory=list)

@@ -12,6 +12,7 @@ from rescheduler.planner.kernels.arrays import CLOSENESS, NOWHERE, SCORE, TRAFFI
 from rescheduler.planner.kernels.moves import node_terms, rule_gain
 from rescheduler.planner.kernels.tiers import HARD_VIOLATION_WORTH, MUST, preference_worth, split
 from rescheduler.planner.locality import crossing_bytes
+from rescheduler.planner.output.heat import cooling
 from rescheduler.planner.output.result import Alternative, PlannedMove
 from rescheduler.planner.search.simulation import SimulatedMove, Simulation
 
@@ -168,6 +169,8 @@ def _why(
     words["repair"] = repairs[0][2] if repairs else ""
     if saved > 0:
         words["traffic"] = f"takes {byte_rate(saved)} off the network"
+    if "heat" in parts:
+        words["heat"] = cooling(model, step.pod, step.origin)
     ends = [step.origin, step.target]
     for g, criterion in enumerate(CRITERIA[:2]):
         carried = arrays.carried[model.class_index(step.pod), 0, g]

@@ -1,5 +1,7 @@
 """The types of a plan. As JSON, they are what `rescheduler plan -o json` prints."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 
 from rescheduler.cluster.decoding.wire import Json
@@ -106,7 +108,7 @@ class BrokenConstraint(Value, frozen=True):
 class NodeLoad(Value, frozen=True):
     """One node's load.
 
-    `cpu` and `memory` are shares of what it offers, by requests or by use where that is higher.
+    `cpu` and `memory` are the shares of what it offers that are requested.
     """
 
     node: str
@@ -116,11 +118,53 @@ class NodeLoad(Value, frozen=True):
     pods: int
     # None where no source gives one that can be believed.
     hourly_price: float | None = None
+    # If any use is known: the share in use in each part of the day that is, and that of memory.
+    cpu_use: list[float | None] | None = None
+    memory_use: float | None = None
+    hot_hours: int = 0
+
+    @property
+    def peak_use(self) -> float:
+        """The share of its CPU that is in use at the busiest time of day."""
+        return max(filter(None, self.cpu_use or ()), default=0.0)
 
     @property
     def monthly_cost(self) -> float | None:
         """What a month of it costs, if its price is known."""
         return self.hourly_price and self.hourly_price * HOURS_A_MONTH
+
+
+class HotSpell(Value, frozen=True):
+    """A time of day at which a node is hot, and its highest use then, before and after a plan."""
+
+    node: str
+    resource: Literal["cpu", "memory", "stalls"]
+    # As in "from 09:00 to 12:00 UTC".
+    when: str
+    before: float
+    after: float
+
+    def __str__(self) -> str:
+        state = {
+            "cpu": f"runs at {self.before:.0%}",
+            "memory": f"uses {self.before:.0%} of its memory",
+            "stalls": f"stalls for CPU at {self.before:.0%}",
+        }[self.resource]
+        later = f"; after these moves, {self.after:.0%}" if self.after != self.before else ""
+        return f"{self.node} {state} {self.when}{later}"
+
+
+class Heat(Value, frozen=True):
+    """What is known of use, and which nodes are hot."""
+
+    # `load.hot`, and for each part of the day on how many days it was measured.
+    hot: float
+    days: list[int]
+    # At this moment: by the profiles, and by the latest reading if there is one.
+    expected_hot_nodes: int
+    hot_nodes: int | None
+    # The hottest first.
+    spells: list[HotSpell]
 
 
 class HeldNode(Value, frozen=True):
@@ -141,7 +185,7 @@ class Totals(Value, frozen=True):
     """The cluster's load and traffic, before or after a plan's moves."""
 
     nodes: list[NodeLoad]
-    # Mean over peak CPU load, pool by pool, among the nodes that pods can use.
+    # Mean over peak CPU requests, pool by pool, among the nodes that pods can use.
     evenness: float
     empty_nodes: int
     bytes: float
@@ -152,6 +196,8 @@ class Totals(Value, frozen=True):
     monthly_cost: float | None
     # With node prices: a month of all nodes but those that are empty and may be removed.
     monthly_node_cost: float | None = None
+    # If any use is known: the hot hours of all nodes, in a day of the profiles.
+    hot_node_hours: int | None = None
 
     @property
     def monthly_bill(self) -> float | None:
@@ -265,3 +311,5 @@ class Plan(Value, frozen=True):
     held_nodes: list[HeldNode] = []
     # The misplaced pods with the lowest scores, before the moves.
     worst_placed: list[BadlyPlaced] = []
+    # None if no use is known.
+    heat: Heat | None = None

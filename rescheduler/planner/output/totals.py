@@ -7,6 +7,7 @@ from rescheduler.planner.costs.table import CRITERIA
 from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.traffic import EVEN_SHARE
 from rescheduler.planner.model import Model
+from rescheduler.planner.output.heat import hot_hours, node_use
 from rescheduler.planner.output.result import NodeLoad, TenantReport, Totals
 
 
@@ -28,8 +29,11 @@ def totals(model: Model, shares: Array) -> Totals:
     loads = cpu.tolist(), memory.tolist(), pods.tolist()
     prices = [price if price > 0 else None for price in model.node_prices.given.tolist()]
     paid_for = (arrays.occupants > 0) | ~model.autoscalers.removable
+    hours = hot_hours(model).tolist()
     return Totals(
-        nodes=list(map(NodeLoad, nodes.names, nodes.zones, *loads, prices)),
+        nodes=list(
+            map(NodeLoad, nodes.names, nodes.zones, *loads, prices, *node_use(model), hours)
+        ),
         evenness=_evenness(model, cpu),
         empty_nodes=int((arrays.occupants == 0).sum()),
         bytes=total,
@@ -38,6 +42,7 @@ def totals(model: Model, shares: Array) -> Totals:
         local_share=float(kept[EVEN_SHARE] / total) if total else 0.0,
         monthly_cost=monthly_cost(model, float(cross_zone)),
         monthly_node_cost=model.node_prices.monthly(paid_for),
+        hot_node_hours=sum(hours) if model.daily.known else None,
     )
 
 

@@ -67,8 +67,8 @@ class Annealer:
         self.start = arrays.pods["node"].copy()
         self.runs = 0
         settings = arrays.settings[0]
-        bounded = arrays.gauge_kinds["bounded"][0] or settings["fill"] < 1
-        self._gauges = [0, 1] if by_use and bounded else []
+        self._gauges = [0, 1] if by_use and settings["fill"] < 1 else []
+        self._heat = np.flatnonzero(arrays.uses.any(axis=0) & by_use)
         # The filters that overflow stands in for.
         self._elastic = (
             settings["no_room"] | (settings["overused"] | settings["overfills"]) * by_use
@@ -76,11 +76,12 @@ class Annealer:
 
         classes = arrays.classes
         demands = arrays.demands[np.column_stack([classes["needs"], model.resources.holds])]
-        loads = arrays.carried[:, :1, self._gauges].repeat(2, axis=1)
+        loads = np.hstack([arrays.carried[:, 0, self._gauges], arrays.uses[:, self._heat]])
+        loads = loads[:, None].repeat(2, axis=1)
         sizes = np.concatenate([np.ones((classes.size, 2, 1)), demands, loads], axis=2)
         replicas = np.bincount(arrays.pods["pod_class"][movable], minlength=classes.size)
         askers = replicas @ (sizes[:, 0] > 0)
-        # Room has a column for STAYING, and for each resource and gauge that these pods ask for.
+        # Room has a column for STAYING, and for each resource and load that these pods ask for.
         self.columns = np.flatnonzero((askers > 0) | (np.arange(askers.size) == STAYING))
         self._unit = (np.maximum(replicas @ sizes[:, 0], 1e-9) / askers.clip(1))[self.columns]
         # [C, 2, K]: what a pod takes elsewhere and at home, in typical pods.
@@ -102,8 +103,12 @@ class Annealer:
     def room(self) -> Array:
         """Returns [N, K]: what each node has free now, in typical pods."""
         arrays = self._model.arrays
-        most = arrays.settings[0]["fill"] * FULL / arrays.scale[self._gauges].clip(1e-9)
-        unused = most - arrays.gauges[0, self._gauges]
+        per_unit = self._model.daily.widened(arrays.per_unit)[self._heat]
+        scales = np.vstack([arrays.scale[self._gauges], per_unit])
+        fill, most_use = arrays.settings[0][["fill", "most_use"]].tolist()
+        shares = np.repeat([fill, min(fill, most_use)], [len(self._gauges), self._heat.size])
+        most = shares[:, None] * FULL / scales.clip(1e-12)
+        unused = most - np.vstack([arrays.gauges[0, self._gauges], arrays.used[self._heat]])
         room = np.vstack([np.ones(arrays.every.size), arrays.free, unused])[self.columns].T
         return np.ascontiguousarray(room / self._unit + self._excess)
 

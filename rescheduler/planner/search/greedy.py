@@ -10,7 +10,7 @@ from rescheduler.planner.kernels.arrays import NO_GAIN, NOWHERE, WORTH, Array
 from rescheduler.planner.kernels.candidates import TIER_MERIT
 from rescheduler.planner.kernels.queues import top_of
 from rescheduler.planner.kernels.sweep import sweep
-from rescheduler.planner.load import excess_load
+from rescheduler.planner.load import excess_load, is_warm
 from rescheduler.planner.search.budgets import Budgets
 from rescheduler.planner.search.simulation import Simulation
 from rescheduler.planner.search.targets import near_best
@@ -156,8 +156,10 @@ class Greedy:
     ) -> bool:
         """Returns whether a tenant's move goes before the next one that evens out load.
 
-        The larger gain goes first, but evening out takes no more than half of the scarce moves.
+        The larger gain goes first. Evening out takes no more than half of the scarce moves, unless
+        it cools a node.
         """
+        scarce &= not is_warm(self._model, self._model.node(evener))
         shared = len(self._simulation.steps) - taken.sum()
         greater = candidates["merit"][p] >= candidates["merit"][evener]
         return bool(greater or (scarce and shared > taken.sum()))

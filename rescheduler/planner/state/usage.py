@@ -60,8 +60,8 @@ class UsageEstimator:
     def of(self, workload: Workload, placements: Sequence[PodPlacement]) -> dict[str, Use]:
         """Returns the use of each of a workload's pods, by UID.
 
-        If none has a reading, it borrows those of outgoing and deleted pods, and sets
-        `workload.unmeasured`.
+        If none has a reading, it borrows those of outgoing and deleted pods. It sets the workload's
+        `unmeasured` and `typical_use`.
         """
         usage = self._snapshot.usage
         if not usage or not workload.pods:
@@ -78,7 +78,7 @@ class UsageEstimator:
             known = [*filter(None, outgoing), *self._gone(workload.namespace).get(workload, ())]
         if not known:
             return {}
-        typical = Use(*map(median, zip(*known, strict=True)))
+        typical = workload.typical_use = Use(*map(median, zip(*known, strict=True)))
         return {
             pod.uid: mine if mine and _apart(mine, typical) else typical
             for pod, mine in zip(workload.pods, own, strict=True)

@@ -6,6 +6,7 @@ from rescheduler.cluster.decoding.wire import Owner
 from rescheduler.cluster.owners import OwnerKind, owner_kind, traits
 from rescheduler.cluster.records.controllers import Controller
 from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.records.telemetry import Use
 from rescheduler.cluster.store.snapshot import Snapshot
 
 
@@ -33,6 +34,8 @@ class Workload:
     pods: list[Pod] = field(default_factory=list)
     # Whether none of those has a measured use of its own.
     unmeasured: bool = True
+    # The median of their use.
+    typical_use: Use | None = None
     # Those that are on a node and do not serve.
     unready: tuple[Pod, ...] = ()
 

@@ -1,4 +1,4 @@
-// Load by node, zone and tenant.
+// Requests by node, zone and tenant.
 
 // With more nodes than this, their columns would be too thin to read.
 const MOST_COLUMNS = 24;
@@ -65,10 +65,10 @@ function loadCard() {
   const holder = el("div");
   const draw = plan.nodes.length > MOST_COLUMNS ? loadProfile : nodeColumns;
   const buttons = viewSwitch(holder, {
-    CPU: () => draw("cpu", "CPU load of the nodes, before and after"),
-    Memory: () => draw("memory", "Memory load of the nodes, before and after"),
+    CPU: () => draw("cpu", "CPU requests of the nodes, before and after"),
+    Memory: () => draw("memory", "Memory requests of the nodes, before and after"),
   });
-  return card("load", "Load", el("div", { class: "heading" }, legend(), buttons), "", holder);
+  return card("load", "Requests", el("div", { class: "heading" }, legend(), buttons), "", holder);
 }
 
 const loadColumns = [
@@ -83,7 +83,7 @@ const loadColumns = [
 const zoned = plan.zones.length > 1;
 
 const zonesCard = () =>
-  card("zones", "Zones", legend(), "Load as a share of all that the zone's nodes offer.",
+  card("zones", "Zones", legend(), "Requests as a share of all that the zone's nodes offer.",
     listing({
       rows: plan.zones,
       noun: "zone",
@@ -92,7 +92,7 @@ const zonesCard = () =>
     }));
 
 const nodesCard = () =>
-  card("nodes", "Nodes", legend(), "The busiest first. Load is by requests, or by measured use where that is higher.",
+  card("nodes", "Nodes", legend(), "Requests as a share of what each node offers, the fullest first.",
     listing({
       rows: [...plan.nodes].sort((a, b) => b.cpu[0] - a.cpu[0]),
       noun: "node",

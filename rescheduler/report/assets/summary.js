@@ -25,11 +25,16 @@ function tiles() {
   const [emptyBefore, emptyAfter] = both("emptyNodes");
   // A plan that empties nodes makes the others busier on purpose.
   const spreading = emptyAfter > emptyBefore ? 0 : 1;
+  // Where use is known, uneven requests matter little.
+  const evening = plan.heat ? 0 : spreading;
+  const peakUse = () => [0, 1].map((side) => largest(plan.nodes.flatMap((node) => node.cpuUse[side])));
   const talks = plan.before.bytes > 0;
   return el("div", { class: "tiles" },
-    changeTile("Busiest node, CPU", peak("cpu"), percent, -spreading),
-    !(talks && zoned) && changeTile("Busiest node, memory", peak("memory"), percent, -spreading),
-    changeTile("Evenness of CPU", both("evenness"), hundredths, spreading),
+    plan.heat && changeTile("Hot node-hours a day", both("hotNodeHours"), whole, -spreading),
+    plan.heat && changeTile("Most CPU used", peakUse(), percent, -spreading),
+    changeTile("Most CPU requested", peak("cpu"), percent, -evening),
+    !(talks && zoned) && changeTile("Most memory requested", peak("memory"), percent, -evening),
+    !plan.heat && changeTile("Evenness of CPU", both("evenness"), hundredths, spreading),
     emptyAfter !== emptyBefore && changeTile("Empty nodes", both("emptyNodes"), whole, 1 - spreading),
     talks && changeTile("Traffic across nodes", both("crossNodeBytes"), rate, -1),
     talks && (zoned
@@ -63,6 +68,7 @@ fill(document.querySelector("main"),
   worthDoingCard(),
   notes("warnings", "Warnings", plan.warnings),
   tiles(),
+  heatCard(),
   routingCard(),
   notes("advice", "What routing within nodes would save", plan.advice),
   heldNodesCard(),
