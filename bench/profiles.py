@@ -77,15 +77,13 @@ def of_the_planner(nodes):
     flows, context = traffic(*cluster.flows()), multiprocessing.get_context("fork")
     for with_profiles in (False, True):
         results = context.SimpleQueue()
-        (
-            child := context.Process(target=cycles, args=(store, flows, with_profiles, results))
-        ).start()
+        child = context.Process(target=cycles, args=(store, flows, with_profiles, results))
+        child.start()
         child.join()
         assert child.exitcode == 0
         found.append(figures := results.get())
-        print(
-            f"{'A week' if with_profiles else 'One reading'}: {figures[0]:.2f} CPU-s a cycle, {figures[1]:.0f} MiB"
-        )
+        name = "A week" if with_profiles else "One reading"
+        print(f"{name}: {figures[0]:.2f} CPU-s a cycle, {figures[1]:.0f} MiB")
     (seconds, memory), (more_seconds, more_memory) = found
     yield held(
         "a cycle with profiles, over one without", more_seconds / seconds, ceiling=1.5, goal=1.25

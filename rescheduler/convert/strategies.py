@@ -44,7 +44,7 @@ _DIFFERENCES = {
     "targetThresholds": _NO_THRESHOLDS,
     "useDeviationThresholds": _NO_THRESHOLDS,
     "numberOfNodes": "One node is enough to act on.",
-    "metricsUtilization": "Load is the higher of requests and measured use, by our own query.",
+    "metricsUtilization": "Use is read by our own queries, and load.hot says what is hot.",
     "nodeAffinityType": "Both types always count.",
     "includePreferNoSchedule": "PreferNoSchedule always counts, as a preference.",
     "constraints": _SOFT_SPREAD,

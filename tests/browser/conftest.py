@@ -31,6 +31,7 @@ def written(tmp_path_factory, pytestconfig):
     """The report of a cluster by its name, made once."""
     makers = {
         "demo": reports.demo,
+        "hot": reports.hot,
         "nodes-5000": reports.five_thousand_nodes,
         "m3": lambda: reports.m3(pytestconfig.option.m3),
     }

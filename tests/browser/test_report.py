@@ -92,6 +92,20 @@ def test_the_shops_zones_money_and_tenants(written, visit):
     assert {row[0] for row in rows(page, "tenants")} == {"shop", "payments", "analytics"}
 
 
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 1280), ("light", 390)])
+def test_the_heat_map_marks_the_hot_hours_before_and_after(
+    written, visit, scheme, width, pytestconfig
+):
+    report = written("hot")
+    page = visit(report, color_scheme=scheme, width=width)
+    before, after = (page.locator("#heat table").nth(side).locator("td.hot") for side in (0, 1))
+    assert (report.plan["before"]["hotNodeHours"], before.count(), after.count()) == (24, 8, 0)
+    expect(page.locator("#heat li").first).to_contain_text("n21 runs at 100% from 15:00 to 18:00")
+    assert not spills_sideways(page)
+    if folder := pytestconfig.option.shots:
+        page.screenshot(path=folder / f"hot-{scheme}-{width}.png", full_page=True)
+
+
 def test_a_move_opens_to_the_nodes_that_it_compared(written, visit):
     report = written("demo")
     page, move = visit(report), report.plan["moves"][0]

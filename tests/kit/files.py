@@ -2,7 +2,24 @@
 
 import json
 
+from rescheduler.cluster.records.telemetry import Traffic
+from rescheduler.cluster.store.snapshot import SOURCES
+from rescheduler.config.policy import Policy
+from rescheduler.files.snapshots.layout import Context, Writer
 from rescheduler.sandbox.objects import flatten
+from tests.kit.planning import NOW
+
+NOTHING = Context(NOW, Policy(), Traffic(), {}, frozenset(), [])
+
+
+def save(path, objects, context=NOTHING):
+    by_name = {source.kind.name: source.kind for source in SOURCES}
+    with path.open("wb") as file:
+        writer = Writer(file)
+        for each in flatten(objects):
+            writer.add(by_name[each["kind"]], [json.dumps(each).encode()])
+        writer.finish(context)
+    return path
 
 
 def write_dump(path, *objects):

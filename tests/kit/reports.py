@@ -1,17 +1,20 @@
 """Clusters to make reports of, and the real command that makes them."""
 
+import itertools
 import json
 import random
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+from rescheduler.cluster.records.profiles import PARTS, Profiles
 from rescheduler.sandbox import objects
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.demo import shop
 from tests.kit import cases, m3_data
 from tests.kit.command import PROGRAM
-from tests.kit.files import write_dump, write_traffic
+from tests.kit.daily import at, profiled
+from tests.kit.files import NOTHING, save, write_dump, write_traffic
 
 # What a page, a terminal, a template or rich would act on if it were not kept as text.
 MARKUP = "</script><img src=x><!--[bold]$style&amp;\x1b[2J\u202e"
@@ -24,6 +27,7 @@ class Case(NamedTuple):
     flows: list = ()
     config: str = "traffic: {pricePerGB: 0.02}"
     flags: tuple = ("--until-stable",)
+    profiles: Profiles | None = None
 
 
 class Report(NamedTuple):
@@ -34,7 +38,13 @@ class Report(NamedTuple):
 def arguments(folder, case):
     """Writes the case's files, and returns the flags of `plan` for them."""
     (config := folder / "config.yaml").write_text(case.config)
-    flags = ["--snapshot", write_dump(folder / "cluster.json", case.objects), "--config", config]
+    if case.profiles:
+        cluster = save(
+            folder / "cluster.json", case.objects, NOTHING._replace(profiles=case.profiles)
+        )
+    else:
+        cluster = write_dump(folder / "cluster.json", case.objects)
+    flags = ["--snapshot", cluster, "--config", config]
     if case.flows:
         flags += ["--traffic", write_traffic(folder / "flows.csv", case.flows)]
     return [*flags, *case.flags]
@@ -92,6 +102,16 @@ def five_thousand_nodes():
     flows = [(*rng.sample(apps, 2), round(rng.lognormvariate(13, 1.6))) for _ in range(5500)]
     config = "traffic: {pricePerGB: 0.02}\nsearch: {effort: 0}"
     return Case(made, flows, config, ("--max-moves", "3000"))
+
+
+def hot():
+    """Each of 24 nodes has four workloads. Those of every third node peak at the same hour."""
+    made, uses = [objects.node(f"n{n}") for n in range(24)], []
+    for n, i in itertools.product(range(24), range(4)):
+        made.append(app := objects.deployment(f"app-{n}-{i}", [f"n{n}"], cpu="500m"))
+        peak = (n + (2 * i if n % 3 else 0)) % PARTS
+        uses.append((app, at(peak, high=900 + 5 * n, low=300), 900))
+    return Case(made, profiles=profiled(*uses))
 
 
 def hostile():

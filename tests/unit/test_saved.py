@@ -12,29 +12,18 @@ from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.records.network import TARGET_NODE_LABELS
 from rescheduler.cluster.records.telemetry import Traffic
 from rescheduler.cluster.store.snapshot import SOURCES
-from rescheduler.config.policy import Policy
 from rescheduler.files.snapshots.allow_list import ALLOWED
-from rescheduler.files.snapshots.layout import Context, Writer
 from rescheduler.sandbox.objects import flatten, node, rollout, service
 from tests.kit import cases as c
 from tests.kit import routing
+from tests.kit.daily import at, profile, profiled
+from tests.kit.files import NOTHING, save
 from tests.kit.planning import NOW, policy, snapshot, traffic
 from tests.kit.random_clusters import random_case
 
 # Written by the first release. It is never to be edited or made again.
 VERSION_1 = Path(__file__).parents[1] / "data" / "snapshot-v1.json"
 SECRET = "hunter2"
-NOTHING = Context(NOW, Policy(), Traffic(), {}, frozenset(), [])
-
-
-def save(path, objects, context=NOTHING):
-    by_name = {source.kind.name: source.kind for source in SOURCES}
-    with path.open("wb") as file:
-        writer = Writer(file)
-        for each in flatten(objects):
-            writer.add(by_name[each["kind"]], [json.dumps(each).encode()])
-        writer.finish(context)
-    return path
 
 
 def opened(path):
@@ -50,6 +39,10 @@ def plan(cli):
 def test_the_planner_gets_back_all_that_it_was_given(seed, tmp_path):
     case = random_case(seed)
     measured = {"traffic": traffic(*case.flows), "usage": case.usage}
+    nodes = {
+        table: {"a": profile(seed + n)} for n, table in enumerate(("system", "jobs", "stalls"))
+    }
+    measured["profiles"] = profiled((c.web(), at(seed % 8, high=900)), warnings=("two",), **nodes)
     measured["unreadable"] = frozenset({kinds.QUOTA} if seed % 2 else ())
     context = NOTHING._replace(policy=case.policy, warnings=["one"], **measured)
     back = opened(save(tmp_path / "saved", case.objects, context))

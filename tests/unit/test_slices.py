@@ -73,3 +73,12 @@ def test_the_lightest_are_left_out_of_a_full_config_map():
 def test_other_text_is_refused(text):
     with pytest.raises(ValueError, match=r"."):
         unpacked(text)
+
+
+def test_what_was_first_stored_as_profiles_v1_still_opens():
+    stored = (
+        "eJyrVspLzE0tVrKKVirOyC/QT0nSNVCK1VEqzslMBglXKxmaGQABUIGRqYGO"
+        "mQlQDixiDBSxNDDQMTaKra0FANTNEvg="
+    )
+    [(name, found)] = profiles_of(unpacked(stored)).pods.items()
+    assert (name, found.tolist()) == ("shop/db-0", [250, -1, -1, 900, -1, -1, -1, -1, 64])
