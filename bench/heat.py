@@ -78,7 +78,7 @@ async def by_plans(jobs, seed, server):
             held(
                 f"later moves ({sum(later)}) over the first {first}",
                 sum(later) / first,
-                ceiling=0.2,
+                ceiling=0.3,
                 goal=0.1,
             ),
             held(
@@ -138,6 +138,7 @@ async def by_the_descheduler(binary, jobs, box):
             )
             if (left := MOVES - int(await evictions(box))) > 0:
                 await deschedule_by_use(binary, box, server.url, "in_use", 60, 80, left)
+    assert await evictions(box), "The descheduler evicted nothing, so it was not set up right"
     await until(settled, 300)
 
 

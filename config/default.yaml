@@ -12,6 +12,8 @@ objective: spread
 steering: nominated
 # Start the replacement before evicting the pod, wherever its owner allows two copies.
 surge: true
+# Rollouts inherit their pods' nodes, and scaling follows the plan.
+keepPlacement: true
 # Younger pods stay.
 minPodAge: 5m
 # Workloads with fewer replicas stay.

@@ -4,6 +4,7 @@ import time
 
 from bench.measured import measured
 from rescheduler.cluster import kinds
+from rescheduler.cluster.store.successions import Successions
 from rescheduler.cluster.store.tables import Store
 from rescheduler.config.policy import Policy
 from rescheduler.files.dumps import read_dump
@@ -28,7 +29,10 @@ def plan(dump, traffic):
 def events_a_second(dump, stream):
     """Into a store that holds the whole cluster and has the service's listeners."""
     store = Store()
-    PodIndex(store, Clock()), Hints(store, PlacementCache(store), Policy, bool)
+    (
+        PodIndex(store, Clock()),
+        Hints(store, PlacementCache(store), Successions(store, float), Policy, bool),
+    )
     store.listeners.append(CycleTimer().note)
     store.load(read_dump(dump))
     store.snapshot()

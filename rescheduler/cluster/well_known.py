@@ -22,6 +22,10 @@ GATE = "rescheduler.io/gated"
 HASH_PUT_ASIDE = "rescheduler.io/detached"
 # An annotation on a pod whose deletion cost is ours. It keeps the owner's, or "" for none.
 OWN_DELETION_COST = "rescheduler.io/deletion-cost-was"
+# An annotation with the deletion cost by which we order a scale-in. Any other value is not ours.
+RANK = "rescheduler.io/deletion-cost"
+# An annotation on each pod that was given our gate. Lifting a gate counts as an edit of the spec.
+STEERED = "rescheduler.io/steered"
 # Annotations on a steered or detached pod: its Move, and the nodes that we wrote into its affinity.
 MOVE = "rescheduler.io/move"
 PREFERRED = "rescheduler.io/preferred"
@@ -101,6 +105,8 @@ MIRROR = "kubernetes.io/config.mirror"
 ON_PODS = frozenset((*_FREE_WHEN, *VPA_MARKS, MOVE, PREFERRED, REQUIRED, SAFE_VOLUMES, MIRROR)) | {
     DELETION_COST,
     OWN_DELETION_COST,
+    RANK,
+    STEERED,
 }
 
 

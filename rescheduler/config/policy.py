@@ -189,6 +189,7 @@ class Policy(Section, frozen=True):
     objective: Literal["spread", "pack"] = "spread"
     steering: Steering = "nominated"
     surge: bool = True
+    keep_placement: bool = True
     min_pod_age: Duration = Duration(300)
     min_replicas: Count = 1
     move_price: Annotated[float, Meta(ge=0.01, le=1e9)] = 1.0

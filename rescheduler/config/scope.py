@@ -1,9 +1,13 @@
 """Decides which namespaces and pods the config lets us touch, and whose new pods are steered."""
 
+from typing import get_args
+
+from rescheduler.cluster.decoding.wire import Labels
+from rescheduler.cluster.records.controllers import Controller
 from rescheduler.cluster.records.namespaces import Namespace
 from rescheduler.cluster.records.podspec import DEFAULT_SCHEDULER
 from rescheduler.cluster.records.selectors import Requirement, Selector
-from rescheduler.cluster.records.tenants import claiming_tenants
+from rescheduler.cluster.records.tenants import Mode, claiming_tenants
 from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy, Scope, ScopeSelector
 
@@ -36,6 +40,23 @@ class InScope:
             and (not scope.namespaces or namespace.name in scope.namespaces)
             and self._namespaces.matches(namespace.labels)
         )
+
+
+def effective_mode(snapshot: Snapshot, mode: str, namespace: str) -> str:
+    """Returns the most cautious of the config's mode and those of a namespace's Tenants."""
+    known = snapshot.namespaces.get(namespace)
+    tenants = claiming_tenants(snapshot.tenants.values(), namespace, known.labels) if known else []
+    return max([mode, *(tenant.spec.mode for tenant in tenants)], key=get_args(Mode).index)
+
+
+def keeps_placement(snapshot: Snapshot, policy: Policy, workload: Controller, pod: Labels) -> bool:
+    """Returns whether `keepPlacement` holds for a workload whose pods have these labels."""
+    namespace, scope = snapshot.namespaces.get(workload.namespace), InScope(policy.scope)
+    if not policy.keep_placement or namespace is None or namespace.name == "kube-system":
+        return False
+    if namespace.pin or workload.pin or not (scope.namespace(namespace) and scope.pod(pod)):
+        return False
+    return effective_mode(snapshot, policy.mode, namespace.name) != "observe"
 
 
 def opted_in(snapshot: Snapshot, policy: Policy, name: str) -> bool:

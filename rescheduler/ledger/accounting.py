@@ -108,6 +108,9 @@ def _ended(view: Snapshot, now: float) -> list[Move]:
 
 def _tally(move: Move, price_per_gb: float) -> Tally:
     tally = Tally({move.spec.trigger or "cost": {move.phase.lower(): 1}})
+    tally.gain_by_moves = (
+        move.spec.gain if move.phase == "Succeeded" and not move.spec.trigger else 0.0
+    )
     traffic = move.status.traffic
     if move.phase == "Succeeded" and traffic and traffic.predicted_zone_gain:
         tally.predicted_cross_zone_bytes = predicted = traffic.predicted_zone_gain

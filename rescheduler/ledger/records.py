@@ -37,6 +37,14 @@ class Tally(Struct, rename="camel"):
     # The hours of each node that the profiles said would be hot, and those that were.
     predicted_hot_node_hours: float = 0.0
     measured_hot_node_hours: float = 0.0
+    # The fall in the cluster cost: by Moves, each a restart, and by rollouts, which were free.
+    gain_by_moves: float = 0.0
+    gain_by_rollouts: float = 0.0
+    # The new pods that kept an old pod's node, and that took a better one, with what those saved.
+    pods_inherited: int = 0
+    pods_improved: int = 0
+    free_cross_zone_bytes: float = 0.0
+    free_traffic_saving: float = 0.0
 
     def add(self, other: "Tally", sign: int = 1) -> None:
         """Adds another tally to this one, or with a `sign` of -1 takes it away."""

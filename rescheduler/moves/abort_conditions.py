@@ -10,7 +10,7 @@ from rescheduler.cluster.records.nodes import Node
 from rescheduler.cluster.records.pods import Pod
 from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.cluster.well_known import DO_NOT_DISRUPT
-from rescheduler.planner import effective_mode
+from rescheduler.config.scope import effective_mode
 
 
 def of_workload(view: Snapshot, move: Move) -> str:

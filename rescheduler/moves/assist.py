@@ -16,13 +16,14 @@ from rescheduler.cluster.records.moves import Move
 from rescheduler.cluster.records.nodes import Node
 from rescheduler.cluster.records.pods import Pod
 from rescheduler.cluster.store.snapshot import Snapshot
+from rescheduler.config.scope import effective_mode
 from rescheduler.errors import UserError
 from rescheduler.kube.failures import passes
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.exposure import Exposure
 from rescheduler.moves.holds import Hold
 from rescheduler.moves.lookups import live_nodes
-from rescheduler.planner import PlannedMove, effective_mode, plan_assists
+from rescheduler.planner import PlannedMove, plan_assists
 
 log = logging.getLogger(__name__)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rescheduler.cluster.store.successions import Successions
 from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
 from rescheduler.kube.informers import InformerCache
@@ -19,6 +20,7 @@ class Dependencies(NamedTuple):
     api: Api
     informers: InformerCache
     pod_index: PodIndex
+    successions: Successions
     writer: MoveWriter
     policy: Callable[[], Policy]
     cache: PlanningCache

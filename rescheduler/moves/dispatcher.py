@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from rescheduler.cluster.records.moves import Move, timestamp
 from rescheduler.cluster.store.snapshot import Snapshot
+from rescheduler.config.scope import effective_mode
 from rescheduler.errors import UserError
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.methods import method_of
@@ -17,7 +18,7 @@ from rescheduler.moves.observation import short_uid
 from rescheduler.moves.reconciler import MoveReconciler
 from rescheduler.moves.relapses import Relapses
 from rescheduler.moves.writer import path_of
-from rescheduler.planner import RETRY_LATER, Refusal, effective_mode, kept_for, validate
+from rescheduler.planner import RETRY_LATER, Refusal, kept_for, validate
 
 log = logging.getLogger(__name__)
 

@@ -13,6 +13,8 @@ from rescheduler.moves.lookups import live_hash_label, live_owner
 from rescheduler.webhook.steering import preferring
 
 _TRIES = 5
+# The rank of an old pod whose successor has gone to another node.
+FIRST_OUT = -1
 # From a pod's JSON to a merge patch, or to None if there is nothing to do.
 _Change = Callable[[Json], Json | None]
 
@@ -135,6 +137,28 @@ async def keep(api: Api, pod: Pod) -> bool:
         marks: Json = {well_known.OWN_DELETION_COST: None}
         if present.get(well_known.DELETION_COST) == well_known.LOWEST_DELETION_COST:
             marks[well_known.DELETION_COST] = present[well_known.OWN_DELETION_COST] or None
+        return {"metadata": {"annotations": marks}}
+
+    return await _edit(api, pod, change)
+
+
+async def rank(api: Api, pod: Pod, cost: int) -> bool:
+    """Gives a pod a deletion cost that is marked as ours, or with 0 takes ours off.
+
+    A cost that somebody else has set stays, as does that of a rollback.
+    """
+
+    def change(live: Json) -> Json | None:
+        present = live["metadata"].get("annotations") or {}
+        found, ours = present.get(well_known.DELETION_COST), present.get(well_known.RANK)
+        wanted = str(cost) if cost else None
+        if (
+            well_known.OWN_DELETION_COST in present
+            or found not in (None, ours)
+            or ours == wanted == found
+        ):
+            return None
+        marks = dict.fromkeys((well_known.DELETION_COST, well_known.RANK), wanted)
         return {"metadata": {"annotations": marks}}
 
     return await _edit(api, pod, change)

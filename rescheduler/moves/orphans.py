@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 # Long enough for a new leader to take over and resume, and short of the 25 s that we promise.
 _LONGEST_AT_GATE = 22.0
-_LONGEST_AT_GATE_WITH_NO_MOVE = 8.0
+_LONGEST_AT_GATE_WITH_NO_MOVE = 3.0
 # A pod that could not be freed, or whose marks are not ours, is left alone for this long.
 _RETRY_REFUSED, _RETRY_FOREIGN = 2.0, 600.0
 
@@ -91,13 +91,19 @@ async def _lift_gate(api: Api, pod: Pod) -> bool:
     return await edits.nominate(api, pod, [])
 
 
+async def _unrank(api: Api, pod: Pod) -> bool:
+    return await edits.rank(api, pod, 0)
+
+
 async def release_all(api: Api) -> list[str]:
     """Takes our marks off all pods, and replaces the steered ones that are on no node.
 
     Returns what was done. A pod that cannot be freed is reported after the others have been.
     """
-    marked = await live_pods(api, wanted=lambda p: p.detached or p.expendable or not p.node)
-    return await _release(api, marked, replace_pending=True)
+    marked = await live_pods(
+        api, wanted=lambda p: p.detached or p.expendable or p.rank or not p.node
+    )
+    return await _release(api, marked, for_good=True)
 
 
 async def release_known(api: Api, index: PodIndex, moves: Iterable[Move]) -> None:
@@ -112,7 +118,7 @@ async def lift_all_gates(api: Api) -> None:
     await _release(api, await live_pods(api, label=well_known.GATE))
 
 
-async def _release(api: Api, pods: list[Pod], *, replace_pending: bool = False) -> list[str]:
+async def _release(api: Api, pods: list[Pod], *, for_good: bool = False) -> list[str]:
     # A new pod that the scheduler has yet to try is no worse off for its hint.
     stuck = [p for p in pods if not p.node and is_steered(p) and (p.move or p.unschedulable)]
     done, failures = [], []
@@ -120,7 +126,8 @@ async def _release(api: Api, pods: list[Pod], *, replace_pending: bool = False) 
         ([p for p in pods if p.expendable and not p.detached], edits.keep, "has its own cost back"),
         ([p for p in pods if p.detached], _reattach, "is back with its ReplicaSet"),
         ([p for p in pods if p.gated], _lift_gate, "is free to be scheduled"),
-        (stuck if replace_pending else [], _replace, "was Pending and is replaced"),
+        ([p for p in pods if p.rank and for_good], _unrank, "has no deletion cost of ours"),
+        (stuck if for_good else [], _replace, "was Pending and is replaced"),
     ):
         for pod in (pod for pod in marked if pod.namespace != "kube-system"):
             try:

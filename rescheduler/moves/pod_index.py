@@ -34,6 +34,8 @@ class PodIndex:
         self.detached: dict[str, tuple[Pod, float]] = {}
         self.unschedulable: dict[str, tuple[Pod, float]] = {}
         self.given_up: dict[str, tuple[Pod, float]] = {}
+        # By UID, the pods that have a deletion cost of ours, which may last.
+        self.ranked: dict[str, Pod] = {}
         # By node: its Ready pods, and the Unix time since which it has had one without a break.
         self._serving: Counter[str] = Counter()
         self.serving_since: dict[str, float] = {}
@@ -51,6 +53,10 @@ class PodIndex:
             if pod and belongs:
                 same = known and known[0].uid == pod.uid
                 table[pod.uid] = pod, known[1] if known and same else self._clock.monotonic()
+        if isinstance(old, Pod):
+            self.ranked.pop(old.uid, None)
+        if pod and pod.rank:
+            self.ranked[pod.uid] = pod
         if pod and _proves_node(pod):
             now = self._clock.time()
             # Where we saw it happen, the node's own clock cannot mislead us.

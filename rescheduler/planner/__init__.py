@@ -30,12 +30,14 @@ from rescheduler.planner.output.result import (
     Totals,
 )
 from rescheduler.planner.planning import plan
+from rescheduler.planner.scale_in import removal_orders
 from rescheduler.planner.search.budgets import in_window
 from rescheduler.planner.search.runaways import HOT_ANYWHERE
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History, MultiStepPlan, kept_for
 from rescheduler.planner.state.smoothing import Smoother
-from rescheduler.planner.validation import RETRY_LATER, effective_mode, validate
+from rescheduler.planner.successors import Guidance, guide_successors
+from rescheduler.planner.validation import RETRY_LATER, validate
 from rescheduler.planner.warmup import warm_up
 
 __all__ = [
@@ -47,6 +49,7 @@ __all__ = [
     "Crossings",
     "Drain",
     "Explanation",
+    "Guidance",
     "HeldNode",
     "History",
     "Movability",
@@ -67,8 +70,8 @@ __all__ = [
     "as_drained",
     "crossings",
     "cycle_outcome",
-    "effective_mode",
     "explain",
+    "guide_successors",
     "in_window",
     "kept_for",
     "movability",
@@ -76,6 +79,7 @@ __all__ = [
     "plan",
     "plan_assists",
     "precompute_choices",
+    "removal_orders",
     "unknown_ends",
     "validate",
     "warm_up",

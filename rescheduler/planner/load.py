@@ -22,8 +22,9 @@ def _heat_costs(model: Model) -> Array:
     """Returns [W, N]: what each node's heat costs in each part of the day, and in memory."""
     arrays = model.arrays
     per_unit = model.daily.widened(arrays.per_unit)[: len(arrays.used)]
-    over = (arrays.used - arrays.warm).clip(0).astype(float)
-    return np.asarray(arrays.heat_prices[:, None] * per_unit * over**2)
+    least = arrays.tolerated.astype(float)
+    over = np.maximum(arrays.used - arrays.warm, least)
+    return np.asarray(arrays.heat_prices[:, None] * per_unit * (over**2 - least**2))
 
 
 def excess_load(model: Model) -> Array:
@@ -31,7 +32,7 @@ def excess_load(model: Model) -> Array:
     arrays, excess = model.arrays, _excess(model, _evened_gauges(model)).max(axis=0, initial=0)
     if not model.daily.known:
         return np.asarray(excess)
-    over = (arrays.used - arrays.warm) * model.daily.widened(arrays.per_unit)
+    over = (arrays.used - arrays.warm - arrays.tolerated) * model.daily.widened(arrays.per_unit)
     return np.asarray(
         np.maximum(IDLE_REQUESTS * excess, over[arrays.heat_prices > 0].max(axis=0, initial=0))
     )
@@ -40,7 +41,8 @@ def excess_load(model: Model) -> Array:
 def is_warm(model: Model, n: int) -> bool:
     """Returns whether a node's use costs anything."""
     arrays = model.arrays
-    return bool((arrays.heat_prices * (arrays.used[:, n] > arrays.warm[:, n])).any())
+    free = arrays.warm[:, n] + arrays.tolerated[:, n]
+    return bool((arrays.heat_prices * (arrays.used[:, n] > free)).any())
 
 
 def load_costs(model: Model) -> Array:

@@ -86,7 +86,7 @@ def _packed(simulation: Simulation, near: Array) -> Array:
     return np.asarray(near[np.lexsort((-fullness, ~model.staying[near]))])
 
 
-def _choose(simulation: Simulation, p: int) -> Choice:
+def choose(simulation: Simulation, p: int) -> Choice:
     """Chooses nodes for a new pod, and places it on the best so that the next pod sees it."""
     model, arrays = simulation.model, simulation.arrays
     if arrays.classes["filter_row"][model.class_index(p)] == NOWHERE:
@@ -121,6 +121,19 @@ def _choose(simulation: Simulation, p: int) -> Choice:
     return tuple((model.nodes[n], weight) for n, weight in [(best, 100), *choice])
 
 
+def with_nominated(snapshot: Snapshot, but: Collection[str]) -> Snapshot:
+    """Returns a snapshot in which the pods that were sent to a node are bound there.
+
+    The last batch may not be bound yet, and the next must not be sent to the same nodes.
+    """
+    sent = [
+        replace(pod, node=pod.nominated)
+        for key, pod in snapshot.pods.items()
+        if pod.nominated and not (pod.node or pod.gated or pod.move or key in but)
+    ]
+    return snapshot.with_pods(sent) if sent else snapshot
+
+
 def place_new(
     snapshot: Snapshot,
     policy: Policy,
@@ -133,16 +146,10 @@ def place_new(
     Each pod sees those before it, so a burst does not pile up. An empty choice leaves the pod to
     the scheduler.
     """
-    # The last batch may not be bound yet, and this one must not be sent to the same nodes.
-    sent = [
-        replace(pod, node=pod.nominated)
-        for key, pod in snapshot.pods.items()
-        if pod.nominated and not (pod.node or pod.gated or pod.move or key in pods)
-    ]
-    snapshot = snapshot.with_pods(sent) if sent else snapshot
+    snapshot = with_nominated(snapshot, pods)
     simulation = Simulation(Model(snapshot, policy, History(), now, pods, cache))
     rows = {key: simulation.model.index.row(key) for key in sorted(pods)}
-    return {key: () if p is None else _choose(simulation, p) for key, p in rows.items()}
+    return {key: () if p is None else choose(simulation, p) for key, p in rows.items()}
 
 
 def precompute_choices(
@@ -182,7 +189,7 @@ def precompute_choices(
         if pods["home"][p] != NOWHERE and _stays(simulation, p):
             place(simulation.arrays, p, int(pods["home"][p]), NOWHERE)
     for traffic_peer in range(simulation.arrays.traffic_peers.size):
-        _recount(simulation, traffic_peer, 0)
+        simulation.recount(traffic_peer, 0)
     precomputed = {}
     for key, each in sorted(expected.items()):
         choices = _simulate_rollout(
@@ -207,21 +214,6 @@ def _stays(simulation: Simulation, p: int) -> bool:
     return pod.alive and pod.uid not in simulation.model.protections.moving
 
 
-def _recount(simulation: Simulation, traffic_peer: int, fewest: int) -> None:
-    """Shares a traffic peer's traffic among its placed pods, or among `fewest` if that is more."""
-    if traffic_peer != NOWHERE:
-        first, classes = (
-            simulation.model.index.first_pod,
-            simulation.model.graph.classes_of(traffic_peer),
-        )
-        nodes = simulation.arrays.pods["node"][
-            [p for c in classes for p in range(first[c], first[c + 1])]
-        ]
-        simulation.arrays.traffic_peers["replicas"][traffic_peer] = max(
-            (nodes != NOWHERE).sum(), fewest, 1
-        )
-
-
 def _simulate_rollout(simulation: Simulation, new: list[int]) -> list[Choice]:
     """Returns the choices for `new` as they replace one workload's pods, then undoes it all."""
     model, pods = simulation.model, simulation.arrays.pods
@@ -238,10 +230,10 @@ def _simulate_rollout(simulation: Simulation, new: list[int]) -> list[Choice]:
         place(simulation.arrays, p, NOWHERE, node)
     choices = []
     for count, p in enumerate(new, 1):
-        _recount(simulation, traffic_peer, max(len(old), count))
-        choices.append(_choose(simulation, p))
+        simulation.recount(traffic_peer, max(len(old), count))
+        choices.append(choose(simulation, p))
     simulation.undo()
     for p, node, reserved_node in old:
         place(simulation.arrays, p, node, reserved_node)
-    _recount(simulation, traffic_peer, 0)
+    simulation.recount(traffic_peer, 0)
     return [choice for choice in choices if choice]

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import groupby
-from typing import get_args
 
 from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.records.moves import Move
-from rescheduler.cluster.records.tenants import Mode, claiming_tenants
 from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.protections import Refusal
@@ -26,13 +24,6 @@ RETRY_LATER = {"budget", "tenant-budget", "window", "breaker", "cooldown", "wait
 _NEEDS_OTHERS = Refusal("waiting", "it was planned to follow other Moves, which have yet to start")
 # It waits only for a moment, so there is nothing to say.
 _NOT_ITS_TURN = Refusal("waiting", "")
-
-
-def effective_mode(snapshot: Snapshot, mode: str, namespace: str) -> str:
-    """Returns the most cautious of the config's mode and those of a namespace's Tenants."""
-    known = snapshot.namespaces.get(namespace)
-    tenants = claiming_tenants(snapshot.tenants.values(), namespace, known.labels) if known else []
-    return max([mode, *(tenant.spec.mode for tenant in tenants)], key=get_args(Mode).index)
 
 
 def validate(

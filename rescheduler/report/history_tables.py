@@ -14,6 +14,10 @@ def print_history(ledger: Ledger, days: Mapping[str, Tally], since: str) -> None
     if any(hot):
         out.print(f"Hot node-hours since {since}: {hot[0]:,.1f} predicted, {hot[1]:,.1f} measured.")
         out.print()
+    if total.pods_inherited or total.pods_improved:
+        out.print(table((f"Gains since {since}", ">Pods", ">Gain", ">Across zones"), _gains(total)))
+        out.print(f"In rollouts, {total.pods_inherited:,} more pods kept an old pod's node.")
+        out.print()
     if not total.moves:
         out.print(f"No move has ended since {since}.")
         return
@@ -41,6 +45,20 @@ def print_history(ledger: Ledger, days: Mapping[str, Tally], since: str) -> None
     )
     headings += (">Hot node-hours",)
     out.print(table(headings, (_day(day, tally) for day, tally in days.items())))
+
+
+def _gains(total: Tally) -> Iterator[tuple[str, ...]]:
+    moved = total.moves.get("cost", {}).get("succeeded", 0)
+    for how, pods, gain, rate in (
+        (
+            "Free, in rollouts",
+            total.pods_improved,
+            total.gain_by_rollouts,
+            total.free_cross_zone_bytes,
+        ),
+        ("By a restart of ours", moved, total.gain_by_moves, total.predicted_cross_zone_bytes),
+    ):
+        yield how, f"{pods:,}", f"{gain:,.1f}", _signed_rate(rate)
 
 
 def _savings(total: Tally) -> Iterator[tuple[str, str, str]]:

@@ -6,13 +6,15 @@ import time
 
 import msgspec
 
+from rescheduler.cluster.records.telemetry import monthly_traffic_cost
 from rescheduler.errors import UserError
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.state_object import StateObject
 from rescheduler.ledger.accounting import Accountant
 from rescheduler.ledger.hot_hours import HotHours
-from rescheduler.ledger.records import KEY, decoded
+from rescheduler.ledger.records import KEY, Tally, decoded
 from rescheduler.moves.dependencies import Dependencies
+from rescheduler.moves.new_pods import Sent
 from rescheduler.planner import Plan
 from rescheduler.runtime.threads import in_background
 from rescheduler.service.metrics import Metrics
@@ -29,6 +31,7 @@ class Bookkeeper:
         self._deps, self._state, self._metrics = deps, state, metrics
         self._monthly_costs: dict[str, float] = {}
         self._hot_hours = HotHours()
+        self._steered = Tally()
         self._problem = ""
 
     def note(self, plan: Plan) -> None:
@@ -38,6 +41,22 @@ class Bookkeeper:
         else:
             self._hot_hours.count(0, 0, time.time())
         self._monthly_costs = {n.node: n.monthly_cost for n in plan.before.nodes if n.monthly_cost}
+
+    def note_steered(self, sent: Sent, landed: bool) -> None:
+        """Counts a new pod that has been bound, and what it gained if it is where it was sent."""
+        self._metrics.steered_pods.labels(sent.cause, "landed" if landed else "missed").inc()
+        if landed and sent.cause == "inherited":
+            self._steered.pods_inherited += 1
+        elif landed and (change := sent.redirect) and change.gain:
+            saved, price = change.cross_zone_bytes_saved, self._deps.policy().traffic.price_per_gb
+            self._steered.add(
+                Tally(
+                    gain_by_rollouts=change.gain,
+                    pods_improved=1,
+                    free_cross_zone_bytes=saved,
+                    free_traffic_saving=monthly_traffic_cost(saved, price),
+                )
+            )
 
     async def run(self) -> None:
         """Keeps the ledger until it is cancelled. Moves go on whether or not it can."""
@@ -62,6 +81,9 @@ class Bookkeeper:
                 facts = informers.snapshot(), self._monthly_costs, price, time.time()
                 await in_background(accountant.update, *facts)
             self._hot_hours.enter(accountant.ledger, policy.traffic.window / 2, time.time())
+            if self._steered != Tally():
+                accountant.ledger.enter(time.time(), self._steered)
+                self._steered = Tally()
             if (current := msgspec.json.encode(accountant.ledger)) != stored:
                 try:
                     await self._state.write(data | {KEY: current.decode()})

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
+from rescheduler.config.scope import effective_mode
 from rescheduler.errors import UserError
 from rescheduler.kube.evictions import Eviction, evict
 from rescheduler.moves.dependencies import Dependencies
@@ -21,7 +22,6 @@ from rescheduler.planner import (
     Plan,
     PlannedMove,
     cycle_outcome,
-    effective_mode,
     in_window,
 )
 from rescheduler.service import interpreter

@@ -54,6 +54,10 @@ class Metrics:
             "triggered_moves", "Ended Moves of a trigger.", "trigger", "outcome"
         )
         self.held_evictions = counter("held_evictions", "Evictions that were answered with 429.")
+        self.steered_pods = counter(
+            "steered_pods", "New pods that were sent to a node.", "cause", "outcome"
+        )
+        self.deletion_costs = counter("deletion_cost_writes", "Deletion costs that were written.")
         self.removed_pods = counter("removed_failed_pods", "Failed pods that were removed.")
         self._tenant_moves = counter("tenant_moves", "Moves that took a pod away.", "tenant")
         # Only the leader has these, so that a sum or a maximum over replicas is right.
@@ -96,6 +100,12 @@ class Metrics:
                 ("nodes", "Nodes that moves have emptied, and what became of them.", "event"),
                 ("hot_node_hours", "The hours for which nodes were hot.", "basis"),
             )
+        )
+        self._recorded_gain = Counter(
+            "rescheduler_history_gain",
+            "The fall in the cluster cost, by Moves or for free.",
+            ["by"],
+            registry=self.of_leader,
         )
         self.leading(False)
 
@@ -157,6 +167,9 @@ class Metrics:
             self._recorded_nodes.labels(event).inc(getattr(total, f"nodes_{event}"))
         rates = self._leader_gauges["saved_cross_zone_bytes_per_second"]
         money = self._leader_gauges["saved_monthly_cost"]
+        self._recorded_gain.clear()
+        self._recorded_gain.labels("moves").inc(max(total.gain_by_moves, 0))
+        self._recorded_gain.labels("rollouts").inc(total.gain_by_rollouts)
         self._recorded_hours.clear()
         for basis in ("predicted", "measured"):
             self._recorded_hours.labels(basis).inc(getattr(total, f"{basis}_hot_node_hours"))

@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.store.successions import Successions
 from rescheduler.config.policy import Policy
 from rescheduler.config.scope import opted_in
 from rescheduler.errors import UserError, ungrouped
@@ -26,9 +27,10 @@ from rescheduler.kube.permissions import require
 from rescheduler.kube.state_object import StateObject
 from rescheduler.moves.assist import Assistant
 from rescheduler.moves.cordons import Cordons
+from rescheduler.moves.deletion_costs import DeletionCosts
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.dispatcher import Dispatcher
-from rescheduler.moves.new_pods import steer_new_pods
+from rescheduler.moves.new_pods import Gatekeeper
 from rescheduler.moves.orphans import OrphanCollector, lift_all_gates, release_known
 from rescheduler.moves.pod_index import PodIndex
 from rescheduler.moves.room_keeper import RoomKeeper
@@ -138,6 +140,7 @@ class Replica:
             api,
             informers,
             PodIndex(informers.store, clock),
+            Successions(informers.store, clock.monotonic),
             writer,
             self._policy,
             PlanningCache(),
@@ -146,7 +149,11 @@ class Replica:
         )
         self._placements = PlacementCache(informers.store)
         self._hints = Hints(
-            informers.store, self._placements, self._policy, lambda: self._lease.held
+            informers.store,
+            self._placements,
+            self._deps.successions,
+            self._policy,
+            lambda: self._lease.held,
         )
         self._certificates = certificates.Certificates(
             StateObject(api, kinds.SECRET, namespace, installed.SECRET),
@@ -234,6 +241,7 @@ class Replica:
             measured = asyncio.wait([reading], timeout=_LONGEST_WAIT_FOR_READINGS)
             await asyncio.gather(self._informers.first_sync(), in_background(warm_up), measured)
             interpreter.freeze_heap()
+            self._deps.successions.active = True
             self._hints.active = not self._stopping
             log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})
             tasks.create_task(_retry_on_exception(self._precompute_placements), name="placements")
@@ -253,10 +261,13 @@ class Replica:
             cycles = CycleRunner(
                 deps, self._metrics, stored_plan.StoredPlan(state), dispatcher.start_lock, keeper
             )
+            gatekeeper = Gatekeeper(deps, snapshot, *steering, bookkeeper.note_steered)
+            costs = DeletionCosts(deps, snapshot, self._metrics.deletion_costs.inc)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(dispatcher.run(), name="dispatcher")
                 for name, work in (
-                    ("new pods", lambda: steer_new_pods(deps, snapshot, *steering)),
+                    ("new pods", gatekeeper.run),
+                    ("deletion costs", costs.run),
                     ("cordons", self._cordons.run),
                     ("room", keeper.run),
                     ("history", bookkeeper.run),

@@ -6,21 +6,25 @@ from collections import deque
 from collections.abc import Callable
 
 from rescheduler.cluster import well_known
-from rescheduler.cluster.decoding.wire import Json
+from rescheduler.cluster.decoding.wire import Json, Labels
 from rescheduler.cluster.owners import owner_kind, traits
 from rescheduler.cluster.records.moves import Move
 from rescheduler.cluster.records.nodes import Node
 from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.successions import Successions
 from rescheduler.cluster.store.tables import Store
 from rescheduler.config.policy import Policy
-from rescheduler.config.scope import InScope, opted_in
-from rescheduler.webhook.placement_cache import PlacementCache
+from rescheduler.config.scope import InScope, keeps_placement, opted_in
+from rescheduler.webhook.placement_cache import Choice, PlacementCache
 from rescheduler.webhook.steering import Hint
 
 # As many gated pods as the leader can let through in a few seconds. Any more get no gate.
 _MOST_AT_GATE = 150
 # Nor does any while one has waited for so long: the leader or the API server is behind.
-_BEHIND = 2.0
+_BEHIND = 1.5
+# Nor for a while after one has waited until any replica lets it go. The leader may be dead, and its
+# Lease says so only later.
+_GIVEN_UP, _WARY_FOR = 2.9, 20.0
 # A pod that we have gated and that the store does not show within this time was never created.
 _WATCH_LAG = 10.0
 # An owner whose steered pod found no node gets unsteered ones for this long.
@@ -28,7 +32,7 @@ _LEFT_ALONE = 600.0
 
 
 class Hints:
-    """Chooses each new pod's hint: a Move's target, or the best nodes for an opted-in pod.
+    """Chooses each new pod's hint: a Move's target, an old pod's node, or the best nodes.
 
     `has_leader` says whether a leader is there to lift the gate of a pod that has no Move.
     """
@@ -37,6 +41,7 @@ class Hints:
         self,
         store: Store,
         placements: PlacementCache,
+        successions: Successions,
         policy: Callable[[], Policy],
         has_leader: Callable[[], bool],
     ) -> None:
@@ -44,7 +49,8 @@ class Hints:
         # By namespace and the owner's UID, so that no Move reaches into another namespace.
         self._awaiting: dict[tuple[str, str], Move] = {}
         self._unschedulable_at: dict[tuple[str, str], float] = {}
-        self._placements = placements
+        self._placements, self._successions = placements, successions
+        self._wary_until = -math.inf
         # Since when the store shows each pod at our gate, and when we gated those it has yet to.
         self._at_gate: dict[str, float] = {}
         self._just_gated: deque[float] = deque()
@@ -60,8 +66,8 @@ class Hints:
             self._awaiting[_awaited(new)] = new
         self._karpenter_nodes += _is_karpenters(new) - _is_karpenters(old)
         was, now = _gated(old), _gated(new)
-        if was != now:
-            self._at_gate.pop(was, None)
+        if was != now and time.monotonic() > self._at_gate.pop(was, math.inf) + _GIVEN_UP:
+            self._wary_until = time.monotonic() + _WARY_FOR
         if now and was != now:
             self._at_gate[now] = time.monotonic()
             if self._just_gated:
@@ -111,11 +117,18 @@ class Hints:
             nominated = steering == "nominated"
             preferred = [(target, 100)] if self.may_prefer() or not nominated else []
             return Hint(preferred, required, nominated, move.metadata.name)
-        if kind.per_node or not opted_in(self._store.view(), policy, namespace):
+        if (
+            kind.per_node
+            or time.monotonic() < self._unschedulable_at.get(key, -math.inf) + _LEFT_ALONE
+        ):
             return None
-        if not InScope(policy.scope).pod(frozenset((metadata.get("labels") or {}).items())):
-            return None
-        if time.monotonic() < self._unschedulable_at.get(key, -math.inf) + _LEFT_ALONE:
+        labels = frozenset((metadata.get("labels") or {}).items())
+        opted = opted_in(self._store.view(), policy, namespace) and InScope(policy.scope).pod(
+            labels
+        )
+        workload = self._successions.above(namespace, owner.get("kind", ""), owner.get("name", ""))
+        succeeds = self._successions.expects(workload) and self._is_kept(workload, pod, labels)
+        if not (opted or succeeds):
             return None
         # A pod that waits at another's gate may wait for long, and must not hold a node meanwhile.
         gate = (
@@ -125,9 +138,21 @@ class Hints:
             and self._pods_to_come(namespace, owner) <= _MOST_AT_GATE
             and self._take_place_at_gate(dry_run)
         )
-        prefer = self.may_prefer() or policy.steering != "nominated"
-        choice = self._placements.choose(namespace, owner, spec, dry_run) if prefer else ()
+        choice: Choice = ()
+        if opted and (self.may_prefer() or policy.steering != "nominated"):
+            choice = self._placements.choose(namespace, owner, spec, dry_run)
+        elif policy.steering != "nominated" and (succession := self._successions.of(workload)):
+            choice = self._placements.inherit(succession, owner.get("uid", ""), dry_run)
         return Hint(choice, gate=gate) if choice or gate else None
+
+    def _is_kept(self, workload: str, pod: Json, labels: Labels) -> bool:
+        """Returns whether `keepPlacement` holds for a new pod of a workload."""
+        head, metadata = self._successions.head(workload), pod["metadata"]
+        pinned = well_known.pin(metadata.get("annotations") or {}, metadata.get("labels") or {})
+        # The scheduler leaves such a pod a nomination that does not fit, and so no node is bought.
+        if head is None or pinned or pod["spec"].get("preemptionPolicy") == "Never":
+            return False
+        return keeps_placement(self._store.view(), self._policy(), head, labels)
 
     def _pods_to_come(self, namespace: str, owner: Json) -> int:
         """Counts the pods that an owner has yet to make, as far as the store shows.
@@ -144,7 +169,7 @@ class Hints:
         now = time.monotonic()
         while self._just_gated and self._just_gated[0] < now - _WATCH_LAG:
             self._just_gated.popleft()
-        behind = next(iter(self._at_gate.values()), now) < now - _BEHIND
+        behind = next(iter(self._at_gate.values()), now) < now - _BEHIND or now < self._wary_until
         room = not behind and len(self._at_gate) + len(self._just_gated) < _MOST_AT_GATE
         if room and not dry_run:
             self._just_gated.append(now)
@@ -161,5 +186,6 @@ def _is_karpenters(record: object) -> bool:
 
 
 def _gated(record: object) -> str:
-    """Returns the UID of a pod that waits at our gate, or "" for any other record."""
-    return record.uid if isinstance(record, Pod) and record.gated and record.alive else ""
+    """Returns the UID of a pod that waits at our gate with no Move, or "" for any other record."""
+    waits = isinstance(record, Pod) and record.gated and record.alive and not record.move
+    return record.uid if isinstance(record, Pod) and waits else ""

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.owners import OWNERS, traits
 from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.store.successions import Succession
 from rescheduler.cluster.store.tables import Store
 
 # Nodes with their weights from 1 to 100, the best first.
@@ -73,6 +74,11 @@ class PlacementCache:
         choice = generic[self._generic_used]
         self._generic_used += not dry_run
         return choice
+
+    def inherit(self, succession: Succession, owner: str, dry_run: bool) -> Choice:
+        """Returns a node of a layout that the ReplicaSet of this UID has yet to fill, if any."""
+        choices: list[Choice] = [((node, 100),) for node in Counter(succession.layout).elements()]
+        return self._first_free(choices, (owner, False), dry_run)
 
     def _first_free(
         self, choices: list[Choice], account: tuple[str, bool], dry_run: bool

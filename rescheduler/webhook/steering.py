@@ -69,6 +69,7 @@ def json_patch(pod: Json, hint: Hint) -> list[Json]:
         well_known.MOVE: hint.move,
         well_known.PREFERRED: ",".join(name for name, _ in hint.preferred),
         well_known.REQUIRED: ",".join(hint.required),
+        well_known.STEERED: "true" if hint.gate else "",
     }
     # Marks that a template has copied from an earlier pod give way to ours.
     own = {k: v for k, v in (metadata.get("annotations") or {}).items() if k not in annotations}

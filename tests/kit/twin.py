@@ -18,7 +18,7 @@ from rescheduler.cluster.well_known import ZONE
 from rescheduler.planner.costs import criteria as c
 from rescheduler.planner.costs.availability import ZONE_SKEW_COST
 from rescheduler.planner.costs.constraints import SOFT_SPREAD_WEIGHT, SOFT_TAINT_WEIGHT
-from rescheduler.planner.costs.heat import HEAT, WARM_BAND
+from rescheduler.planner.costs.heat import HEAT, PACKING_BAND, WARM_BAND
 from rescheduler.planner.costs.other_terms import NODE_COST, TRAFFIC_MARGIN
 from tests.kit.checker import (
     amounts,
@@ -74,7 +74,7 @@ class Twin:
         asked = requests[:2] / [1, 1000 * 2**20]
         used = asked if use is None else np.array([use.millicores, round(use.memory_bytes / 2**20)])
         if self.policy.objective == "pack":
-            used = [used[0], max(used[1], (self.policy.load.hot + WARM_BAND) * asked[1])]
+            used = [used[0], max(used[1], (self.policy.load.hot + PACKING_BAND) * asked[1])]
         guaranteed = (requests[:2] == limits[:2]).all()
         tenant = owners[0]["metadata"]["name"] if owners else f"namespace:{home(pod)}"
         return SimpleNamespace(
@@ -114,7 +114,7 @@ class Twin:
         hot, weights = self.policy.load.hot, msgspec.to_builtins(self.policy.weights)
         levels = [hot - WARM_BAND, hot]
         if self.policy.objective == "pack":
-            levels = [hot + WARM_BAND] * 2
+            levels = [hot + PACKING_BAND] * 2
         offers = (extent * self.mean)[:2] / [1, 1000 * 2**20]
         over = (sum(pod.used for pod in pods) - np.round(offers * levels)).clip(0) / offers
         emphasis = min(1, 2 - 2 * self.policy.traffic.weight) if self.flows else 1

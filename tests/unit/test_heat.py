@@ -56,6 +56,16 @@ def test_load_hot_sets_what_is_hot():
     assert len(planned(TWO, web, api, profiles=uses, config={"load": {"hot": "50%"}}).moves) == 1
 
 
+def test_cooling_starts_at_a_hot_node_and_goes_on_to_well_below_that():
+    def peaks(each):
+        apps = [app(f"app{n}", "a") for n in range(10)]
+        made = planned(TWO, apps, profiles=profiled(*((one, each) for one in apps)))
+        return made.before.nodes[0].peak_use, made.after.nodes[0].peak_use
+
+    assert peaks(316) == (0.79, 0.79)
+    assert peaks(324) == (0.81, 0.648)
+
+
 def test_descheduler_225_idle_requests_are_no_heat():
     def cluster(idle_use):
         busy = [app(f"busy{n}", "a", "100m") for n in range(8)]

@@ -7,6 +7,7 @@ import yaml
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.records.selectors import PREFERRED, REQUIRED
+from rescheduler.cluster.store.successions import Successions
 from rescheduler.cluster.store.tables import Store
 from rescheduler.sandbox import objects
 from rescheduler.sandbox.box import shipped
@@ -93,7 +94,9 @@ def test_the_pods_own_heaviest_preference_stays_the_one_that_karpenter_reads(own
 def test_no_further_pod_is_gated_while_one_has_waited_for_long(monkeypatch):
     clock, store = [0.0], Store()
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    hints = Hints(store, PlacementCache(store), policy, has_leader=lambda: True)
+    hints = Hints(
+        store, PlacementCache(store), Successions(store, float), policy, has_leader=lambda: True
+    )
     hints.active = True
     [new] = c.pods_of(objects.deployment("web", ["a"]))
     new["spec"]["nodeName"] = ""
@@ -113,7 +116,13 @@ def test_no_pod_of_a_burst_is_gated(replicas, gated):
         objects.deployment("web", ["a"]), "ReplicaSet", {"spec": {"replicas": replicas}}
     )
     found = objects.namespace("default", {well_known.STEER_NEW_PODS: "true"}), *made
-    hints = Hints(store := Store(), PlacementCache(store), policy, has_leader=lambda: True)
+    hints = Hints(
+        store := Store(),
+        PlacementCache(store),
+        Successions(store, float),
+        policy,
+        has_leader=lambda: True,
+    )
     hints.active = True
     store.load((o["apiVersion"], o["kind"], json.dumps(o).encode()) for o in found)
     [new] = c.pods_of(made)

@@ -58,7 +58,7 @@ spec:
             dyn(variables.hashes + ['rescheduler.io/detached', 'rescheduler.io/gated'])],
           [dyn(variables.old.metadata.?annotations.orValue({})),
             dyn(variables.new.metadata.?annotations.orValue({})),
-            dyn(['rescheduler.io/move', 'rescheduler.io/preferred',
+            dyn(['rescheduler.io/move', 'rescheduler.io/preferred', 'rescheduler.io/deletion-cost',
               'rescheduler.io/deletion-cost-was', 'controller.kubernetes.io/pod-deletion-cost'])]
         ]
   validations:

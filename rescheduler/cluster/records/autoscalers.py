@@ -37,6 +37,8 @@ class HorizontalAutoscaler(Record, frozen=True):
     busy: bool = False
     # Whether it wants fewer replicas, and only waits for that to last.
     scaling_in: bool = False
+    # The count below which it removes none.
+    least: int = 1
 
 
 class _Value(Wire, frozen=True):
@@ -132,6 +134,7 @@ class WireHorizontalAutoscaler(Object, frozen=True):
             self._spare(),
             self._busy(),
             self._scaling_in(),
+            spec.min_replicas,
         )
 
     def _ratios(self, metric: _Metric) -> list[Fraction]:

@@ -64,6 +64,9 @@ class Pod(Record, frozen=True):
     gated: bool
     # Its owner's `pod-deletion-cost`, or 0 if it has none that is above that.
     deletion_cost: int = 0
+    # The deletion cost that we gave it, or 0; and whether somebody else has given it one.
+    rank: int = 0
+    costed: bool = False
     # Whether a rollback has given it up, by a deletion cost of ours.
     expendable: bool = False
     # Whether its affinity has a preference that its annotation names as ours.
@@ -245,7 +248,7 @@ class WirePod(Object, frozen=True):
 
     def _edited(self) -> bool:
         if generation := self.metadata.generation:
-            return generation > 1
+            return generation > 1 + bool(self.metadata.annotation(well_known.STEERED))
         # Before 1.33 a pod has no generation, and only a kubelet that can resize reports these.
         return any(each.resources for each in self.status.container_statuses or ())
 
@@ -260,6 +263,7 @@ def _template_pod(wire: WireSpec, metadata: Metadata) -> Pod:
     spec = pod_spec(wire, metadata, stored=bool(metadata.creation_timestamp))
     move, hint = map(metadata.annotation, (well_known.MOVE, well_known.PREFERRED))
     cost = marks.get(well_known.OWN_DELETION_COST, metadata.annotation(well_known.DELETION_COST))
+    ours = bool(cost) and cost == marks.get(well_known.RANK)
     return Pod(
         namespace=metadata.namespace_or_default,
         name="",
@@ -278,7 +282,9 @@ def _template_pod(wire: WireSpec, metadata: Metadata) -> Pod:
         pin=well_known.pin(marks, metadata.labels or {}),
         move=move if move and is_name(move) else "",
         gated=any(gate.name == well_known.GATE for gate in wire.scheduling_gates or ()),
-        deletion_cost=_deletion_cost(cost),
+        deletion_cost=0 if ours else _deletion_cost(cost),
+        rank=(_deletion_cost(cost) or -1) if ours else 0,
+        costed=bool(cost) and not ours,
         expendable=well_known.OWN_DELETION_COST in marks,
         hinted=bool(hint) and wire.prefers_by_name(hint),
         detached_from=detached_from,

@@ -120,10 +120,12 @@ class Snapshot(Struct, frozen=True):
         Each takes the place of any pod of its name, which must be of the same owner.
         """
         pods, by_owner = dict(self.pods), dict(self.pods_by_owner)
+        added: dict[str, dict[str, Pod]] = {}
         for pod in more:
-            pods[pod.key] = pod
-            others = (each for each in by_owner.get(pod.owner_key, ()) if each.name != pod.name)
-            by_owner[pod.owner_key] = (*others, pod)
+            pods[pod.key] = added.setdefault(pod.owner_key, {})[pod.name] = pod
+        for key, own in added.items():
+            others = (each for each in by_owner.get(key, ()) if each.name not in own)
+            by_owner[key] = (*others, *own.values())
         return replace(self, pods=pods, pods_by_owner=by_owner)
 
     def owners(self, kind: OwnerKind | None) -> Mapping[str, controllers.Controller]:

@@ -105,12 +105,14 @@ class CostTerms:
         units = np.array([1, MIB])
         self.requests = self.needs[:, [r.CPU, r.MEMORY]] / units
         offers = resources.capacity[[r.CPU, r.MEMORY]] / units[:, None]
+        self.now = now
         self.daily = DailyUse(self.index, self.requests, offers, passing.short_lived, now)
         # The fields of `Arrays` that describe heat.
         self.heat = {
             "uses": np.zeros((len(self.needs), 0), np.float32),
             "used": np.zeros((0, offers.shape[1]), np.float32),
             "warm": np.zeros((0, offers.shape[1]), np.float32),
+            "tolerated": np.zeros((0, offers.shape[1]), np.float32),
             "heat_prices": np.zeros(0),
         }
         # CPU and memory: each class's requests [C], and each node's capacity [N].

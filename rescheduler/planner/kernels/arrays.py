@@ -292,6 +292,7 @@ class Arrays(Bundle):
     uses: Array = array("f4", 2)  # [C, W]
     used: Array = array("f4", 2)  # [W, N]: their sums, and what each node uses besides
     warm: Array = array("f4", 2)  # [W, N]: up to this, use costs nothing
+    tolerated: Array = array("f4", 2)  # [W, N]: below so much over `warm`, less use gains nothing
     heat_prices: Array = array("f8")  # [W]
     per_unit: Array = array("f8", 2)  # [2, N]: the share of a node that a millicore and a MiB are
     occupants: Array = array("i4")  # [N]: the pods that keep a node from being removed

@@ -25,11 +25,12 @@ def add_heat_costs(m: Arrays, c: int, start: int, end: int, there: int) -> None:
             own = np.float32(there * use)
             used = m.used[k]
             warm = m.warm[k]
+            tolerated = m.tolerated[k]
             per_unit = m.per_unit[int(k == parts)]
             for n in range(unsigned(start), unsigned(end)):
                 over = used[n] - own - warm[n]
-                before = max(over, _NONE)
-                after = max(over + use, _NONE)
+                before = max(over, tolerated[n])
+                after = max(over + use, tolerated[n])
                 out[n] += price * per_unit[n] * (after - before) * (after + before)
 
 

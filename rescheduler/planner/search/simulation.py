@@ -139,6 +139,14 @@ class Simulation:
         self.steps.append(step)
         self.stamp += 1
 
+    def recount(self, traffic_peer: int, fewest: int) -> None:
+        """Shares a traffic peer's traffic among its placed pods, or among `fewest` if more."""
+        if traffic_peer != NOWHERE:
+            first, nodes = self.model.index.first_pod, self.arrays.pods["node"]
+            classes = self.model.graph.classes_of(traffic_peer)
+            placed = sum((nodes[first[c] : first[c + 1]] != NOWHERE).sum() for c in classes)
+            self.arrays.traffic_peers["replicas"][traffic_peer] = max(placed, fewest, 1)
+
     def attempt(self, p: int, target: int, tier: int = 0) -> bool:
         """Makes a move unless it is forbidden, for a group that gains `tier`. Returns whether."""
         if target == self.model.node(p) or self.forbids(step := self.evaluate(p, target), tier):
