@@ -87,9 +87,8 @@ async def free(seed, spread, full):
             await r.roll_out_all(box)
         left, moves = await r.whole_plan(box, flows), len(await service.moves())
     first, best, now = whole.before, whole.after, left.before
-    print(
-        f"      local share {first.local_share:.1%} -> {now.local_share:.1%}, a whole plan {best.local_share:.1%}"
-    )
+    shares = (f"{each.local_share:.1%}" for each in (first, now, best))
+    print("      local share {} -> {}, and {} by a whole plan".format(*shares))
     won = 1 - sum(move.gain for move in left.moves) / sum(move.gain for move in whole.moves)
     share = (now.local_share - first.local_share) / (best.local_share - first.local_share)
     return all(
@@ -133,9 +132,7 @@ async def speed(start_delay):
             sent = sum([await each.metric("steered_pods_total") for each in (one, two)])
             killed, _ = await asyncio.gather(timed(box), kill_leader((one, two)))
             gated = len(await held_pods(box))
-    print(
-        f"\nPods that start in {start_delay} s: {alone:.1f} s alone. {sent / 2:.0f} of {PODS} were steered."
-    )
+    print(f"\nPods that start in {start_delay} s: {alone:.1f} s alone; {sent / 2:.0f} are steered")
     return all(
         [
             held("with us, over without", steered / alone, ceiling=1.3, goal=1.1),

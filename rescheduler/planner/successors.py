@@ -26,13 +26,15 @@ from rescheduler.planner.kernels.state import place
 from rescheduler.planner.locality import crossing_bytes
 from rescheduler.planner.model import Model
 from rescheduler.planner.new_pods import choose, with_nominated
-from rescheduler.planner.search.simulation import Simulation
+from rescheduler.planner.search.simulation import SimulatedMove, Simulation
 from rescheduler.planner.search.targets import near_best, need_of
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History
 
 # What a pod must gain to leave the node that it would inherit, so that noise reshuffles nothing.
 FREE_PRICE = 0.05
+# Traffic counts so many times more, up to this share of the pod's price.
+_TRAFFIC_LEAD, _MOST_LEAD = 3.0, 0.5
 _MOST_PASSES = 3
 # With these refusals the model cannot be trusted to know better, so pods only inherit.
 _IN_DOUBT = {"set-aside", "tenant-conflict", "stale-traffic"}
@@ -80,12 +82,14 @@ def guide_successors(
     cache: PlanningCache | None = None,
 ) -> Guidance:
     """Revises the layouts of some successions, and chooses nodes for their `gated` pods."""
-    coming = [found for each in successions if (found := _coming(snapshot, each, gated, now))]
+    coming = [found for each in successions if (found := _coming(snapshot, each, now))]
     new = {pod.key: pod for each in coming for pod in each.pods}
     if not new:
         return Guidance({}, [], [])
     snapshot = with_nominated(snapshot, new).with_pods(new.values())
-    simulation = Simulation(Model(snapshot, policy, History(), now, new, cache))
+    # The model takes a new pod's older revisions to be on their way out, even with none to come.
+    newest = {pod.key for each in successions if (pod := each.newest)}
+    simulation = Simulation(Model(snapshot, policy, History(), now, newest | new.keys(), cache))
     guides = [_Guide(simulation, each) for each in coming if _is_modelled(simulation, each)]
     for _ in range(_MOST_PASSES):
         if not sum(guide.improve() for guide in guides):
@@ -97,9 +101,7 @@ def guide_successors(
     return Guidance(nodes, redirects, [each.workload for each in guides if each.is_protected])
 
 
-def _coming(
-    snapshot: Snapshot, succession: Succession, gated: Collection[str], now: float
-) -> _Coming | None:
+def _coming(snapshot: Snapshot, succession: Succession, now: float) -> _Coming | None:
     """Returns a succession's gated pods, and copies of its newest for those yet to be created.
 
     They are bound and Ready, so that even levels and the like are those of the finished rollout.
@@ -107,7 +109,7 @@ def _coming(
     if (newest := succession.newest) is None:
         return None
     vacancies = Vacancies(succession, newest, snapshot.nodes)
-    pods = [pod for pod in succession.pods if pod.key in gated and pod.owner == newest.owner]
+    pods = [pod for pod in succession.pods if pod.gated and pod.owner == newest.owner]
     unborn = replace(newest, node="", nominated="", edited=False)
     pods += (
         replace(unborn, name=f"{newest.name}+{i}", uid=f"{newest.uid}+{i}")
@@ -164,6 +166,7 @@ class _Guide:
         surges = any(each.predecessor != NOWHERE for each in self._stand_ins)
         classes["overlap"][own] = a.RUNNING if surges else a.GONE
         classes["may_evict_first"][own] = False
+        self._most_lead = _MOST_LEAD * float(model.prices[rows[0]])
         classes["price"][own] = model.prices[rows] = FREE_PRICE
 
     def _stand(self, each: _StandIn) -> None:
@@ -178,19 +181,10 @@ class _Guide:
             place(self._model.arrays, each.predecessor, NOWHERE, each.node)
 
     def improve(self) -> int:
-        """Moves each stand-in that gains by itself, and returns how many did."""
-        simulation, model, before = self._simulation, self._model, len(self.redirects)
-        wanted = np.zeros(model.arrays.pods.size, bool)
-        for each in self._stand_ins if self._may_decide else ():
-            wanted[each.row] = model.nodes[each.node] not in model.facts.outside
-        if not wanted.any():
-            return 0
-        merits = simulation.find_candidates(wanted)["merit"]
-        for each in sorted(self._stand_ins, key=lambda each: -merits[each.row]):
-            if not (wanted[each.row] and merits[each.row] > 0):
-                continue
-            near = near_best(simulation, each.row)
-            if near.size and simulation.pays([step := simulation.evaluate(each.row, int(near[0]))]):
+        """Moves each of the next stand-ins that gains by itself, and returns how many did."""
+        model, before = self._model, len(self.redirects)
+        for each in self._stand_ins[:_MOST_ADDED] if self._may_decide else ():
+            if model.nodes[each.node] not in model.facts.outside and (step := self._better(each)):
                 crossing = crossing_bytes(model, self._workload).zones
                 self._lift(each)
                 self._stand(moved := _StandIn(each.row, step.target))
@@ -199,6 +193,25 @@ class _Guide:
                 self._stand_ins.insert(0, moved)
                 self._redirect(each.node, step.target, step.gain, saved)
         return len(self.redirects) - before
+
+    def _better(self, each: _StandIn) -> SimulatedMove | None:
+        """Returns a stand-in's best move, if that is better than to inherit.
+
+        A plan brings peers together on a full node by a swap, and one rollout can make only half of
+        that. So traffic counts for more here, and any pod's later restart evens out the load. It is
+        never by so much that a Move would pay to undo it.
+        """
+        simulation, arrays = self._simulation, self._model.arrays
+        gains = simulation.gains(each.row)
+        traffic = arrays.costs[a.CREDIT] - arrays.costs[a.CREDIT, each.node]
+        lead = (_TRAFFIC_LEAD * traffic).clip(-self._most_lead, self._most_lead)
+        tiers = arrays.tiers[a.TIER_GAIN]
+        merits = np.where(arrays.failures == 0, gains + lead * (tiers == 0), 0)
+        if (best := merits.max()) <= FREE_PRICE:
+            return None
+        near = near_best(simulation, each.row, among=merits >= max(best - FREE_PRICE, FREE_PRICE))
+        steps = (simulation.evaluate(each.row, int(n)) for n in near[:_MOST_TRIED])
+        return next((step for step in steps if not simulation.forbids(step, step.tier)), None)
 
     def _redirect(self, origin: int, target: int, gain: float = 0.0, saved: float = 0.0) -> None:
         names = ("" if n == NOWHERE else self._model.nodes[n] for n in (origin, target))

@@ -169,7 +169,7 @@ class Metrics:
         money = self._leader_gauges["saved_monthly_cost"]
         self._recorded_gain.clear()
         self._recorded_gain.labels("moves").inc(max(total.gain_by_moves, 0))
-        self._recorded_gain.labels("rollouts").inc(total.gain_by_rollouts)
+        self._recorded_gain.labels("rollouts").inc(max(total.gain_by_rollouts, 0))
         self._recorded_hours.clear()
         for basis in ("predicted", "measured"):
             self._recorded_hours.labels(basis).inc(getattr(total, f"{basis}_hot_node_hours"))

@@ -56,6 +56,12 @@ class Twin:
         self.extent = dict(zip(self.nodes, capacity / self.mean, strict=True))
         self.usage = usage or {}
         self.pods = [self._pod(pod, self.usage) for pod in self.of["Pod"]]
+        # What is not hot at the start gains nothing from less use.
+        self.tolerated = dict.fromkeys(self.nodes, 0)
+        for name, extent in self.extent.items() if policy.objective != "pack" else ():
+            over = self._over([pod for pod in self.pods if pod.node == name], extent)
+            if round(over[0], 4) <= WARM_BAND and not over[1]:
+                self.tolerated[name] = over
         self.ranks = sorted({pod.priority for pod in self.pods if pod.tenant})
         self.shares = {pod.tenant: pod.terms.get("share", 1) for pod in self.pods if pod.tenant}
 
@@ -102,21 +108,26 @@ class Twin:
     def terms(self):
         terms = Counter(traffic=self._network(), repair=self._availability())
         for name, extent in self.extent.items():
-            if pods := [pod for pod in self.pods if pod.node == name]:
+            pods = [pod for pod in self.pods if pod.node == name]
+            terms["heat"] += self._heat(name, pods, extent) if self.usage else 0
+            if pods:
                 terms["packing"] += self._node_cost(name)
-                terms["heat"] += self._heat(pods, extent) if self.usage else 0
                 for criterion, cost in self._on_node(pods, extent, self.thresholds[name]):
                     terms[criterion] += cost
         return terms
 
-    def _heat(self, pods, extent):
+    def _over(self, pods, extent):
         """It knows of one reading of use, and so of one part of the day."""
-        hot, weights = self.policy.load.hot, msgspec.to_builtins(self.policy.weights)
+        hot = self.policy.load.hot
         levels = [hot - WARM_BAND, hot]
         if self.policy.objective == "pack":
             levels = [hot + PACKING_BAND] * 2
         offers = (extent * self.mean)[:2] / [1, 1000 * 2**20]
-        over = (sum(pod.used for pod in pods) - np.round(offers * levels)).clip(0) / offers
+        return (sum(pod.used for pod in pods) - np.round(offers * levels)).clip(0) / offers
+
+    def _heat(self, name, pods, extent):
+        over = np.maximum(self._over(pods, extent), self.tolerated[name])
+        weights = msgspec.to_builtins(self.policy.weights)
         emphasis = min(1, 2 - 2 * self.policy.traffic.weight) if self.flows else 1
         w = np.array([weights["cpu"], weights["memory"]]) * emphasis / sum(weights.values())
         return HEAT * self.policy.balance * w @ (over**2 * extent[:2])

@@ -135,7 +135,10 @@ def test_a_whole_plan_leaves_nothing_to_move(seed):
 def test_cycles_come_to_rest_where_a_whole_plan_finds_nothing_more(seed):
     (first, _), (last, _) = cycles(seed)[0], cycles(seed)[-1]
     paid = sum(move.price for _, plan in cycles(seed) for move in plan.moves)
-    assert fall(first.twin().cost(), last.twin().cost()) > (0, 0, paid - 0.1)
+    twins = first.twin(), last.twin()
+    for each in twins:
+        each.tolerated = dict.fromkeys(each.nodes, 0)
+    assert fall(*(each.cost() for each in twins)) > (0, 0, paid - 0.1)
     assert last.plan().moves == []
 
 
