@@ -13,38 +13,37 @@ from rescheduler.moves.lookups import live_hash_label, live_owner
 from rescheduler.webhook.steering import preferring
 
 _TRIES = 5
+_GATE_LABEL = "/metadata/labels/" + well_known.GATE.replace("/", "~1")
 # The rank of an old pod whose successor has gone to another node.
 FIRST_OUT = -1
 # From a pod's JSON to a merge patch, or to None if there is nothing to do.
 _Change = Callable[[Json], Json | None]
 
 
-async def _edit(api: Api, pod: Pod, change: _Change, status: _Change = lambda _: None) -> bool:
+async def _edit(api: Api, pod: Pod, change: _Change, live: Json | None = None) -> bool:
     """Reads the pod afresh and patches exactly what was read. False if it is gone or unchanged.
 
-    `status` is a change to the pod's status that goes first.
+    `live` is the pod as the API server has just given it.
     """
     for retries in reversed(range(_TRIES)):
-        live = await api.find(kinds.POD.path(pod.namespace, pod.name))
+        live = live or await api.find(kinds.POD.path(pod.namespace, pod.name))
         if live is None or live["metadata"]["uid"] != pod.uid:
             return False
         try:
-            if patch := status(live):
-                live = await _patch(api, live, patch, "status")
             if patch := change(live):
                 await _patch(api, live, patch)
             return bool(patch)
         except ApiError as error:
             if error.status != 404 and (error.status != 409 or not retries):
                 raise
+        live = None
     return False
 
 
-async def _patch(api: Api, live: Json, patch: Json, subresource: str = "") -> Json:
+async def _patch(api: Api, live: Json, patch: Json) -> Json:
     metadata = live["metadata"]
     patch.setdefault("metadata", {})["resourceVersion"] = metadata["resourceVersion"]
-    path = kinds.POD.path(metadata["namespace"], metadata["name"], subresource)
-    return await api.patch(path, patch)
+    return await api.patch(kinds.POD.path(metadata["namespace"], metadata["name"]), patch)
 
 
 def _controlled_by(live: Json, controller: Json) -> list[Json]:
@@ -181,12 +180,6 @@ async def nominate(
     """
     preferred = nodes if prefer else ()
 
-    def name_node(live: Json) -> Json | None:
-        best = nodes[0][0] if nodes else None
-        if _other_gates(live) is None or live["status"].get("nominatedNodeName") == best:
-            return None
-        return {"status": {"nominatedNodeName": best}}
-
     def lift(live: Json) -> Json | None:
         if (others := _other_gates(live)) is None:
             return None
@@ -206,4 +199,20 @@ async def nominate(
             "spec": {"schedulingGates": others or None, "affinity": patch if affinity else None},
         }
 
-    return await _edit(api, pod, lift, name_node)
+    best = nodes[0][0] if nodes else None
+    if not best and not pod.nominated:
+        return await _edit(api, pod, lift)
+    # One request does for a read and a write, and changes nothing unless the pod is still gated.
+    patch = [
+        {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+        {"op": "test", "path": _GATE_LABEL, "value": "true"},
+        {"op": "add", "path": "/status/nominatedNodeName", "value": best or ""},
+    ]
+    try:
+        live = await api.patch(kinds.POD.path(pod.namespace, pod.name, "status"), patch)
+    except ApiError as error:
+        # A test that fails is answered with 422, and no cause.
+        if error.status != 404 and (error.status != 422 or error.causes):
+            raise
+        live = None
+    return await _edit(api, pod, lift, live)

@@ -26,6 +26,8 @@ _BATCH = 40
 # A pod waits for a model of the cluster only if that usually takes no longer than this: one that
 # could inherit a node, and one that could not. None waits for longer than the second.
 _QUICK, _BEARABLE = 0.25, 1.0
+# Nor does one that could inherit wait in a workload of more pods, whose rollout has many batches.
+_LARGE = 100
 # A model that no pod waits for is followed by a pause of so many times as long.
 _PAUSE, _LONGEST_PAUSE = 10.0, 300.0
 # The store may show a new pod before its ReplicaSet, for so long.
@@ -139,7 +141,9 @@ class Gatekeeper:
     async def _answer(self, pods: list[Pod], tasks: asyncio.TaskGroup) -> _Answer:
         """Has a model built if one is due, and waits for it if it is likely to be quick."""
         usual, now = min(self._durations), time.monotonic()
-        is_quick = usual <= _QUICK or (usual <= _BEARABLE and not self._all_can_inherit(pods))
+        replicas = max(len(self._successions.pods(each)) for each in self._by_workload(pods))
+        is_quick = usual <= _QUICK and replicas <= _LARGE
+        is_quick = is_quick or (usual <= _BEARABLE and not self._all_can_inherit(pods))
         waits = is_quick and not self._deps.planning.busy
         is_due = waits or now >= self._ended + min(_PAUSE * usual, _LONGEST_PAUSE)
         if not is_due or (self._model and not self._model.done()):

@@ -1,12 +1,15 @@
 """Orders the pods of workloads that scale, so that a scale-in removes the worst placed first.
 
-All workloads shrink in one simulation, a pod of each in turn. So services that talk give up the
-same nodes, and under `pack` all of them empty the same one.
+All workloads shrink in one simulation, a pod at a time. Each first gives up the pod that would go
+anyway, which undoes its last scale-out, and then takes that back for one that is worse placed. So
+services that talk give up the same nodes, and under `pack` all of them empty the same one.
 """
 
 import math
 from collections import Counter
 from collections.abc import Mapping
+
+import numpy as np
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.decoding.wire import label
@@ -14,7 +17,7 @@ from rescheduler.cluster.records.pods import Pod
 from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner.kernels import arrays as a
-from rescheduler.planner.kernels.arrays import NOWHERE
+from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.state import place
 from rescheduler.planner.model import Model
 from rescheduler.planner.search.simulation import Simulation
@@ -22,9 +25,9 @@ from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History
 
 # So many of a workload's pods are ordered, and for each place so many are looked at afresh.
-MOST_ORDERED, _MOST_COMPARED = 256, 8
-# An order that is written stands unless another pod is worse placed by this much.
-_WORTH_A_WRITE = 0.25
+_MOST_ORDERED, _MOST_COMPARED = 256, 8
+# The pod that would go anyway does, unless another is worse placed by this much.
+_MARGIN = 0.75
 # The pairs of a pod and a node that one call evaluates. Even the least evaluation costs so many.
 _MOST_PAIRS, _LEAST_PAIRS = 50_000_000, 500
 
@@ -49,15 +52,26 @@ def removal_orders(
         if model.fixed[rows].any():
             orders[workload.key] = []
         elif model.judged[rows].all() and len(rows) == workload.replicas and evaluations > 0:
-            depth = min(len(rows) - max(least[workload.key], 1), MOST_ORDERED)
+            depth = min(len(rows) - max(least[workload.key], 1), _MOST_ORDERED)
             evaluations -= depth * min(len(rows), _MOST_COMPARED)
             orders[workload.key] = []
             shrinking.append((depth, _Shrinking(simulation, rows), orders[workload.key]))
-    for turn in range(MOST_ORDERED):
+    lowest = _lowest_levels(model, [p for depth, pods, _ in shrinking for p in pods.rows[:depth]])
+    for turn in range(_MOST_ORDERED):
         shrinking = [each for each in shrinking if each[0] > turn]
+        for _, pods, _ in shrinking:
+            pods.remove_next()
         for _, pods, order in shrinking:
-            order.append(pods.remove_worst())
+            order.append(pods.reconsider(lowest))
     return orders
+
+
+def _lowest_levels(model: Model, leaving: list[int]) -> Array:
+    """Returns [2, N]: the thresholds of even CPU and memory requests once some pods have gone."""
+    arrays = model.arrays
+    loads = arrays.carried[arrays.pods["pod_class"][leaving], 0, :2].sum(axis=0)
+    capacities = [max((1 / scale[scale > 0]).sum(), 1e-9) for scale in arrays.scale[:2]]
+    return np.asarray(arrays.thresholds[:2] - (loads / capacities)[:, None])
 
 
 class _Shrinking:
@@ -66,6 +80,8 @@ class _Shrinking:
     def __init__(self, simulation: Simulation, rows: list[int]) -> None:
         self._simulation, self._model = simulation, simulation.model
         self._pods = {p: self._model.index.pod(p) for p in rows}
+        # In each turn: the pods that may go, and the one that would.
+        self.rows, self._next = rows, NOWHERE
         self._peer = self._model.graph.peer_of[self._model.class_index(rows[0])]
         # What each pod was last found to cost where it is.
         self._costs = dict.fromkeys(rows, (math.inf, math.inf))
@@ -108,25 +124,42 @@ class _Shrinking:
         arrays, n = self._model.arrays, self._model.node(p)
         return 0.0 if self._model.staying[n] else float(arrays.node_cost[n] / arrays.occupants[n])
 
-    def _badness(self, p: int) -> tuple[float, float, float]:
+    def _badness(self, p: int) -> tuple[float, float]:
         tier, weighed = self._costs[p]
-        return tier, round(weighed + self._towards_empty(p), 3), self._pods[p].created
+        return tier, weighed + self._towards_empty(p)
 
-    def remove_worst(self) -> Pod:
-        """Takes the worst placed pod out of the simulation, and returns it."""
-        rows, arrays = self._removable(), self._model.arrays
-        written = min(rows, key=lambda p: self._pods[p].rank)
-        rows.sort(key=lambda p: (self._towards_empty(p), self._costs[p]), reverse=True)
-        rows = list(dict.fromkeys([written, *rows[:_MOST_COMPARED]]))
+    def _is_clearly_worse(self, p: int, other: int, lowest: Array) -> bool:
+        """Returns whether a pod is worse placed than another, however far the cluster shrinks.
+
+        What counts as even falls with each pod that goes. So it must also be worse with the
+        `lowest` thresholds that there may be.
+        """
+        thresholds = self._model.arrays.thresholds[:2]
+        margin = 0 if self._towards_empty(p) > self._towards_empty(other) else _MARGIN
+        tier, weighed = self._badness(other)
+        if self._badness(p) <= (tier, weighed + margin):
+            return False
+        present, thresholds[:] = thresholds.copy(), lowest
+        (own_tier, own), (_, others) = self._cost(p), self._cost(other)
+        thresholds[:] = present
+        return own_tier > tier or not margin or own > others + margin
+
+    def remove_next(self) -> None:
+        """Removes the pod with the lowest of our costs, or else the newest."""
+        arrays, self.rows = self._model.arrays, self._removable()
+        self._next = min(self.rows, key=lambda p: (self._pods[p].rank, -self._pods[p].created))
+        place(arrays, self._next, NOWHERE, NOWHERE)
         if self._peer != NOWHERE:
             arrays.traffic_peers["replicas"][self._peer] = len(self._pods) - 1
+
+    def reconsider(self, lowest: Array) -> Pod:
+        """Removes the worst placed pod in place of that one, if it is clearly worse. Returns it."""
+        arrays, first = self._model.arrays, self._next
+        place(arrays, first, int(arrays.pods["home"][first]), NOWHERE)
+        self.rows.sort(key=lambda p: (self._towards_empty(p), self._costs[p]), reverse=True)
+        rows = list(dict.fromkeys([first, *self.rows[:_MOST_COMPARED]]))
         self._costs |= {p: self._cost(p) for p in rows}
-        worst = max(rows, key=self._badness)
-        tier, weighed, _ = self._badness(worst)
-        if self._pods[written].rank > 0 and self._badness(written) >= (
-            tier,
-            weighed - _WORTH_A_WRITE,
-        ):
-            worst = written
+        rows.sort(key=self._badness, reverse=True)
+        worst = next((p for p in rows if self._is_clearly_worse(p, first, lowest)), first)
         place(arrays, worst, NOWHERE, NOWHERE)
         return self._pods.pop(worst)

@@ -41,14 +41,21 @@ def shipped(name: str) -> Path:
 class Sandbox:
     """A throwaway cluster with a real control plane and a simulated kubelet.
 
-    Use it as `async with Sandbox() as box`. No container runs in it.
+    Use it as `async with Sandbox() as box`. No container runs in it. With `stock_rates` its
+    controllers and its scheduler send requests no faster than they do by default.
     """
 
     api: Api
     kubeconfig: Path
     kubelet: Kubelet
 
-    def __init__(self, prometheus: bool = False, api_server_flags: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        prometheus: bool = False,
+        api_server_flags: Iterable[str] = (),
+        stock_rates: bool = False,
+    ) -> None:
+        self._stock_rates = stock_rates
         self._api_server_flags = tuple(api_server_flags)
         self._prometheus = Prometheus() if prometheus else None
         self._installed: dict[str, Json] = {}
@@ -63,7 +70,7 @@ class Sandbox:
     async def __aenter__(self) -> Self:
         async with contextlib.AsyncExitStack() as stack:
             self._processes = stack.enter_context(contextlib.closing(Processes()))
-            self._plane = ControlPlane(self._processes)
+            self._plane = ControlPlane(self._processes, self._stock_rates)
             self._plane.api_server_flags = self._api_server_flags
             self.kubeconfig = self._plane.identities.admin
             await self._plane.start()

@@ -19,7 +19,8 @@ _CONTROLLERS = "*,-nodelifecycle,-ttl,-root-ca-cert-publisher"
 class ControlPlane:
     """The processes of a Kubernetes control plane, on free loopback ports."""
 
-    def __init__(self, processes: Processes) -> None:
+    def __init__(self, processes: Processes, stock_rates: bool = False) -> None:
+        self._stock_rates = stock_rates
         self._processes = processes
         self._gates = versions.chosen().flags
         self.halted = False
@@ -91,8 +92,7 @@ class ControlPlane:
             f"--kubeconfig={self.identities.admin}",
             "--leader-elect=false",
             "--secure-port=0",
-            "--kube-api-qps=1000",
-            "--kube-api-burst=2000",
+            *(() if self._stock_rates else ("--kube-api-qps=1000", "--kube-api-burst=2000")),
             *self._gates,
         )
         async with connect(self.identities.admin) as api:

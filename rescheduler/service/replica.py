@@ -90,7 +90,7 @@ async def run(options: Options, stop: asyncio.Event) -> None:
     """Connects to the cluster and runs one replica until `stop` is set."""
     interpreter.tune()
     # Beside the API server, compressing long lists costs it more than sending them.
-    async with connect(options.kubeconfig, options.context, qps=100, compressed=False) as api:
+    async with connect(options.kubeconfig, options.context, qps=200, compressed=False) as api:
         in_cluster = options.kubeconfig is None and _OWN_NAMESPACE.exists()
         own = _OWN_NAMESPACE.read_text().strip() if in_cluster else None
         namespace = own or await installed.find_namespace(api)

@@ -20,7 +20,10 @@ from rescheduler.webhook.steering import Hint
 
 # As many gated pods as the leader can let through in a few seconds. Any more get no gate.
 _MOST_AT_GATE = 150
-# Nor does any while one has waited for so long: the leader or the API server is behind.
+# At its default rates a controller creates no more pods of one owner in a second. To keep up with a
+# quicker one we would have to slow it, so its further successors get no gate.
+_MOST_IN_A_SECOND = 50
+# No pod gets one while one has waited for so long: the leader or the API server is behind.
 _BEHIND = 1.5
 # Nor for a while after one has waited until any replica lets it go. The leader may be dead, and its
 # Lease says so only later.
@@ -54,6 +57,8 @@ class Hints:
         # Since when the store shows each pod at our gate, and when we gated those it has yet to.
         self._at_gate: dict[str, float] = {}
         self._just_gated: deque[float] = deque()
+        # The successors of the last second: when each came, and its owner's UID.
+        self._successors: deque[tuple[float, str]] = deque()
         self._karpenter_nodes = 0
         # False until the store has synced, and again when we are about to stop.
         self.active = False
@@ -135,7 +140,11 @@ class Hints:
             policy.steering == "nominated"
             and self._has_leader()
             and not spec.get("schedulingGates")
-            and self._pods_to_come(namespace, owner) <= _MOST_AT_GATE
+            and (
+                self._keeps_up(key[1])
+                if succeeds
+                else self._pods_to_come(namespace, owner) <= _MOST_AT_GATE
+            )
             and self._take_place_at_gate(dry_run)
         )
         choice: Choice = ()
@@ -153,6 +162,14 @@ class Hints:
         if head is None or pinned or pod["spec"].get("preemptionPolicy") == "Never":
             return False
         return keeps_placement(self._store.view(), self._policy(), head, labels)
+
+    def _keeps_up(self, owner: str) -> bool:
+        """Counts a successor, and returns whether its owner's pods come slowly enough to steer."""
+        now, recent = time.monotonic(), self._successors
+        while recent and recent[0][0] < now - 1:
+            recent.popleft()
+        recent.append((now, owner))
+        return sum(each == owner for _, each in recent) <= _MOST_IN_A_SECOND
 
     def _pods_to_come(self, namespace: str, owner: Json) -> int:
         """Counts the pods that an owner has yet to make, as far as the store shows.
