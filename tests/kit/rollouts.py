@@ -134,7 +134,7 @@ class Spreads(Observer):
 
     def _place(self, item):
         pod = msgspec.json.decode(item)
-        metadata, app = pod["metadata"], pod["metadata"]["labels"].get("app")
+        metadata, app = pod["metadata"], pod["metadata"].get("labels", {}).get("app")
         if "deletionTimestamp" in metadata:
             self._zones[app].pop(metadata["uid"], None)
         elif node := pod["spec"].get("nodeName"):
