@@ -60,6 +60,7 @@ BUSY_ROWS = {
     "landed": "  on their planned node",
     "steered": "new pods steered",
     "followed": "  on a node that we named",
+    "cost_writes": "deletion costs written a second, at rest",
     "long_plan": "steps of the longest stored plan",
     "busy_cycle": "mean cycle (s)",
     "busy_cores": "cores used",
@@ -115,7 +116,7 @@ async def at_size(nodes, folder, options):
             found["dump_size"] = dump.stat().st_size / 2**20
             found["events"] = offline.events_a_second(dump, events)
         show(f"At {nodes:,} nodes", ROWS, found)
-        if last and not options.quick and (minutes := options.busy_minutes):
+        if last and (minutes := options.busy_minutes):
             found |= await busy.measure(box, cluster, series, sample[0], minutes, options.own_core)
             show(f"{minutes:g} minutes at work", BUSY_ROWS, found)
     return found
@@ -154,6 +155,9 @@ def judge_growth(small, large, factor):
 def judge_at_work(found):
     astray = 1 - found["landed"] / max(found["replacements"], 1)
     yield held("at work: replacements astray", astray, ceiling=0.005, goal=0.001, form=".2%")
+    followed = found["followed"] / max(found["steered"], 1)
+    yield held("at work: new pods where they were sent", followed, floor=0.9, goal=0.95, form=".1%")
+    yield held("at rest: deletion costs a second", found["cost_writes"], ceiling=1)
     gap = found["busy_lease"] / _RENEWED_EVERY
     yield held("at work: longest lease gap over its period", gap, ceiling=1.5, goal=1.1)
     yield held("at work: peak memory (MiB)", found["busy_peak"], ceiling=1024, form=".0f")
@@ -174,9 +178,11 @@ def main():
     parser.add_argument("--descheduler", type=Path)
     parser.add_argument("--nodes", type=int, nargs="+", default=[500, 5000])
     parser.add_argument("--quick", action="store_true", help="start once, and only observe")
-    parser.add_argument("--busy-minutes", type=float, default=20)
+    parser.add_argument("--busy-minutes", type=float, help="20, or with --quick 0")
     parser.add_argument("--own-core", action="store_true", help="for the service, while at work")
     options = parser.parse_args()
+    if options.busy_minutes is None:
+        options.busy_minutes = 0 if options.quick else 20
     if options.baseline:
         python = python_of(options.baseline)
         if not python[0].exists():

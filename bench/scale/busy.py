@@ -21,9 +21,10 @@ from rescheduler.kube import installed
 from rescheduler.sandbox import until
 from rescheduler.sandbox.prometheus import Prometheus, Series
 from rescheduler.sandbox.service import Service, configure
+from tests.kit.cases import hpa
 
 _BETWEEN_ROLLOUTS, _MOST_REPLICAS_ROLLED = 4.0, 20
-_STEERED_NAMESPACES = 10
+_STEERED_NAMESPACES, _AUTOSCALED = 10, 200
 _REQUESTS_A_SECOND = 20
 _SCRAPED_EVERY, _WINDOW = 60, 1800
 # One for each quarter of the time. Packing always makes a long plan.
@@ -120,6 +121,23 @@ async def _quarters(service, config, seconds):
     return means, longest
 
 
+async def _writes_at_rest(service, cluster):
+    """Deletion costs a second, once many workloads have got an autoscaler and so want them."""
+    for namespace, name in cluster.workloads[:_AUTOSCALED]:
+        scaler = hpa(None, 1, most=10_000, name=name)
+        await service.box.api.create(
+            kinds.HPA.path(namespace), scaler | {"metadata": {"name": name}}
+        )
+    await until(lambda: service.metric("deletion_cost_writes_total"), PATIENCE, "deletion costs")
+    # The last rollouts count as changes for a minute.
+    await asyncio.sleep(30)
+    before, began = await service.metric("deletion_cost_writes_total"), time.monotonic()
+    await asyncio.sleep(45)
+    return (await service.metric("deletion_cost_writes_total") - before) / (
+        time.monotonic() - began
+    )
+
+
 async def measure(box, cluster, series, pod, minutes, own_core):
     steered, rollouts, seconds = cluster.namespaces[:_STEERED_NAMESPACES], [], 60 * minutes
     async with Prometheus(step=_SCRAPED_EVERY) as prometheus:
@@ -154,6 +172,7 @@ async def measure(box, cluster, series, pod, minutes, own_core):
                 "busy_cycle": await service.metric("cycle_duration_seconds_sum") / cycles,
                 "busy_growth": sum(means[2:]) / sum(means[:2]),
             }
+            found["cost_writes"] = await _writes_at_rest(service, cluster)
             lines = [
                 msgspec.json.decode(line) for line in service.log.splitlines() if line[0] == "{"
             ]
@@ -177,13 +196,16 @@ def _landings(moves, events):
 
     A replacement that found no node is astray too.
     """
-    homes, hinted = {}, {}
+    homes, hinted, nominated = {}, {}, {}
     for pod in objects_in(events):
         metadata, marks = pod["metadata"], pod["metadata"].get("annotations", {})
+        if well_known.STEERED in marks and (sent_to := pod["status"].get("nominatedNodeName")):
+            nominated.setdefault(metadata["uid"], sent_to)
         if node := pod["spec"].get("nodeName"):
             homes[metadata["uid"]] = node
-            if well_known.PREFERRED in marks and well_known.MOVE not in marks:
-                hinted[metadata["uid"]] = node in marks[well_known.PREFERRED].split(",")
+            named = nominated.get(metadata["uid"]) or marks.get(well_known.PREFERRED)
+            if named and well_known.MOVE not in marks:
+                hinted[metadata["uid"]] = node in named.split(",")
     replaced = [
         move
         for move in moves

@@ -78,7 +78,7 @@ class Gatekeeper:
         self._tried: set[str] = set()
         self._under_way: dict[str, Sent] = {}
         self._model: asyncio.Task[_Answer] | None = None
-        self._durations = deque([0.0], maxlen=3)
+        self._durations = deque[float](maxlen=3)
         self._ended = -math.inf
 
     async def run(self) -> None:
@@ -140,7 +140,7 @@ class Gatekeeper:
 
     async def _answer(self, pods: list[Pod], tasks: asyncio.TaskGroup) -> _Answer:
         """Has a model built if one is due, and waits for it if it is likely to be quick."""
-        usual, now = min(self._durations), time.monotonic()
+        usual, now = min(self._durations, default=0.0), time.monotonic()
         replicas = max(len(self._successions.pods(each)) for each in self._by_workload(pods))
         is_quick = usual <= _QUICK and replicas <= _LARGE
         is_quick = is_quick or (usual <= _BEARABLE and not self._all_can_inherit(pods))
@@ -217,7 +217,8 @@ class Gatekeeper:
             if node is None and pod.owner == pods[-1].owner:
                 node = vacancies.next_node()
             if not node:
-                yield Sent(pod)
+                opted = opted_in(self._view, self._deps.policy(), pod.namespace)
+                yield Sent(pod, self._precomputed(pod) if opted else ())
                 continue
             change = self._successions.claim(succession.workload, node)
             cause: Cause = (

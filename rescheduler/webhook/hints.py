@@ -148,7 +148,7 @@ class Hints:
             and self._take_place_at_gate(dry_run)
         )
         choice: Choice = ()
-        if opted and (self.may_prefer() or policy.steering != "nominated"):
+        if opted and ((self.may_prefer() and not succeeds) or policy.steering != "nominated"):
             choice = self._placements.choose(namespace, owner, spec, dry_run)
         elif policy.steering != "nominated" and (succession := self._successions.of(workload)):
             choice = self._placements.inherit(succession, owner.get("uid", ""), dry_run)

@@ -8,8 +8,9 @@ from rescheduler.sandbox.observer import serving
 from tests.kit.service import edit, eventually, uids_of
 
 STEERED = namespace("default", {well_known.STEER_NEW_PODS: "true"})
-# Every pod is too young to move, so where it runs is where it was first put.
-UNMOVED = {"minPodAge": "1h"}
+# Every pod is too young to move, so where it runs is where it was first put, and only an opt-in
+# steers it there.
+UNMOVED = {"minPodAge": "1h", "keepPlacement": False}
 
 
 async def admitted(box, app="probe", namespace="default", labels=None):

@@ -8,11 +8,13 @@ from rescheduler.agent.endpoints import application
 from rescheduler.agent.rounds import Rounds, Sampler
 from rescheduler.agent.series import Series as AgentSeries
 from rescheduler.cluster import well_known
+from rescheduler.cluster.records.profiles import PARTS
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.runtime.serving import serve
 from rescheduler.sandbox import Series, free_port
 from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.service import configure
+from tests.kit.daily import daily
 from tests.kit.monitoring import ALERTS, dashboard_queries, firing, load_alerts, unknown_names
 from tests.kit.service import STILL, ended, eventually, flow, order, same, surge_held, tune
 
@@ -33,7 +35,8 @@ async def test_every_query_finds_its_metrics_and_real_faults_raise_their_alerts(
         wanted = {f"Rescheduler{name}" for name in alerts}
         await eventually(same(lambda: firing(prometheus), wanted), f"just the alerts {wanted}")
 
-    await prometheus.load([flow("web", "db", 50e6)])
+    use = daily("db-0", [100] * PARTS, start=-3600)
+    await prometheus.load([flow("web", "db", 50e6), *use])
     await load_alerts(prometheus, tmp_path)
     await just("NoLeader")
     await prometheus.scrape(service.address, 0.2)

@@ -113,13 +113,18 @@ async def test_pods_that_have_grown_keep_the_nodes_that_have_room(service):
     assert (moved in ("a2", "a3"), kept) == (True, ["b1", "c1"])
 
 
+def measuring(box):
+    """While the history of use is being read, pods would only inherit."""
+    return {"prometheus": {"url": box.prometheus.url}, "load": {"history": "0s"}}
+
+
 async def beside_a_server(service, on, served_on, **config):
     box = service.box
     local = kube_service("db", trafficDistribution="PreferSameNode")
     web = deployment("web", on, spec=c.spreading("web"))
     await box.add(NODES, web, deployment("db", served_on, annotations=c.PIN), local)
     await box.prometheus.load([flow("web", "db", 50e6)])
-    await tune(service, **STILL, prometheus={"url": box.prometheus.url}, **config)
+    await tune(service, **STILL, **measuring(box), **config)
     await reaches(service, "traffic_bytes_per_second", lambda rate: rate > 0)
 
 
@@ -128,7 +133,7 @@ async def test_a_rollout_carries_out_the_plan_and_history_says_that_it_was_free(
     await beside_a_server(service, ["a2", "b3", "c1"], ON, mode="approve")
     await r.roll_out_all(box, ["web"])
     assert (await r.layout(box))["web"] == ["a2", "b3", "c1"]
-    await tune(service, **STILL, prometheus={"url": box.prometheus.url})
+    await tune(service, **STILL, **measuring(box))
     async with r.Spreads(box.api) as spreads:
         await r.roll_out_all(box, ["web"])
     assert ((await r.layout(box))["web"], spreads.skew["web"], await service.moves()) == (ON, 1, [])

@@ -190,16 +190,15 @@ async def test_lasting_use_moves_a_pod_and_a_spike_does_not(service):
     box, prometheus = service.box, service.box.prometheus
     steady, spiky = c.web("a", "steady", "100m"), c.web("b", "spiky", "100m")
     await box.add([node(name) for name in "abcd"], c.ballast("a", 1), c.ballast("b", 1))
-    await box.add(steady, spiky, c.ballast("c", "900m"), c.ballast("d", "900m"))
+    await box.add(steady, spiky, c.ballast("c", "800m"), c.ballast("d", "800m"))
     await tune(service)
     assert await at_rest(service) == []
-    # Both use two cores now, but one has done so only for the last four minutes.
+    # Both use 2.3 cores now, but one has done so only for the last four minutes.
     await prometheus.load(
-        using(steady, lambda t: 2 * (t + 3000)) + using(spiky, lambda t: 2 * max(t + 240, 0))
+        using(steady, lambda t: 2.3 * (t + 3000)) + using(spiky, lambda t: 2.3 * max(t + 240, 0))
     )
     await tune(service, prometheus={"url": prometheus.url})
     await eventually(service.moves)
     [move] = await at_rest(service)
     assert (move.spec.workload, move.phase) == ("Deployment/steady", "Succeeded")
-    # The replacement has no series of its own, and still counts as two cores: 2.9 at the peak.
-    assert await service.metric("evenness") == pytest.approx(5.9 / 4 / 2.9, abs=0.01)
+    assert await service.metric("hot_node_hours") == 0

@@ -164,7 +164,7 @@ def test_new_load_counts_after_ten_minutes():
 
 
 def test_a_pod_of_negative_priority_counts_for_what_it_uses():
-    busy = {("default", "visitor-a"): Use(2000, 0)}
+    busy = {("default", "visitor-a"): Use(2400, 0)}
     assert planned(even(), visitor(spec={"priority": -10}), usage=busy).moves
 
 

@@ -127,7 +127,11 @@ def test_every_move_fits_at_its_turn(seed):
 
 @seeded
 def test_a_whole_plan_leaves_nothing_to_move(seed):
+    """But for a node that it has made hot, which only the next plan may cool below where it was."""
     case, plan = whole_plan(seed)
+    nodes = zip(plan.before.nodes, plan.after.nodes, strict=True)
+    if any(new.hot_hours > old.hot_hours for old, new in nodes):
+        plan = (case := case.after(plan.moves)).plan()
     assert case.after(plan.moves).plan().moves == []
 
 

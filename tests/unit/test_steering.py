@@ -79,7 +79,7 @@ def test_our_gate_and_marks_join_those_of_the_pod():
     assert result["spec"]["schedulingGates"] == [other, {"name": well_known.GATE}]
     assert result["metadata"]["labels"] == {well_known.GATE: "true"}
     notes = {"example.com/note": "kept", well_known.MOVE: "web-1", well_known.PREFERRED: "b"}
-    assert result["metadata"]["annotations"] == notes
+    assert result["metadata"]["annotations"] == notes | {well_known.STEERED: "true"}
 
 
 @pytest.mark.parametrize("own", [[100], [50, 20], [2], [1]])

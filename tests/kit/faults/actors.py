@@ -1,6 +1,7 @@
 """People, tools and controllers that act on a pool while it moves. Each takes the run and it."""
 
 import contextlib
+import signal
 
 from rescheduler.cluster import kinds, well_known
 from rescheduler.sandbox import objects
@@ -50,7 +51,18 @@ async def uncordon(run, pool):
     run.expect(not cordoned, "a node that a person uncordoned was cordoned again")
 
 
-async def rollout(run, pool):
+async def leaderless_rollout(run, pool):
+    """The leader is killed as the first new pods reach the gate."""
+
+    async def kill(run):
+        if leader := next((each for each in run.replicas if each.leading), None):
+            await leader.stop(signal.SIGKILL)
+            await leader.__aenter__()
+
+    await rollout(run, pool, kill)
+
+
+async def rollout(run, pool, meanwhile=None):
     """Every workload that rolls with no pod down is deployed anew, one of them in mid-surge."""
     witness = run.witness
     rolled = {a: n for a, n in pool.apps.items() if "-recreate" not in a and "-stateful" not in a}
@@ -65,6 +77,8 @@ async def rollout(run, pool):
             "value": "app:2",
         }
         await edit(run.box, kinds.DEPLOYMENT, app, [image], pool.name)
+    if meanwhile:
+        await meanwhile(run)
 
     def deployed():
         pods = (pod for pod in witness.pods.values() if app_of(pod) in rolled)

@@ -39,6 +39,7 @@ FAULTS = {
         (actors.own_drain, None),
         (actors.uncordon, "surge"),
         (actors.rollout, "surge"),
+        (actors.leaderless_rollout, "surge"),
         (actors.jobs, None),
         (actors.throttling, None),
     )
