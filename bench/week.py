@@ -1,8 +1,8 @@
 """A compressed week of deploys and scaling on a part of lived-in M3, with and without a service.
 
-    python -m bench.week M3.json --baseline ../release-0.2 [--machines 24] [--days 7]
+    python -m bench.week M3.json --baseline ../release-0.2 [--machines 12] [--days 7]
 
-The baseline is a checkout with its `.venv`. Each release runs its own config/traffic-first.yaml.
+The baseline is a checkout with its `.venv`. Each release runs its defaults, with shorter waits.
 """
 
 import argparse
@@ -17,8 +17,6 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
-
 from bench.floors import conclude, held
 from bench.live import evictions
 from rescheduler.sandbox import Sandbox
@@ -29,13 +27,20 @@ from tests.kit import rollouts as r
 from tests.kit.cases import applied
 from tests.kit.files import write_traffic
 from tests.kit.planning import planned
-from tests.kit.replay import TRAFFIC_FIRST, LocalShare
+from tests.kit.replay import LocalShare
 from tests.kit.service import quick, reaches, steering_works
 
 # The share of the Deployments that deploy on a day, and of those with three replicas that swing.
 DEPLOYING, SWINGING = 0.3, 0.3
 # The most seconds that a rollout gets, and that the service gets after each event.
-ROLLOUT, REST = 15, 25
+ROLLOUT, REST = 10, 15
+# So many Deployments change at once.
+AT_ONCE = 8
+BUDGETS = {
+    "perHour": 100_000,
+    "breaker": {"pause": "2s"},
+    "backoff": {"first": "2s", "longest": "5s"},
+}
 
 
 class Week(NamedTuple):
@@ -106,11 +111,7 @@ async def play(made, flows, days, checkout=None, python=None):
         await box.add(made)
         if checkout:
             await box.install(checkout / "k8s")
-            config = yaml.safe_load((checkout / "config" / "traffic-first.yaml").read_text())
-            # The search must fit into a compressed day.
-            config["search"]["effort"] = 1
-            budgets = {"perHour": 100_000, "concurrent": 30, "perNode": 5}
-            await configure(box, quick(**config, budgets=budgets, interval="1s"))
+            await configure(box, quick(budgets=BUDGETS, interval="1s"))
             file = write_traffic(box.kubeconfig.parent / "flows.csv", flows)
             service = await stack.enter_async_context(
                 Service(box, "--traffic", file, python=python)
@@ -121,8 +122,9 @@ async def play(made, flows, days, checkout=None, python=None):
         before = await evictions(box)
         for patch, which in events(made, days):
             # In so full a cluster a pod may stay Pending.
-            with contextlib.suppress(TimeoutError):
-                await r.change(box, patch, which, ROLLOUT)
+            for start in range(0, len(which), AT_ONCE):
+                with contextlib.suppress(TimeoutError):
+                    await r.change(box, patch, which[start : start + AT_ONCE], ROLLOUT)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(rests(service), REST) if checkout else None
             pods = [
@@ -146,11 +148,11 @@ async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("m3", type=Path)
     parser.add_argument("--baseline", type=Path)
-    parser.add_argument("--machines", type=int, default=24)
+    parser.add_argument("--machines", type=int, default=12)
     parser.add_argument("--days", type=int, default=7)
     options = parser.parse_args()
     made, flows = part_of(options.m3, options.machines)
-    first = planned(made, flows=flows, config=yaml.safe_load(TRAFFIC_FIRST.read_text()))
+    first = planned(made, flows=flows)
     print(
         f"{first.scored} pods start where a plan leaves them, {first.after.local_share:.1%} local"
     )
