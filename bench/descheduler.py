@@ -37,7 +37,7 @@ def _as_in_a_pod(box):
     """
     cluster = json.loads(box.kubeconfig.read_text())["clusters"][0]["cluster"]
     script = """mount -t tmpfs none /run && mkdir -p "$1" && cp "$2" "$1/ca.crt" &&
-        echo unused > "$1/token" && shift 2 && exec "$@" """
+        printf unused > "$1/token" && shift 2 && exec "$@" """
     host, port = cluster["server"].removeprefix("https://").split(":")
     return [
         *(shutil.which("unshare"), "--map-root-user", "--mount", "sh", "-c", script, "sh"),
