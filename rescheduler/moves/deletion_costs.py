@@ -75,8 +75,10 @@ class DeletionCosts:
                                 await self._order()
 
     def _needs_an_order(self, workload: str) -> bool:
-        """Returns whether a workload has come to rest since it last got one."""
+        """Returns whether a workload that scales has come to rest since it last got one."""
         successions = self._successions
+        if workload not in self._ordered_at and workload not in successions.scaled_at:
+            return False
         stale = self._ordered_at.get(workload, 0.0) < successions.changed_at(workload)
         return stale and not successions.is_changing(workload)
 
@@ -100,10 +102,16 @@ class DeletionCosts:
         deps, successions, scaling = self._deps, self._successions, self._scaling()
         marked = {successions.workload_of(pod) for pod in deps.pod_index.ranked.values()}
         workloads = (scaling.keys() | marked) - {""}
-        pods = {each: successions.pods(each) for each in workloads}
         now, recent = deps.clock.monotonic(), set(successions.recent())
-        at_rest = {each for each in workloads | recent if not successions.is_changing(each)}
-        ours = {each for each in workloads if self._is_ours(each, pods[each])}
+        pods, at_rest, ours = dict[str, list[Pod]](), set[str](), set[str]()
+        for each in workloads:
+            pods[each] = successions.pods(each)
+            if not successions.is_changing(each):
+                at_rest.add(each)
+            if self._is_ours(each, pods[each]):
+                ours.add(each)
+            # There may be thousands, and the webhook shares this loop.
+            await asyncio.sleep(0)
         # Those that have waited longest come first, in case the planner cannot take all.
         wanted = sorted(
             (each for each in at_rest & ours & scaling.keys() if len(pods[each]) > scaling[each]),
@@ -135,7 +143,7 @@ class DeletionCosts:
             )
             if cost and (changing or not self._is_ours(workload, pods)):
                 del self._due[workload]
-                self._ordered_at.pop(workload, None)
+                self._ordered_at[workload] = 0.0
                 continue
             at_rest_from = time.monotonic() + _AT_REST
             try:

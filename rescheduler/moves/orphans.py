@@ -14,6 +14,7 @@ from rescheduler.cluster.records.pods import Pod
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.evictions import Eviction, evict
+from rescheduler.kube.failures import passes
 from rescheduler.moves import edits
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.moves.lookups import (
@@ -79,7 +80,8 @@ async def _replace(api: Api, cached: Pod) -> bool:
     Affinity cannot be taken from a pod that has left the gate.
     """
     owner = await live_owner(api, cached.namespace, cached.owner)
-    if owner is None or names_nodes(owner["spec"]["template"]):
+    template = owner and owner["spec"]["template"]
+    if not template or names_nodes(template) or template["spec"].get("schedulingGates"):
         return False
     pod = await live_pod(api, cached.namespace, cached.name, cached.uid)
     if pod is None or pod.node or not pod.alive or (pod.pin and not pod.move):
@@ -177,7 +179,13 @@ class OrphanCollector:
         move = await self._running(pod) if waited <= _LONGEST_AT_GATE else None
         if may_stay_gated(pod, waited, move):
             return 0
-        await _lift_gate(self._deps.api, pod)
+        try:
+            await _lift_gate(self._deps.api, pod)
+        except UserError as error:
+            # A policy that refuses our patch must not stop a rollout. The next pod gets no gate.
+            if passes(error) or pod.move or not await _replace(self._deps.api, pod):
+                raise
+            log.warning("Pod %s is replaced, since its gate cannot be lifted: %s", pod.key, error)
         return _RETRY_REFUSED
 
     async def _collect_detached(self, pod: Pod, _: float) -> float:

@@ -72,7 +72,11 @@ class Hints:
         self._karpenter_nodes += _is_karpenters(new) - _is_karpenters(old)
         was, now = _gated(old), _gated(new)
         if was != now and time.monotonic() > self._at_gate.pop(was, math.inf) + _GIVEN_UP:
-            self._wary_until = time.monotonic() + _WARY_FOR
+            if isinstance(new, Pod) and new.alive:
+                self._wary_until = time.monotonic() + _WARY_FOR
+            elif isinstance(old, Pod) and old.owner:
+                # Its gate could not be lifted, which says nothing of other owners' pods.
+                self._leave_alone(old.namespace, old.owner.uid)
         if now and was != now:
             self._at_gate[now] = time.monotonic()
             if self._just_gated:

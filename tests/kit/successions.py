@@ -30,7 +30,9 @@ class Changing:
         return deepcopy(next(x for x in self.objects if x["kind"] == kind and is_it(x)))
 
     def _edit(self, app, **spec):
-        head = self.copy_of("Deployment", app)
+        head = self.copy_of(
+            self.copy_of("ReplicaSet", app)["metadata"]["ownerReferences"][0]["kind"], app
+        )
         head["metadata"]["generation"] = head["status"]["observedGeneration"] = 2
         head["spec"] |= spec
         self.put(head)

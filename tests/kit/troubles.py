@@ -11,7 +11,7 @@ from rescheduler.sandbox.objects import deployment, pod
 from rescheduler.sandbox.observer import serving
 from tests.kit.cases import PIN
 from tests.kit.phrases import manifest
-from tests.kit.service import edit, eventually
+from tests.kit.service import edit, eventually, refusal
 
 _STRATEGIC = "strategic-merge-patch+json"
 
@@ -155,3 +155,21 @@ async def forge_misses(box, namespace, count=12, **spec):
     future = dict.fromkeys(("startedAt", "finishedAt"), "2099-01-01T00:00:00Z")
     for _ in range(count):
         await write_move(box, namespace, future | {"phase": "Failed", "disrupted": True}, **spec)
+
+
+async def freeze_unbound_pods(box):
+    """A policy refuses every edit of a pod that has no node, and so the lifting of a gate."""
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"]}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule | {"resources": ["pods"]}]},
+        "validations": [{"expression": "has(object.spec.nodeName)"}],
+    }
+    common = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "frozen"}}
+    binding = {"policyName": "frozen", "validationActions": ["Deny"]}
+    await box.add(
+        pod("unbound", cpu=100),
+        common | {"kind": "ValidatingAdmissionPolicy", "spec": policy},
+        common | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+    )
+    await eventually(lambda: refusal(box.api, kinds.POD.path("default", "unbound"), {}))
+    await box.api.delete(kinds.POD.path("default", "unbound"))

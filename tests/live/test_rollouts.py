@@ -6,11 +6,13 @@ import signal
 import pytest
 
 from rescheduler.cluster import kinds, well_known
-from rescheduler.sandbox.objects import deployment, node
+from rescheduler.sandbox.objects import deployment, namespace, node
+from rescheduler.sandbox.objects import pod as bare_pod
 from rescheduler.sandbox.objects import service as kube_service
 from tests.kit import cases as c
 from tests.kit import rollouts as r
 from tests.kit.command import command
+from tests.kit.new_pods import admitted
 from tests.kit.proxies import Balancer
 from tests.kit.service import (
     STILL,
@@ -24,6 +26,7 @@ from tests.kit.service import (
     steering_works,
     tune,
 )
+from tests.kit.troubles import freeze_unbound_pods
 
 NODES = [node(f"{zone}{n}", zone=zone) for zone in "abc" for n in (1, 2, 3)]
 # The scheduler would choose any other nodes before these.
@@ -31,6 +34,23 @@ ON = ["a1", "b1", "c1"]
 BALLAST = [c.ballast(name, cpu=1) for name in ON]
 # Uneven load is no reason to leave them.
 KEEP = STILL | {"balance": 0}
+
+
+@pytest.fixture
+async def service(service):
+    """An earlier test may have left it wary of gating pods."""
+    await service.box.add(
+        namespace("probe", {well_known.STEER_NEW_PODS: "true"}), bare_pod("p", "x", "probe")
+    )
+
+    async def gates():
+        return "schedulingGates" in (await admitted(service.box, namespace="probe"))["spec"]
+
+    await eventually(gates)
+    await service.box.api.request(
+        "DELETE", kinds.POD.path("probe", "p"), params={"gracePeriodSeconds": 0}
+    )
+    return service
 
 
 def rolling(surge, unavailable):
@@ -196,6 +216,16 @@ async def test_the_emergency_stop_leaves_a_rollout_to_the_scheduler(service, sto
     finally:
         await box.api.patch(path, {"metadata": {"annotations": {well_known.PAUSED: None}}})
     assert ((await r.layout(box))["web"] == ON) != stopped
+
+
+async def test_a_policy_that_keeps_us_from_lifting_a_gate_stops_no_rollout(service):
+    box = service.box
+    await box.add(NODES, deployment("web", ON))
+    await freeze_unbound_pods(box)
+    async with r.Spreads(box.api) as observer:
+        await r.roll_out_all(box)
+    assert (observer.fewest["default/web"], await held_pods(box)) == (3, [])
+    assert "is replaced, since its gate cannot be lifted" in service.log
 
 
 async def test_by_preference_a_rollout_inherits_with_no_gate(service):

@@ -20,13 +20,13 @@ from tests.kit.service import (
     in_phase,
     nodes_of,
     order,
-    refusal,
     same,
     settled,
     surge_held,
     tune,
     uids_of,
 )
+from tests.kit.troubles import freeze_unbound_pods
 
 SLICES = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
 OF_WEB = {"labelSelector": "kubernetes.io/service-name=web"}
@@ -181,19 +181,7 @@ async def test_deleting_the_move_hands_the_pod_back(web):
 
 
 async def test_a_replacement_that_we_may_not_edit_is_rolled_back(service, web):
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"]}
-    policy = {
-        "matchConstraints": {"resourceRules": [rule | {"resources": ["pods"]}]},
-        "validations": [{"expression": "has(object.spec.nodeName)"}],
-    }
-    common = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "frozen"}}
-    binding = {"policyName": "frozen", "validationActions": ["Deny"]}
-    await web.add(
-        objects.pod("unbound", cpu=100),
-        common | {"kind": "ValidatingAdmissionPolicy", "spec": policy},
-        common | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
-    )
-    await eventually(lambda: refusal(web.api, kinds.POD.path("default", "unbound"), {}))
+    await freeze_unbound_pods(web)
     move = await in_phase(web, await order(web, "web", "b"), "Landing")
     await tune(service, **STILL, moves={"timeout": "200ms"})
     await is_as_it_was(web, await ended(web, move))

@@ -6,7 +6,7 @@ from rescheduler.cluster import well_known
 from rescheduler.cluster.vacancies import Vacancies
 from rescheduler.moves.deletion_costs import LAST_OUT, costs_for
 from rescheduler.planner import removal_orders
-from rescheduler.sandbox.objects import deployment, namespace, node, service
+from rescheduler.sandbox.objects import deployment, namespace, node, rollout, service
 from rescheduler.webhook.hints import Hints
 from rescheduler.webhook.placement_cache import PlacementCache
 from tests.kit import cases as c
@@ -38,8 +38,9 @@ def vacancies(changing):
     return Vacancies(succession, succession.newest, changing.store.view().nodes)
 
 
-def test_a_rollout_inherits():
-    changing = Changing(NODES, web()).roll("web", surge=3)
+@pytest.mark.parametrize("build", [deployment, rollout])
+def test_a_rollout_inherits(build):
+    changing = Changing(NODES, build("web", ON, cpu="50m")).roll("web", surge=3)
     guidance = changing.guided()
     assert (sent(guidance), guidance.redirects) == (ON, [])
 
@@ -152,6 +153,16 @@ def test_no_pod_waits_if_it_is_pinned_or_replaces_a_lost_one_or_its_workload_is_
     assert not is_gated(Changing(NODES, web(annotations=c.PIN)).roll("web"))
     assert not is_gated(Changing(NODES, web()))
     assert not is_gated(Changing(NODES, c.unready(web(), only=0)).roll("web"))
+
+
+def test_trouble_that_follows_a_rollout_ends_the_steering_of_the_next():
+    changing = Changing(NODES, made := web()).roll("web")
+    changing.put(*c.pods_of(c.unready(made)))
+    assert is_gated(changing)
+    head = changing.copy_of("Deployment", "web")
+    head["metadata"]["generation"] = 3
+    changing.put(head)
+    assert not is_gated(changing)
 
 
 def removed(*objects, flows=(), least=None, **config):

@@ -105,6 +105,8 @@ class Successions:
             if old.replicas != head.replicas:
                 self.scaled_at[workload] = self._clock()
             self._begin(workload, old.replicas)
+            if not self._serving(workload, old.replicas):
+                self.leave_alone(workload)
 
     def _on_revision(self, old: Controller | None, revision: Controller, *, gone: bool) -> None:
         if not (revision.owner and heads_replica_sets(revision.owner)):
@@ -124,15 +126,18 @@ class Successions:
         record = self._records.pop(workload, None)
         if record is None or not (record.layout or record.changed_at > now - _FOLLOWS_WITHIN):
             record = _Record(now)
-            serving = [pod for pod in self.pods(workload) if pod.serving]
-            if len(serving) >= _HEALTHY * replicas:
-                _lay_out(record, serving)
+            _lay_out(record, self._serving(workload, replicas))
         record.changed_at = now
         self._records[workload] = record
         self._settle(workload)
         for key, each in list(islice(self._records.items(), 2)):
             if each.changed_at < now - _LONGEST_PAUSE:
                 del self._records[key]
+
+    def _serving(self, workload: str, replicas: int) -> list[Pod]:
+        """Lists a workload's pods that serve, or none if it is in trouble."""
+        serving = [pod for pod in self.pods(workload) if pod.serving]
+        return serving if len(serving) >= _HEALTHY * replicas else []
 
     def _settle(self, workload: str) -> None:
         """Takes the layout anew if the workload is at rest, or forgets it if that has lasted."""
@@ -170,7 +175,7 @@ class Successions:
 
     def head(self, workload: str) -> Controller | None:
         """Returns the record of a workload, by its key."""
-        namespace, kind, name = workload.split("/")
+        namespace, kind, name = workload.split("/", 2)
         return self._view.owners(owner_kind(kind)).get(f"{namespace}/{name}")
 
     def workload_of(self, pod: Pod) -> str:

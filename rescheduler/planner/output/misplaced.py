@@ -13,6 +13,9 @@ from rescheduler.planner.search.simulation import Simulation
 # The moves that are evaluated in all, and for each pod at least.
 _LOOKS, _FEWEST_LOOKS = 200_000, 2
 _MOST_LISTED = 10
+# So many pods go in a few tranches by merit, and in each by row. Neighbouring rows share their
+# channels, each of which takes a pass over all nodes to sum once it has left the cache.
+_MANY, _TRANCHES = 2000, 4
 
 
 def misplaced_pods(model: Model, candidates: Array) -> Array:
@@ -26,6 +29,8 @@ def misplaced_pods(model: Model, candidates: Array) -> Array:
     for among in (model.movable, ~model.movable):
         if (pods := np.flatnonzero(among & (candidates["merit"] > 0))).size:
             pods = pods[np.argsort(-candidates["merit"][pods], kind="stable")]
+            if pods.size > _MANY:
+                pods = np.concatenate([np.sort(each) for each in np.array_split(pods, _TRANCHES)])
             looks = min(max(_LOOKS // pods.size, _FEWEST_LOOKS), len(model.nodes))
             worth = np.zeros(pods.size, bool)
             still_worth_moving(model.arrays, pods, candidates["node"][pods], looks, worth)
