@@ -93,8 +93,8 @@ async def free(seed, spread, full):
     share = (now.local_share - first.local_share) / (best.local_share - first.local_share)
     return all(
         [
-            held("won of the plan's gain", won, floor=0.7, goal=0.8, form=".0%"),
-            held("won of its local share", share, floor=0.6, goal=0.8, form=".0%"),
+            held("won of the plan's gain", won, floor=0.8, form=".0%"),
+            held("won of its local share", share, floor=0.7, goal=0.8, form=".0%"),
             held("Moves", moves, ceiling=0),
         ]
     )
