@@ -110,12 +110,15 @@ def _coming(snapshot: Snapshot, succession: Succession, now: float) -> _Coming |
         return None
     vacancies = Vacancies(succession, newest, snapshot.nodes)
     pods = [pod for pod in succession.pods if pod.gated and pod.owner == newest.owner]
+    places = [each for each in vacancies.in_order() if each.node in snapshot.nodes]
+    # A tenant may ask for any number of replicas.
+    count = min(vacancies.to_come, len(places) + len(pods) + _MOST_ADDED)
     unborn = replace(newest, node="", nominated="", edited=False)
     pods += (
         replace(unborn, name=f"{newest.name}+{i}", uid=f"{newest.uid}+{i}")
-        for i in range(vacancies.to_come - len(pods))
+        for i in range(count - len(pods))
     )
-    places = [each for each in vacancies.in_order() if each.node in snapshot.nodes][: len(pods)]
+    del places[len(pods) :]
     for i, each in enumerate(places):
         pods[i] = replace(pods[i], node=each.node, phase="Running", started=now, ready_since=now)
     return _Coming(succession, pods, places) if pods else None

@@ -60,12 +60,12 @@ class Changing:
         self._gated(app, new, surge)
         return self
 
-    def scale(self, app, replicas):
+    def scale(self, app, replicas, most_created=10):
         self._edit(app, replicas=replicas)
         owner = self.copy_of("ReplicaSet", app)
         added, owner["spec"]["replicas"] = replicas - owner["spec"]["replicas"], replicas
         self.put(owner)
-        self._gated(app, owner, added)
+        self._gated(app, owner, min(added, most_created))
         return self
 
     def guided(self, flows=(), **config):

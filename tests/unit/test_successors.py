@@ -118,6 +118,11 @@ def test_a_scale_out_joins_its_peers():
     assert sent(Changing(NODES, web()).scale("web", 5).guided(mode="approve")) == ["", ""]
 
 
+def test_a_billion_replicas_are_not_all_foreseen():
+    guidance = Changing(NODES, web()).scale("web", 10**9).guided()
+    assert len(guidance.nodes) == 10 < len(guidance.redirects) < 100
+
+
 def is_gated(changing, later=0.0, pod=None, **config):
     hints = Hints(
         changing.store,
