@@ -134,8 +134,8 @@ async def speed(stock_rates):
     print(f"{alone:.1f} s without us. With us, {sent:.0f} of {PODS} pods were steered.")
     return all(
         [
-            held("with us, over without", steered / alone, ceiling=1.4, goal=1.1),
-            held("with the leader killed", killed / alone, ceiling=1.4, goal=1.1),
+            held("with us, over without", steered / alone, ceiling=1.3, goal=1.1),
+            held("with the leader killed", killed / alone, ceiling=1.3, goal=1.1),
             held("pods left gated", gated, ceiling=0),
         ]
     )

@@ -30,7 +30,7 @@ _BEHIND = 1.5
 _GIVEN_UP, _WARY_FOR = 2.9, 20.0
 # A pod that we have gated and that the store does not show within this time was never created.
 _WATCH_LAG = 10.0
-# An owner whose steered pod found no node gets unsteered ones for this long.
+# An owner that is too quick, or whose steered pod found no node, is not steered for this long.
 _LEFT_ALONE = 600.0
 
 
@@ -145,7 +145,7 @@ class Hints:
             and self._has_leader()
             and not spec.get("schedulingGates")
             and (
-                self._keeps_up(key[1])
+                self._keeps_up(*key)
                 if succeeds
                 else self._pods_to_come(namespace, owner) <= _MOST_AT_GATE
             )
@@ -167,13 +167,16 @@ class Hints:
             return False
         return keeps_placement(self._store.view(), self._policy(), head, labels)
 
-    def _keeps_up(self, owner: str) -> bool:
+    def _keeps_up(self, namespace: str, owner: str) -> bool:
         """Counts a successor, and returns whether its owner's pods come slowly enough to steer."""
         now, recent = time.monotonic(), self._successors
         while recent and recent[0][0] < now - 1:
             recent.popleft()
         recent.append((now, owner))
-        return sum(each == owner for _, each in recent) <= _MOST_IN_A_SECOND
+        too_quick = sum(each == owner for _, each in recent) > _MOST_IN_A_SECOND
+        if too_quick:
+            self._leave_alone(namespace, owner)
+        return not too_quick
 
     def _pods_to_come(self, namespace: str, owner: Json) -> int:
         """Counts the pods that an owner has yet to make, as far as the store shows.
