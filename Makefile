@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-unit test-bounds test-live compiled
+.PHONY: demo test test-unit test-bounds test-live test-neighbours compiled
 .PHONY: test-slow test-install test-stores test-versions test-browser chromium lint lock chart lab lab-tools clean
 
 demo: .venv/demo.installed
@@ -59,6 +59,10 @@ test-stores: .venv/dev.installed $(VICTORIA_METRICS)
 	{ apt-get download victoria-metrics || { apt-get update && apt-get download victoria-metrics; }; } \
 		&& dpkg --extract ./*.deb . || \
 	{ echo "Cannot get Debian's victoria-metrics. Set VICTORIA_METRICS to that program." >&2; exit 1; }
+
+# Beside the real autoscalers and Argo Rollouts. CONTRIBUTING.md says what NEIGHBOURS=FOLDER holds.
+test-neighbours: compiled
+	$(BIN)/pytest --numprocesses=2 tests/neighbours --neighbours="$(NEIGHBOURS)"
 
 # The report in a real browser. M3=FILE adds ByteDance's cluster, and SHOTS=FOLDER keeps pictures.
 test-browser: chromium .venv/browser.installed

@@ -78,6 +78,8 @@ nodes:
   headroom: 0
   # The nodes that an autoscaler owns: auto, all, none, or their labels as in {pool: [web, batch]}.
   autoscaled: auto
+  # How long an autoscaler takes to remove a node that it does not need. We wait three times as long.
+  removalDelay: 10m
 
 budgets:
   # Moves under way at once: a count, or a percentage of the pods in question, rounded up.

@@ -24,7 +24,13 @@ from rescheduler.files.text import read_text
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.informers import Progress, read_once, read_version
-from rescheduler.kube.installed import config_title, find_namespace, installed_policy, sparing
+from rescheduler.kube.installed import (
+    config_title,
+    find_namespace,
+    installed_policy,
+    sparing,
+    watched_pools,
+)
 from rescheduler.kube.permissions import ReadAccess, check_read_access, served
 from rescheduler.kube.watch import list_pages
 from rescheduler.telemetry.prices import PriceSource
@@ -71,6 +77,7 @@ def gather(sources: Sources, progress: Progress) -> Inputs:
         usage=context.usage,
         profiles=context.profiles,
         prices=context.prices,
+        pool_history=context.pool_history,
         unreadable=snapshot.unreadable | context.unreadable,
     )
     progress(f"Planning for {len(snapshot.pods):,} pods (a first run also compiles)")
@@ -130,6 +137,7 @@ async def _live_context(
         warnings.append(f"{config_title(namespace)} cannot be read; using the defaults")
     policy = sparing(policy or Policy(), namespace)
     context = Context(time.time(), policy, Traffic(), {}, seen.unreadable, warnings)
+    context = context._replace(pool_history=await watched_pools(api, namespace))
     # Without metrics-server, an account that lacks the right to its API is missing nothing.
     metrics = api if await served(api, kinds.POD_METRICS) else None
     context = await _measured(context, sources.traffic, metrics, progress)

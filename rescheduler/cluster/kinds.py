@@ -76,7 +76,9 @@ VPA = Kind("VerticalPodAutoscaler", "autoscaling.k8s.io/v1", "verticalpodautosca
 HTTP_ROUTE = Kind("HTTPRoute", "gateway.networking.k8s.io/v1", "httproutes")
 GRPC_ROUTE = Kind("GRPCRoute", "gateway.networking.k8s.io/v1", "grpcroutes")
 TARGET_GROUP_BINDING = Kind("TargetGroupBinding", "elbv2.k8s.aws/v1beta1", "targetgroupbindings")
+NODE_POOL = Kind("NodePool", "karpenter.sh/v1", "nodepools", False)
+NODE_CLAIM = Kind("NodeClaim", "karpenter.sh/v1", "nodeclaims", False)
 # Those that put a Service behind a load balancer.
 ROUTES = (INGRESS, HTTP_ROUTE, GRPC_ROUTE, TARGET_GROUP_BINDING)
 # Those that other programs' CRDs define. A cluster that lacks one is missing nothing.
-ADD_ONS = (ROLLOUT, VPA, HTTP_ROUTE, GRPC_ROUTE, TARGET_GROUP_BINDING)
+ADD_ONS = (ROLLOUT, VPA, HTTP_ROUTE, GRPC_ROUTE, TARGET_GROUP_BINDING, NODE_POOL, NODE_CLAIM)

@@ -74,6 +74,8 @@ SPOT = {
     "kubernetes.azure.com/scalesetpriority": "spot",
     "kubernetes.azure.com/priority": "spot",
 }
+# The label of a node that is paid for whether it runs or not.
+RESERVED = ("karpenter.sh/capacity-type", "reserved")
 # Annotations on a pod whose requests a VerticalPodAutoscaler has set.
 VPA_MARKS = ("vpaUpdates", "vpaInPlaceUpdated")
 # The Cluster Autoscaler's marks: of a whole pod, and of the local volumes that it lists.
@@ -129,7 +131,11 @@ def pin(annotations: Mapping[str, str], labels: Mapping[str, str], *, pod: bool 
 
 def pinned_for(annotations: Mapping[str, str]) -> float:
     """Returns the seconds from a pod's start for which a Go duration pins it, or 0."""
-    text = annotations.get(DO_NOT_DISRUPT, "")
+    return go_duration(annotations.get(DO_NOT_DISRUPT, ""))
+
+
+def go_duration(text: str) -> float:
+    """Returns the seconds of a duration such as "1h30m", or 0 if the text is none."""
     if not text or _SPAN.sub("", text):
         return 0.0
     return sum(float(count) * _SECONDS[unit] for count, unit in _SPAN.findall(text))

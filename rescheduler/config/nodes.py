@@ -3,7 +3,7 @@
 import re
 from typing import Any, Self
 
-from rescheduler.config.values import Section, Share, decimal_point
+from rescheduler.config.values import Duration, Section, Share, decimal_point
 
 ON_DEMAND, SPOT = "onDemand", "spot"
 _PRICE_FORMS = "write {m6i.large: 0.096}, or {m6i.large: {onDemand: 0.096, spot: 0.04}}"
@@ -87,3 +87,8 @@ class NodesPolicy(Section, frozen=True):
     prices: PriceList = PriceList()
     headroom: Share = Share(0)
     autoscaled: Autoscaled = Autoscaled("auto")
+    removal_delay: Duration = Duration(600)
+
+    def __post_init__(self) -> None:
+        if self.removal_delay < 1:
+            raise ValueError("removalDelay must be at least 1s")

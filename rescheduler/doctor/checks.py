@@ -18,12 +18,13 @@ from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.informers import Progress, read_once
-from rescheduler.kube.installed import NAME, config_title, installed_policy, sparing
-from rescheduler.planner import movability
+from rescheduler.kube.installed import NAME, config_title, installed_policy, sparing, watched_pools
+from rescheduler.planner import movability, pool_beliefs
 from rescheduler.telemetry.traffic import TrafficSource
 
 # These take more rights than the others, and an account that lacks those gets only a warning.
-_OPTIONAL = ("Leader", "Planning", "Policies", "Detach", "Movable")
+_OPTIONAL = ("Leader", "Planning", "Policies", "Detach", "Movable", "Pools")
+_MOST_POOLS = 10
 
 
 async def run_checks(
@@ -71,11 +72,12 @@ class _Checks:
         await check("Pause", installation.emergency_stop(api, installed))
         await check("Config", self._config())
         if self._policy is None:
-            self._wait_for("Config", "Detach", "Movable", "Prometheus", "Traffic")
+            self._wait_for("Config", "Detach", "Movable", "Pools", "Prometheus", "Traffic")
             return
         policy = sparing(self._policy, installed.namespace)
         await check("Detach", self._detach(credentials, policy))
         await check("Movable", self._movable(policy))
+        await check("Pools", self._pools(policy))
         if await check("Prometheus", measurements.prometheus(policy)) or traffic_file:
             await check("Traffic", self._traffic(policy, traffic_file))
         else:
@@ -144,6 +146,15 @@ class _Checks:
         if counted.movable:
             return Finding("ok", str(counted))
         return Finding("warning", str(counted), "`rescheduler plan` says why each pod stays.")
+
+    async def _pools(self, policy: Policy) -> Finding:
+        watched = await watched_pools(self._api, self._installed.namespace)
+        snapshot = replace(await self._cluster(), pool_history=watched)
+        if not (pools := pool_beliefs(snapshot, policy, time.time())):
+            return Finding("off", "No node is in a pool that an autoscaler could own.")
+        rest = len(pools) - _MOST_POOLS
+        more = [f"`rescheduler plan -o json` lists {rest:,} more."] if rest > 0 else []
+        return Finding("ok", " ".join([*map(str, pools[:_MOST_POOLS]), *more]))
 
     async def _traffic(self, policy: Policy, file: Path | None) -> Finding:
         traffic = await TrafficSource(file).read(policy.prometheus, policy.traffic)

@@ -3,6 +3,8 @@
 from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.records import pool_history
+from rescheduler.cluster.records.pool_history import PoolHistories
 from rescheduler.config.parse import policy_from_data
 from rescheduler.config.policy import Policy
 from rescheduler.kube.client import Api
@@ -49,6 +51,17 @@ async def installed_policy(api: Api, namespace: str) -> Policy | None:
     """Returns the policy in the installed ConfigMap, or None if there is no ConfigMap."""
     found = await api.find(kinds.CONFIG_MAP.path(namespace, NAME))
     return policy_from_data(found.get("data") or {}, config_title(namespace)) if found else None
+
+
+async def watched_pools(api: Api, namespace: str) -> PoolHistories | None:
+    """Returns what the service has seen of the pools, or None if we cannot read that."""
+    try:
+        stored = await api.get(kinds.CONFIG_MAP.path(namespace, PLAN))
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return None
+    return pool_history.decoded(stored.get("data") or {})
 
 
 def sparing(policy: Policy, namespace: str) -> Policy:

@@ -9,7 +9,7 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.records.rbac import user_name
-from rescheduler.cluster.store.snapshot import SOURCES
+from rescheduler.cluster.store.snapshot import SOURCES, Source
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
@@ -119,13 +119,13 @@ async def check_read_access(api: Api) -> ReadAccess:
     custom = (*kinds.OURS, *kinds.ADD_ONS)
     present = [s for s in SOURCES if s.kind not in custom or await served(api, s.kind)]
     # The first alone, so that a server that is down is waited for only once.
-    listable = [await _listable(api, present[0].kind)]
-    listable += await asyncio.gather(*(_listable(api, source.kind) for source in present[1:]))
+    listable = [await _listable(api, present[0])]
+    listable += await asyncio.gather(*(_listable(api, source) for source in present[1:]))
     denied = [source for source, ok in zip(present, listable, strict=True) if not ok]
     readable = [source.kind for source in present if source not in denied]
     if not denied:
         return ReadAccess(readable, frozenset(), [])
-    remedy = await _grant_command(api, [source.kind for source in denied])
+    remedy = await _grant_command(api, denied)
     if needed := [s.kind.plural for s in denied if not s.without and s.kind not in kinds.OURS]:
         names = ", ".join(f"`{name}`" for name in needed)
         raise UserError(
@@ -140,9 +140,9 @@ async def check_read_access(api: Api) -> ReadAccess:
     return ReadAccess(readable, frozenset(s.kind for s in denied if s.without), [*warnings, remedy])
 
 
-async def _listable(api: Api, kind: Kind) -> bool:
+async def _listable(api: Api, source: Source) -> bool:
     try:
-        await api.get_raw(kind.path(), limit=1)
+        await api.get_raw(source.kind.path(), limit=1, fieldSelector=source.field_selector)
     except ApiError as error:
         if error.status not in (403, 404):
             raise
@@ -150,12 +150,18 @@ async def _listable(api: Api, kind: Kind) -> bool:
     return True
 
 
-async def _grant_command(api: Api, denied: list[Kind]) -> str:
-    resources = ",".join(f"{kind.plural}.{kind.group}".rstrip(".") for kind in denied)
-    user = shlex.quote(await own_user(api) or "USER")
+async def _grant_command(api: Api, denied: list[Source]) -> str:
+    """A role's names hold for all its resources, so a single object gets a role of its own."""
+    user, commands = shlex.quote(await own_user(api) or "USER"), []
+    for only in dict.fromkeys(source.only for source in denied):
+        chosen = (source.kind for source in denied if source.only == only)
+        resources = ",".join(f"{kind.plural}.{kind.group}".rstrip(".") for kind in chosen)
+        role, named = f"{only or 'rescheduler'}-reader", only and f" --resource-name={only}"
+        commands += [
+            f"kubectl create clusterrole {role} --verb=list --resource={resources}{named}",
+            f"kubectl create clusterrolebinding {role} --clusterrole={role} --user={user}",
+        ]
     return (
         "to let this account list all that planning reads, an administrator can run: "
-        f"kubectl create clusterrole rescheduler-reader --verb=list --resource={resources} && "
-        "kubectl create clusterrolebinding rescheduler-reader --clusterrole=rescheduler-reader "
-        f"--user={user}"
+        + " && ".join(commands)
     )

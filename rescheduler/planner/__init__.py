@@ -16,6 +16,7 @@ from rescheduler.planner.output.explanation import (
     RecordedMove,
 )
 from rescheduler.planner.output.movability import movability
+from rescheduler.planner.output.node_pools import pool_beliefs
 from rescheduler.planner.output.result import (
     Drain,
     HeldNode,
@@ -78,6 +79,7 @@ __all__ = [
     "place_new",
     "plan",
     "plan_assists",
+    "pool_beliefs",
     "precompute_choices",
     "removal_orders",
     "unknown_ends",

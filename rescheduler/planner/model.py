@@ -13,6 +13,7 @@ from rescheduler.planner.costs.terms import CostTerms, NodeConstraint
 from rescheduler.planner.eligibility.facts import Facts
 from rescheduler.planner.eligibility.protections import FOR_EVER, FREE, Protections, held_for
 from rescheduler.planner.eligibility.triggers import Context, departures
+from rescheduler.planner.filters.autoscalers import Autoscalers
 from rescheduler.planner.filters.cautions import cautions, idle_devices
 from rescheduler.planner.filters.counters import lay_out_counters
 from rescheduler.planner.filters.node_filters import NodeFilters
@@ -24,11 +25,11 @@ from rescheduler.planner.filters.table import PASSING_LOAD, apply_filters
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, Arrays, run_starts
 from rescheduler.planner.kernels.state import count_all
-from rescheduler.planner.state.autoscalers import Autoscalers
 from rescheduler.planner.state.bad_nodes import BadNodes
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import REMEMBERED_MOVES, History
 from rescheduler.planner.state.index import ClusterIndex
+from rescheduler.planner.state.node_pools import NodePools
 from rescheduler.planner.state.node_prices import NodePrices
 from rescheduler.planner.state.passing import LastingTaints, PassingLoad
 from rescheduler.planner.state.pod_classes import PodClass, occupies
@@ -62,7 +63,6 @@ class Model:
         self.index = index = ClusterIndex(snapshot, new_pods, cache)
         self.nodes = index.nodes.names
         self.node_prices = NodePrices(index.nodes, policy.nodes.prices, snapshot.prices)
-        self.autoscalers = Autoscalers(index, policy, now)
         self.tenancy = tenancy = Tenancy(index, policy)
         self.mounts = summarize_mounts(index)
         pods = index.placements
@@ -100,20 +100,28 @@ class Model:
             if self.protections.permanent_refusals[c]:
                 self.judged[index.first_pod[c] : index.first_pod[c + 1]] = False
         self.movable = self.judged & (held == FREE)
-        # [P] bool: the pods that we will never move. [N] bool: the nodes that stay, whatever we do.
+        # [P] bool: the pods that we will never move.
         self.fixed = (held == FOR_EVER) | ~placeable
-        self.staying = ~self.autoscalers.removable
-        holding = self.fixed & self.autoscalers.occupying & ~pods["terminating"]
-        self.staying[pods["node"][holding & (pods["node"] != NOWHERE)]] = True
         # These move for their trigger, or not at all.
         self.movable[[p for p, each in self.departures.items() if not each.refusal]] = False
 
         settings, rules = np.zeros(1, a.SETTINGS), Rules(self.filters, policy, passing.short_lived)
         apply_filters(self.filters, rules, settings)
         weights = criteria_weights(tenancy, snapshot.unreadable)
-        spared = spared_nodes(
-            index, self.resources, self.autoscalers, policy, history.multi_step, passing.short_lived
+        self.autoscalers = Autoscalers(
+            NodePools(snapshot, index.nodes, policy, now),
+            self.filters,
+            self.resources,
+            facts.pdbs,
+            ~passing.short_lived,
+            self.fixed & ~pods["terminating"] if policy.objective == "pack" else None,
+            now,
         )
+        # [N] bool: the nodes that stay, whatever we do.
+        self.staying = ~self.autoscalers.removable
+        holding = self.fixed & self.autoscalers.occupying & ~pods["terminating"]
+        self.staying[pods["node"][holding & (pods["node"] != NOWHERE)]] = True
+        spared = spared_nodes(index, self.resources, self.autoscalers, policy, history.multi_step)
         terms = CostTerms(
             rules,
             tenancy,

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rescheduler.cluster.records.moves import Move, MoveTraffic
+from rescheduler.cluster.records.pool_history import PoolHistories
 from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner import savings
+from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.result import Plan
 from rescheduler.planner.planning import plan_cycle
@@ -30,6 +32,7 @@ class Outcome(NamedTuple):
     # Whether breakers halt all moves, and the tenants whose own breaker is open.
     halted: bool
     halted_tenants: list[str]
+    pool_history: PoolHistories
     # When time alone could change any of this. Only `budgets.windows` are left out.
     until: float
 
@@ -40,13 +43,22 @@ def cycle_outcome(
     """Plans one cycle, measures what earlier moves saved, and says when the result expires."""
     model = Model(snapshot, policy, history, now, cache=cache)
     measured = list(savings.measured(model))
+    pools = dict(model.autoscalers.pools.histories(_should_go(model)))
     plan, multi_step, refusals = plan_cycle(model)
     breakers, tenancy = Breakers(model), model.tenancy
     tenants = sorted(name for name, moment in breakers.tenants.items() if moment > now)
     every = bool(tenants) and {tenancy.tenants[t].name for t in tenancy.busy} <= set(tenants)
     until = min(moment for moment in _turning_points(model, breakers) if moment > now)
     halted = every or breakers.cluster > now
-    return Outcome(plan, multi_step, refusals.counts(), measured, halted, tenants, until)
+    return Outcome(plan, multi_step, refusals.counts(), measured, halted, tenants, pools, until)
+
+
+def _should_go(model: Model) -> Array:
+    """Returns [N] bool: the nodes that are left to an autoscaler, and that nobody is draining."""
+    autoscalers = model.autoscalers
+    empty = autoscalers.removable & ~autoscalers.occupied
+    idle = empty if model.policy.objective == "pack" else model.arrays.spared
+    return np.asarray(idle & ~model.index.nodes.displacing)
 
 
 def _turning_points(model: Model, breakers: Breakers) -> Iterator[float]:
@@ -54,6 +66,7 @@ def _turning_points(model: Model, breakers: Breakers) -> Iterator[float]:
     policy, history, budgets = model.policy, model.history, model.policy.budgets
     yield model.protections.until
     yield model.triggers.until
+    yield model.autoscalers.pools.until
     for tripped in (breakers.cluster, *breakers.tenants.values()):
         yield from (tripped, tripped + budgets.breaker.pause)
     for namespace in history.refused_in:

@@ -21,6 +21,7 @@ from rescheduler.planner.output.heat import heat
 from rescheduler.planner.output.held_nodes import emptied_by, held_nodes
 from rescheduler.planner.output.misplaced import misplaced_pods, worst_placed
 from rescheduler.planner.output.movability import count_movable
+from rescheduler.planner.output.node_pools import described
 from rescheduler.planner.output.refusals import Refusals
 from rescheduler.planner.output.result import Plan
 from rescheduler.planner.output.routing_checks import routing_warnings
@@ -297,6 +298,7 @@ def _report(
         removals=[pod.key for pod in failed_pods(model.facts, model.triggers)],
         worst_placed=worst,
         heat=heat(model, before, after),
+        pools=described(model.autoscalers.pools),
     )
     return made, refusals
 

@@ -36,6 +36,13 @@ def held_lines(plan: Plan, width: int) -> Iterator[str]:
     yield from _table(("Node that stays", ">A month", "Why"), rows, width)
 
 
+def pool_lines(plan: Plan, width: int) -> Iterator[str]:
+    """Yields what we believe of each pool of nodes, unless there is nothing to believe."""
+    if len(plan.pools) > 1 or any(each.may_go or each.autoscaler != "none" for each in plan.pools):
+        rows = [(p.pool, f"{p.nodes:,}", f"{p.may_go:,}", f"it {p.reason}") for p in plan.pools]
+        yield from _table(("Pool", ">Nodes", ">May go", "Why"), rows, width)
+
+
 def _routing_row(change: RoutingChange) -> tuple[str, ...]:
     return (
         ", ".join([change.service, *change.other_services]),

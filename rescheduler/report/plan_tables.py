@@ -38,6 +38,7 @@ def print_plan(plan: Plan, *, whole: bool) -> None:
     print_lines(out, _heat_lines(plan, out.width))
     print_lines(out, _worst_lines(plan, out.width))
     print_lines(out, bill_tables.routing_lines(plan, out.width))
+    print_lines(out, bill_tables.pool_lines(plan, out.width))
     print_lines(out, bill_tables.held_lines(plan, out.width))
     if plan.broken:
         out.print("Constraints that stay broken:")

@@ -118,7 +118,13 @@ class Processes:
     def __contains__(self, name: str) -> bool:
         return name in self._running
 
-    async def start(self, name: str, *flags: str, program: Path | None = None) -> None:
+    async def start(
+        self,
+        name: str,
+        *flags: str,
+        program: Path | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
         """Starts the sandbox's program `name`, or `program`, with its output in a log."""
         program = program or await locate(name)
         soft_limit = int(_MEMORY * _SHARES.get(name, _OTHERS_SHARE))
@@ -130,7 +136,7 @@ class Processes:
                 stderr=log,
                 cwd=self.folder,
                 # Nothing of the user's: no kubeconfig, no proxy, no ETCD_* settings.
-                env={"HOME": str(self.folder), "GOMEMLIMIT": str(soft_limit)},
+                env={"HOME": str(self.folder), "GOMEMLIMIT": str(soft_limit), **(env or {})},
                 # Ctrl-C is for us alone: we still need the cluster while we wind down.
                 start_new_session=True,
             )

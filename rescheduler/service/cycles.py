@@ -61,12 +61,12 @@ class CycleRunner:
         self,
         deps: Dependencies,
         metrics: Metrics,
-        multi_step: StoredPlan,
+        stored: StoredPlan,
         start_lock: asyncio.Lock,
         keeper: RoomKeeper,
     ) -> None:
         self._deps, self._metrics = deps, metrics
-        self._multi_step, self._start_lock, self._keeper = multi_step, start_lock, keeper
+        self._stored, self._start_lock, self._keeper = stored, start_lock, keeper
         self._tenants = TenantStatus(deps.api)
         # The namespaces that failed the last probe of the webhook.
         self._unsteerable: set[str] = set()
@@ -79,7 +79,8 @@ class CycleRunner:
         `snapshot` must have been taken since the event loop last ran.
         """
         version, now = self._deps.informers.store.version, self._deps.clock.time()
-        history = History(snapshot.moves.values(), await self._multi_step.read())
+        history = History(snapshot.moves.values(), await self._stored.read())
+        snapshot = replace(snapshot, pool_history=self._stored.pool_history)
         result, problems = await self._steerable_outcome(snapshot, version, policy, history, now)
         plan, metrics = result.plan, self._metrics
         metrics.cycle_seconds.observe(self._deps.clock.monotonic() - began)
@@ -93,6 +94,7 @@ class CycleRunner:
             if move.mode == "observe"
         ]
         notes += [(logging.INFO, text) for text in previews]
+        self._stored.pool_history, steps = result.pool_history, history.multi_step
         self._keeper.keep({} if policy.mode == "observe" else plan.room)
         if policy.mode != "observe":
             await self._remove(snapshot, policy, plan.removals)
@@ -100,12 +102,13 @@ class CycleRunner:
             notes += [(logging.WARNING, f"Nothing is evicted: {x}") for x in {*problems.values()}]
             await self._create_moves(steerable, _group_labels(plan), policy)
             if len(steerable) == len(plan.moves):
-                await self._multi_step.write(result.multi_step)
+                steps = result.multi_step
             for move, traffic in result.measured:
                 try:
                     await self._deps.writer.update_status(move, traffic=traffic)
                 except UserError as error:
                     log.warning("Cannot record what Move %s saved: %s", move.key, error)
+        await self._stored.write(steps)
         # What holds cycle after cycle is logged once.
         for level, text in notes:
             if text not in self._logged:
@@ -124,7 +127,7 @@ class CycleRunner:
         """Plans in a thread, or returns the last outcome if all that it rests on is the same."""
         measured = (snapshot.traffic, snapshot.usage, snapshot.profiles, snapshot.prices)
         state = (version, snapshot.unreadable, snapshot.unsteerable, history.multi_step)
-        inputs = (state, policy, in_window(policy.budgets, now), measured)
+        inputs = (state, snapshot.pool_history, policy, in_window(policy.budgets, now), measured)
         if self._last and self._last[0] == inputs and now < self._last[1].until:
             return self._last[1]
         first = self._last is None

@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
+from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.cluster.store.successions import Successions
 from rescheduler.config.policy import Policy
 from rescheduler.config.scope import opted_in
@@ -41,7 +42,7 @@ from rescheduler.runtime.conditional_lock import ConditionalLock
 from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.serving import serve
 from rescheduler.runtime.threads import in_background
-from rescheduler.service import endpoints, interpreter, rights, stored_plan
+from rescheduler.service import endpoints, interpreter, rights
 from rescheduler.service.bookkeeper import Bookkeeper
 from rescheduler.service.cycle_timer import CycleTimer
 from rescheduler.service.cycles import CycleRunner
@@ -49,6 +50,7 @@ from rescheduler.service.measurements import Measurements
 from rescheduler.service.metrics import Metrics
 from rescheduler.service.profile_keeper import ProfileKeeper
 from rescheduler.service.settings import Settings
+from rescheduler.service.stored_plan import StoredPlan
 from rescheduler.telemetry.stored_profiles import StoredProfiles
 from rescheduler.webhook import certificates
 from rescheduler.webhook import server as webhook
@@ -249,18 +251,22 @@ class Replica:
 
     async def _lead(self) -> None:
         """Runs the leader's tasks for one term: the dispatcher, new pods and planning cycles."""
-        deps, snapshot = self._deps, self._measurements.snapshot
+        deps = self._deps
+        stored = StoredPlan(
+            StateObject(self._api, kinds.CONFIG_MAP, self._namespace, installed.PLAN)
+        )
+
+        def snapshot() -> Snapshot:
+            return replace(self._measurements.snapshot(), pool_history=stored.pool_history)
+
         steering = self._placements.choose_at_gate, self._hints.may_prefer
         self._metrics.leading(True)
         try:
             self._dispatcher = dispatcher = Dispatcher(deps, snapshot)
             dispatcher.stopping = self._stopping
-            state = StateObject(self._api, kinds.CONFIG_MAP, self._namespace, installed.PLAN)
             ledger = StateObject(self._api, kinds.CONFIG_MAP, self._namespace, installed.HISTORY)
             keeper, bookkeeper = RoomKeeper(deps), Bookkeeper(deps, ledger, self._metrics)
-            cycles = CycleRunner(
-                deps, self._metrics, stored_plan.StoredPlan(state), dispatcher.start_lock, keeper
-            )
+            cycles = CycleRunner(deps, self._metrics, stored, dispatcher.start_lock, keeper)
             gatekeeper = Gatekeeper(deps, snapshot, *steering, bookkeeper.note_steered)
             costs = DeletionCosts(deps, snapshot, self._metrics.deletion_costs.inc)
             async with asyncio.TaskGroup() as tasks:

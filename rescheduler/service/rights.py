@@ -33,7 +33,7 @@ def every_right(namespace: str) -> dict[Right, str]:
     """Maps each right to what is lost without it, or to "" if the service cannot do its work."""
     rights: dict[Right, str] = {}
     for source in SOURCES:
-        rights |= _each("list watch", source.kind, without=source.without)
+        rights |= _each("list watch", source.kind, "", "", source.only, without=source.without)
     return (
         rights
         | dict.fromkeys(needed_to_move(namespace), "")

@@ -1,176 +1,261 @@
-"""Removes the sandbox's nodes by the documented rules of Karpenter and the Cluster Autoscaler.
+"""The real Karpenter and Cluster Autoscaler on the sandbox, each with its `kwok` provider.
 
-It stands in for their decisions alone: the real scheduler places what it evicts. It launches no
-node, but notes each pod that it would have launched one for.
+Their nodes are plain objects. A cloud's part is played here: a new node gets its name as its host
+name, and reports Ready. CONTRIBUTING.md says how to build the programs.
 """
 
 import asyncio
 import contextlib
+import json
 import time
-from collections import Counter
+from pathlib import Path
 
-from rescheduler.cluster import kinds
-from rescheduler.kube.evictions import evict
+from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster.node_states import REMOVAL_TAINTS
 from rescheduler.kube.failures import ApiError
-from tests.kit.checker import amounts, demand, key, labels, selected_node, tolerated_node
+from rescheduler.sandbox import objects, until
+from rescheduler.sandbox.processes import Processes, free_port
 
-NODE_POOL = {"karpenter.sh/nodepool": "default"}
-_CA = "cluster-autoscaler.kubernetes.io/"
+ZONES = "abc"
+INSTANCE_TYPE = well_known.INSTANCE_TYPES[0]
+# By name: cores, GiB and the price of an hour, in the proportions of EC2's c, m and r families.
+TYPES = {
+    f"{family}{cores}": (cores, gib * cores, round(price * cores, 4))
+    for family, gib, price in (("c", 2, 0.0425), ("m", 4, 0.048), ("r", 8, 0.063))
+    for cores in (2, 4, 8)
+}
+# The type of a cluster's first nodes, and of all that the Cluster Autoscaler adds.
+USUAL = "m4"
+PRICES = {name: price for name, (*_, price) in TYPES.items()}
+_READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 
 
-def _says(item, annotation, value="true"):
-    return (item["metadata"].get("annotations") or {}).get(annotation) == value
+def _config_map(name, **data):
+    metadata = {"name": name, "namespace": "kube-system"}
+    data = {key: json.dumps(value) for key, value in data.items()}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 
-def _is_daemon(pod):
-    return any(each["kind"] == "DaemonSet" for each in pod["metadata"].get("ownerReferences", ()))
+def status(**groups):
+    """The Cluster Autoscaler's status, from each group's size and least size."""
+    told = [
+        {"name": name, "health": {"cloudProviderTarget": size, "minSize": least}}
+        for name, (size, least) in groups.items()
+    ]
+    return _config_map("cluster-autoscaler-status", status={"nodeGroups": told})
 
 
-def _free(node, pods):
-    free = amounts(node["status"]["allocatable"])
-    for pod in pods:
-        free.subtract(demand(pod))
-    return free
+async def apply_crds(box, folder):
+    await box.kubectl("apply", "--server-side", "-f", folder)
+    await box.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
 
 class Autoscaler:
-    """Runs while it is entered. `removed`, `evicted` and `bought_for` list what it did.
+    """Runs while it is entered. It removes no node until `release` is called.
 
-    A node goes once it has been unneeded for `delay` seconds. With `only_empty` it evicts no pod,
-    as under Karpenter's `WhenEmpty`.
+    `bill` is the sum of prices over the seconds since then, and `bought` and `given_up` name the
+    nodes that it has added, and begun to drain and then kept.
     """
 
-    taint = ""
-    # How long a pod must be unschedulable before a node is launched for it.
-    reaction = 0.0
+    # The seconds that it takes to remove a node which it does not need.
+    delay = 0.0
 
-    def __init__(self, box, delay=1.0, only_empty=False):
-        self.box, self.delay, self.only_empty = box, delay, only_empty
-        self.removed, self.evicted, self.bought_for = [], [], set()
-        self._since, self._pending_since, self._looks = {}, {}, 0
+    def __init__(self, box, program):
+        self.box, self._program = box, Path(program).resolve()
+        self.nodes, self.bought, self.given_up = {}, [], []
+        self.bill = self.node_seconds = 0.0
 
     async def __aenter__(self):
-        self._task = asyncio.create_task(self._run())
+        self._processes = Processes()
+        self._tending = asyncio.create_task(self._tend())
         return self
 
     async def __aexit__(self, *_):
-        self._task.cancel()
+        self._processes.close()
+        self._tending.cancel()
         with contextlib.suppress(asyncio.CancelledError):
-            await self._task
+            await self._tending
 
-    async def idle(self):
-        """Whether a fresh look finds no node to remove."""
-        seen = self._looks
-        while self._looks < seen + 2 and not self._task.done():
-            await asyncio.sleep(0.05)
-        return not self._since
+    @property
+    def log(self):
+        return (self._processes.folder / "autoscaler.log").read_text()
 
-    def may_remove(self, node, pods):
-        raise NotImplementedError
+    @property
+    def hourly_price(self):
+        return sum(PRICES[x["metadata"]["labels"][INSTANCE_TYPE]] for x in self.nodes.values())
 
-    def restarts_on(self, pods):
-        """What restarts a node's delay when it changes."""
+    async def provide(self, count):
+        """Brings up so many nodes of the usual type, zone by zone in turn. Returns their names."""
+        await self._provide([ZONES[i % len(ZONES)] for i in range(count)])
+        await until(lambda: len(self.nodes) == count, what="the first nodes")
+        zones = {name: x["metadata"]["labels"][well_known.ZONE] for name, x in self.nodes.items()}
+        return sorted(zones, key=zones.get)
 
-    async def _run(self):
+    async def release(self):
+        """Lets it remove nodes, and begins to count."""
+        await self._release()
+        self.bought, self.given_up, self.bill, self.node_seconds = [], [], 0.0, 0.0
+
+    async def _start(self, *flags, **env):
+        env["KUBECONFIG"] = str(self.box.kubeconfig)
+        await self._processes.start("autoscaler", *flags, program=self._program, env=env)
+
+    async def _tend(self):
+        last = time.monotonic()
         while True:
-            await self._look()
-            self._looks += 1
-            await asyncio.sleep(0.2)
+            listed = (await self.box.api.get(kinds.NODE.path()))["items"]
+            seconds, last = time.monotonic() - last, time.monotonic()
+            self.bill += seconds * self.hourly_price
+            self.node_seconds += seconds * len(self.nodes)
+            before, self.nodes = self.nodes, {x["metadata"]["name"]: x for x in listed}
+            for name, node in self.nodes.items():
+                if name not in before:
+                    self.bought.append(name)
+                    await self._boot(node)
+                elif _is_drained(before[name]) and not _is_drained(node):
+                    self.given_up.append(name)
+            await asyncio.sleep(0.5)
 
-    async def _look(self):
-        listed = (await self.box.api.get(kinds.NODE.path()))["items"]
-        nodes = {each["metadata"]["name"]: each for each in listed}
-        pods, now = await self.box.pods(), time.monotonic()
-        on = {name: [p for p in pods if p["spec"].get("nodeName") == name] for name in nodes}
-        self._note_pending(pods, now)
-        unneeded = [
-            (name, self.restarts_on(on[name]))
-            for name, node in sorted(nodes.items(), key=lambda item: len(on[item[0]]))
-            if self.may_remove(node, on[name]) and self._fit_elsewhere(name, nodes, on)
-        ]
-        self._since = {each: self._since.get(each, now) for each in unneeded}
-        due = [name for (name, _), since in self._since.items() if now - since >= self.delay]
-        if due:
-            await self._remove(nodes[due[0]], on[due[0]])
-
-    def _note_pending(self, pods, now):
-        waiting = [
-            key(pod)
-            for pod in pods
-            if not pod["spec"].get("nodeName")
-            and not pod["status"].get("nominatedNodeName")
-            and any(c.get("reason") == "Unschedulable" for c in pod["status"].get("conditions", ()))
-        ]
-        self._pending_since = {each: self._pending_since.get(each, now) for each in waiting}
-        self.bought_for |= {k for k, at in self._pending_since.items() if now - at >= self.reaction}
-
-    def _fit_elsewhere(self, name, nodes, on):
-        leaving = [pod for pod in on[name] if not _is_daemon(pod)]
-        if leaving and self.only_empty:
-            return False
-        free = {other: _free(node, on[other]) for other, node in nodes.items() if other != name}
-        for pod in leaving:
-            fitting = (
-                room
-                for other, room in free.items()
-                if room >= demand(pod)
-                and selected_node(pod, nodes[other])
-                and tolerated_node(pod, nodes[other])
+    async def _boot(self, node):
+        name, status = node["metadata"]["name"], {"capacity": node["status"]["allocatable"]}
+        labels = {well_known.HOSTNAME: name} | node["metadata"]["labels"]
+        with contextlib.suppress(ApiError):
+            await self.box.api.patch(kinds.NODE.path(name=name), {"metadata": {"labels": labels}})
+            await self.box.api.patch(
+                kinds.NODE.path("", name, "status"), {"status": status | _READY}
             )
-            if (room := next(fitting, None)) is None:
-                return False
-            room.subtract(demand(pod))
-        return True
-
-    async def _remove(self, node, pods):
-        name, api = node["metadata"]["name"], self.box.api
-        taints = [*node["spec"].get("taints", ()), {"key": self.taint, "effect": "NoSchedule"}]
-        await api.patch(kinds.NODE.path(name=name), {"spec": {"taints": taints}})
-        while pods := [
-            pod
-            for pod in await self.box.pods()
-            if pod["spec"].get("nodeName") == name and not _is_daemon(pod)
-        ]:
-            for pod in (pod for pod in pods if "deletionTimestamp" not in pod["metadata"]):
-                self.evicted.append(key(pod))
-                with contextlib.suppress(ApiError):
-                    await evict(api, *(pod["metadata"][k] for k in ("namespace", "name", "uid")))
-            await asyncio.sleep(0.1)
-        await api.delete(kinds.NODE.path(name=name))
-        self.removed.append(name)
 
 
-class Karpenter(Autoscaler):
-    """Removes any node of its pools whose pods fit elsewhere. A bind restarts that node's delay."""
-
-    taint, reaction = "karpenter.sh/disrupted", 1.0
-
-    def may_remove(self, node, pods):
-        pinned = any(_says(each, "karpenter.sh/do-not-disrupt") for each in (node, *pods))
-        return NODE_POOL.keys() <= labels(node).keys() and not pinned
-
-    def restarts_on(self, pods):
-        return frozenset(map(key, pods))
+def _is_drained(node):
+    return any(each["key"] in REMOVAL_TAINTS for each in node["spec"].get("taints", ()))
 
 
 class ClusterAutoscaler(Autoscaler):
-    """Removes a node that is under half requested, if it may evict its pods and they fit."""
+    """One node group a zone, each of at `least` so many nodes. Its times are a sixtieth.
 
-    taint, reaction = "ToBeDeletedByClusterAutoscaler", 2.0
+    If `hidden`, it writes no status and marks no node ahead of its removal.
+    """
 
-    def may_remove(self, node, pods):
-        offered, taken = amounts(node["status"]["allocatable"]), sum(map(demand, pods), Counter())
-        underused = all(taken[each] < offered[each] / 2 for each in ("cpu", "memory"))
-        blocked = _says(node, _CA + "scale-down-disabled") or any(map(self._blocks, pods))
-        return underused and not blocked
+    delay = 10.0
 
-    def _blocks(self, pod):
-        if _is_daemon(pod) or _says(pod, _CA + "safe-to-evict"):
-            return False
-        local = any(
-            "hostPath" in each
-            or each.get("emptyDir", {"medium": "Memory"}).get("medium") != "Memory"
-            for each in pod["spec"].get("volumes", ())
+    def __init__(self, box, program, hidden=False, least=0):
+        super().__init__(box, program)
+        self._hidden, self._least = hidden, least
+
+    def _node(self, name, zone):
+        cores, gib, _ = TYPES[USUAL]
+        labels = {INSTANCE_TYPE: USUAL, "group": f"pool-{zone}"}
+        built = objects.node(name, cores, f"{gib}Gi", zone=zone, labels=labels)
+        del built["metadata"]["labels"][well_known.HOSTNAME]
+        built["spec"]["providerID"] = f"kwok:{name}"
+        built["metadata"]["annotations"] = {
+            "kwok.x-k8s.io/node": "fake",
+            "cluster-autoscaler.kwok.nodegroup/name": f"pool-{zone}",
+            "cluster-autoscaler.kwok.nodegroup/min-count": str(self._least),
+        }
+        return built
+
+    async def _provide(self, zones):
+        await self.box.add(self._node(f"pool-{zone}-{i}", zone) for i, zone in enumerate(zones))
+
+    async def _release(self):
+        templates = [self._node(zone, zone) for zone in ZONES]
+        config = {
+            "readNodesFrom": "configmap",
+            "configmap": {"name": "templates"},
+            "nodegroups": {"fromNodeAnnotationKey": "cluster-autoscaler.kwok.nodegroup/name"},
+            "nodes": {"skipTaint": True},
+        }
+        await self.box.add(
+            _config_map("kwok-provider-config", config=config),
+            _config_map(
+                "templates", templates={"apiVersion": "v1", "kind": "List", "items": templates}
+            ),
         )
-        ownerless = not pod["metadata"].get("ownerReferences")
-        return local or ownerless or _says(pod, _CA + "safe-to-evict", "false")
+        waits = ("unneeded-time", "delay-after-add", "delay-after-failure")
+        hidden = ("--write-status-configmap=false", "--max-bulk-soft-taint-count=0")
+        await self._start(
+            *(
+                "--cloud-provider=kwok",
+                f"--kubeconfig={self.box.kubeconfig}",
+                "--leader-elect=false",
+            ),
+            *(f"--address=127.0.0.1:{free_port()}", "--scan-interval=1s", "--kube-client-qps=100"),
+            *(f"--scale-down-{each}={self.delay}s" for each in waits),
+            *("--unremovable-node-recheck-timeout=5s", "--node-delete-delay-after-taint=1s"),
+            *(hidden if self._hidden else ()),
+            KWOK_PROVIDER_MODE="local",
+            POD_NAMESPACE="kube-system",
+        )
+
+
+class Karpenter(Autoscaler):
+    """One NodePool of `types` on demand, with the default consolidation and budget."""
+
+    # It looks every 10 s, and checks again after 15. No flag shortens either.
+    delay = 25.0
+
+    def __init__(self, box, program, crds, types=TYPES):
+        super().__init__(box, program)
+        self._crds, self._types = crds, types
+
+    async def _provide(self, zones):
+        await apply_crds(self.box, self._crds)
+        types = self._processes.folder / "types.json"
+        types.write_text(json.dumps([_instance_type(name) for name in self._types]))
+        await self._start(
+            *("--disable-leader-election", f"--instance-types-file-path={types}"),
+            *(f"--metrics-port={free_port()}", f"--health-probe-port={free_port()}"),
+        )
+        group, name = "karpenter.kwok.sh", {"name": "default"}
+        node_class = {"apiVersion": f"{group}/v1alpha1", "kind": "KWOKNodeClass", "metadata": name}
+        template = {
+            "nodeClassRef": {"group": group, "kind": "KWOKNodeClass"} | name,
+            "requirements": [_requires("karpenter.sh/capacity-type", "on-demand")],
+        }
+        pool = {"apiVersion": kinds.NODE_POOL.api_version, "kind": "NodePool", "metadata": name}
+        spec = {"template": {"spec": template}, "disruption": {"consolidateAfter": "Never"}}
+        await self.box.add(
+            node_class | {"spec": {"nodeRegistrationDelay": "2s"}}, pool | {"spec": spec}
+        )
+        # It buys a node only for a pod. Each of these needs one to itself.
+        selectors = ({INSTANCE_TYPE: USUAL, well_known.ZONE: zone} for zone in zones)
+        await self.box.add(
+            objects.pod(f"first-{i}", cpu=3, spec={"nodeSelector": selector})
+            for i, selector in enumerate(selectors)
+        )
+
+        async def bound():
+            return all(pod["spec"].get("nodeName") for pod in await self.box.pods("default"))
+
+        await until(bound, 180, "Karpenter to buy the first nodes")
+        await self.box.kubectl("delete", "pods", "--all", "--force")
+
+    async def _release(self):
+        await self.edit({"disruption": {"consolidateAfter": "0s"}})
+
+    async def edit(self, spec):
+        await self.box.api.patch(kinds.NODE_POOL.path(name="default"), {"spec": spec})
+
+    async def drift(self):
+        """Has it replace every node, as for a new image."""
+        await self.edit({"template": {"metadata": {"labels": {"image": "new"}}}})
+
+
+def _requires(key, *values):
+    return {"key": key, "operator": "In", "values": list(values)}
+
+
+def _instance_type(name):
+    cores, gib, price = TYPES[name]
+    on_demand = _requires("karpenter.sh/capacity-type", "on-demand")
+    return {
+        "name": name,
+        "architecture": "amd64",
+        "operatingSystems": ["linux"],
+        "resources": {"cpu": str(cores), "memory": f"{gib}Gi", "ephemeral-storage": "100Gi"},
+        "offerings": [
+            {"Price": price, "Requirements": [on_demand, _requires(well_known.ZONE, zone)]}
+            for zone in ZONES
+        ],
+    }

@@ -107,6 +107,21 @@ def web(on="a", name="web", cpu="500m", **more):
     return deployment(name, list(on), cpu=cpu, **more)
 
 
+def singles(on, cpu="500m", **more):
+    """An only replica on each one-letter node."""
+    return [deployment(f"app{i}", [name], cpu=cpu, **more) for i, name in enumerate(on)]
+
+
+def waiting(name="large", priority=0, **more):
+    """A Deployment whose only pod is unschedulable."""
+    built = deployment(name, [None], **more)
+    built[-1]["status"]["conditions"] = [
+        {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    ]
+    built[-1]["spec"]["priority"] = priority
+    return built
+
+
 def pods_of(*objects):
     return [each for each in flatten(*objects) if each["kind"] == "Pod"]
 

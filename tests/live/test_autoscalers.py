@@ -1,16 +1,18 @@
-"""The real service beside node autoscalers, and prices from the real Prometheus."""
+"""What the real service makes of a pool of nodes, and prices from the real Prometheus."""
 
 import json
 
 import pytest
 
+from rescheduler.cluster import kinds
+from rescheduler.cluster.records.node_pools import STATUS_NAME, STATUS_NAMESPACE
 from rescheduler.cluster.records.telemetry import Prices
 from rescheduler.config import telemetry
 from rescheduler.sandbox import Series
 from rescheduler.sandbox.objects import node
 from rescheduler.telemetry.prices import NODE_SERIES, OFFERING_SERIES, PriceSource
 from tests.kit import cases as c
-from tests.kit.autoscalers import NODE_POOL, Autoscaler, ClusterAutoscaler, Karpenter
+from tests.kit.autoscalers import status
 from tests.kit.command import command
 from tests.kit.fleets import priced
 from tests.kit.service import at_rest, cycles, eventually, tune
@@ -24,54 +26,42 @@ async def history(service):
     return total["nodesRemoved"], total["measuredNodeSaving"] / 730
 
 
-async def settle(service, autoscaler: Autoscaler, **config):
-    """Lets the service act first, as it does within an autoscaler's delay. Returns its Moves."""
-    autoscaler.delay, delay = float("inf"), autoscaler.delay
-    async with autoscaler:
-        await tune(service, **config)
-        await at_rest(service)
-        autoscaler.delay = delay
-        await eventually(autoscaler.idle, "the autoscaler to come to rest")
-        moves = await at_rest(service)
-        assert await autoscaler.idle()
-    assert not autoscaler.bought_for
-    assert {move.phase for move in moves} == {"Succeeded"}
-    return moves
-
-
-def owned(kind, prices):
-    """The nodes, and the config by which we know that they are an autoscaler's."""
-    labels, config = (NODE_POOL, {}) if kind is Karpenter else ({}, {"autoscaled": "all"})
-    return [priced(node(name, labels=labels), price) for name, price in prices.items()], config
-
-
-@pytest.mark.parametrize("kind", [Karpenter, ClusterAutoscaler])
-async def test_evening_out_keeps_no_node_from_its_autoscaler(service, kind):
-    """Node c is underused and node d is empty, so alone it would remove just those."""
-    nodes, config = owned(kind, dict.fromkeys("abcd", 1))
-    apps = [c.web(on, f"app{i}") for i, on in enumerate("aaaaaaaabbbbc")]
-    await service.box.add(nodes, apps)
-    autoscaler = kind(service.box, delay=0.3)
-    before = await history(service)
-    moves = await settle(service, autoscaler, nodes=config)
-    # It would have removed both without us, and none of our moves emptied either.
-    assert await history(service) == before
-    assert {move.spec.target for move in moves} == {"b"}
-    assert sorted(autoscaler.removed) == ["c", "d"]
-
-
-@pytest.mark.parametrize("kind", [Karpenter, ClusterAutoscaler])
-async def test_the_nodes_that_packing_empties_are_removed_with_no_eviction(service, kind):
-    nodes, config = owned(kind, {"a": 3, "b": 1, "c": 1, "d": 1})
+async def test_the_history_counts_a_node_that_we_emptied_once_it_has_gone(service):
+    box, prices = service.box, {"a": 3, "b": 1, "c": 1, "d": 1}
     apps = [c.web(on, f"app{i}", "1" if on != "a" else "700m") for i, on in enumerate("aaabbcc")]
-    await service.box.add(nodes, apps)
-    autoscaler = kind(service.box, delay=0.3)
+    await box.add([priced(node(name), price) for name, price in prices.items()], apps)
     removed, saved = await history(service)
-    moves = await settle(service, autoscaler, objective="pack", nodes=config)
+    await tune(service, objective="pack")
+    moves = await at_rest(service)
+    assert [(move.spec.origin, move.phase) for move in moves] == [("a", "Succeeded")] * 3
+    assert await history(service) == (removed, saved)
+    await box.kubectl("delete", "node", "a", "d")
     # Node d was empty from the start.
     assert await history(service) == (removed + 1, pytest.approx(saved + 3))
-    assert [move.spec.origin for move in moves] == ["a"] * 3
-    assert (sorted(autoscaler.removed), autoscaler.evicted) == (["a", "d"], [])
+
+
+async def test_packing_follows_the_least_size_in_the_cluster_autoscalers_status(service):
+    box, path = service.box, kinds.CONFIG_MAP.path(STATUS_NAMESPACE, STATUS_NAME)
+    await box.add(node("a"), node("b"), c.singles("abb"), status(workers=(2, 2)))
+    try:
+        await tune(service, objective="pack")
+        assert await at_rest(service) == []
+        await box.api.patch(path, status(workers=(2, 1)))
+        await eventually(service.moves, "a Move")
+        assert [move.spec.origin for move in await at_rest(service)] == ["a"]
+    finally:
+        await box.api.delete(path)
+
+
+async def test_a_node_that_does_not_go_is_used_again_and_doctor_and_plan_say_why(service):
+    box = service.box
+    await box.add([node(name) for name in "abc"], c.singles("aaabbb", "1200m"))
+    await tune(service, nodes={"autoscaled": "all", "removalDelay": "1s"})
+    await eventually(service.moves, "a Move")
+    assert {move.spec.target for move in await at_rest(service)} == {"c"}
+    for name in ("doctor", "plan"):
+        _, out, _ = await command(name, "-o", "json", "--kubeconfig", str(box.kubeconfig))
+        assert "at a size of 3, a node that should have gone did not" in out
 
 
 async def test_prices_come_from_opencost_and_karpenter_and_outlast_a_failure(server):

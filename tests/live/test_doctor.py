@@ -121,7 +121,7 @@ async def test_a_sound_installation_passes_and_is_left_as_it_was(service, doctor
     before, found = await box.pods(), await doctor()
     assert states(found) == {
         **dict.fromkeys(("CRDs", "Permissions", "Policies", "Webhook", "Leader"), "ok"),
-        **dict.fromkeys(("Planning", "Pause", "Config", "Detach", "Movable"), "ok"),
+        **dict.fromkeys(("Planning", "Pause", "Config", "Detach", "Movable", "Pools"), "ok"),
         **dict.fromkeys(("Prometheus", "Traffic"), "off"),
     }
     for check in "Policies", "Detach":

@@ -1,4 +1,4 @@
-"""Node prices, what packing does with them, and living beside autoscalers."""
+"""Node prices, and what packing does with them."""
 
 import pytest
 
@@ -7,8 +7,9 @@ from rescheduler.cluster.records.telemetry import Prices
 from rescheduler.errors import UserError
 from rescheduler.planner import History, place_new, plan
 from rescheduler.planner.state.history import PlannedStep
-from rescheduler.sandbox.objects import deployment, node, pod, stateful_set
+from rescheduler.sandbox.objects import node, pod, stateful_set
 from tests.kit import cases as c
+from tests.kit.cases import singles
 from tests.kit.files import NOTHING, save
 from tests.kit.fleets import InstanceType, fleet, most_saved, priced
 from tests.kit.phrases import spread
@@ -20,11 +21,6 @@ KARPENTER = {"karpenter.sh/nodepool": "default"}
 LARGE = {well_known.INSTANCE_TYPES[0]: "m6i.large"}
 SPOT = LARGE | {"karpenter.sh/capacity-type": "spot"}
 DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-
-
-def singles(on, cpu="500m", **more):
-    """An only replica on each one-letter node."""
-    return [deployment(f"app{i}", [name], cpu=cpu, **more) for i, name in enumerate(on)]
 
 
 def annotated(built, key, value="true"):
@@ -218,49 +214,6 @@ def test_limited_moves_save_nearly_all_that_is_provable():
     assert saved >= 0.95 * most_saved(objects, prices, 30)
 
 
-AUTOSCALER = deployment("aws-cluster-autoscaler", ["a"], "kube-system", cpu="1m")
-
-
-@pytest.mark.parametrize("on_c", ["", "c"], ids=["empty", "underused"])
-@pytest.mark.parametrize(
-    ("labels", "others", "config", "spared"),
-    [
-        (KARPENTER, [], {}, True),
-        ({}, AUTOSCALER, {}, True),
-        ({}, [], {"nodes": {"autoscaled": "all"}}, True),
-        ({}, [], {}, False),
-        (KARPENTER, [], {"nodes": {"autoscaled": "none"}}, False),
-    ],
-)
-def test_load_is_not_evened_onto_a_node_that_would_be_reclaimed(
-    on_c, labels, others, config, spared
-):
-    nodes = [node(name, labels=labels) for name in "abc"]
-    made = planned(nodes, others, singles("aaaaaabbbbbb" + on_c), config=config)
-    assert all(move.target != "c" for move in made.moves) == spared
-
-
-@pytest.mark.parametrize(
-    "reason",
-    [
-        c.web("c", "pinned", annotations={well_known.DO_NOT_DISRUPT: "true"}),
-        c.web("cc", cpu="900m"),
-    ],
-    ids=["a pod forbids it", "the others have no room"],
-)
-def test_but_onto_one_that_stays(reason):
-    nodes = [node(name, labels=KARPENTER) for name in "abc"]
-    assert "c" in {move.target for move in planned(nodes, reason, singles("a" * 8 + "b" * 7)).moves}
-
-
-@pytest.mark.parametrize("objective", ["spread", "pack"])
-@pytest.mark.parametrize(("hard", "moves"), [(False, 0), (True, 1)])
-def test_only_a_hard_constraint_takes_an_empty_node_from_its_autoscaler(objective, hard, moves):
-    nodes = [node(name, zone=name, labels=KARPENTER) for name in "ab"]
-    objects = nodes, c.web("aa", spec=c.spreading("web", hard))
-    assert len(planned(objects, config={"objective": objective}).moves) == moves
-
-
 @pytest.mark.parametrize(("planned_steps", "targets"), [(0, ["b"]), (1, [])])
 def test_a_node_that_is_being_emptied_takes_no_pod(planned_steps, targets):
     soft = c.web("aa", spec=c.repelling("web", soft=True))
@@ -289,3 +242,10 @@ def test_a_move_that_gives_up_much_of_a_preference_says_so():
     made = planned([node(name) for name in "abcd"], web, config=config)
     assert made.after.empty_nodes == 2
     assert any("allow.breakingPreferences" in move.reason for move in made.moves)
+
+
+def test_the_bill_counts_the_same_nodes_before_and_after():
+    nodes = [priced(node(name), 1) for name in "abcd"]
+    made = planned(nodes, singles("abb"), config=PACK)
+    assert (made.before.monthly_node_cost, made.after.monthly_node_cost) == (4 * 730, 3 * 730)
+    assert [holder(made, name).code for name in "cd"] == ["empty"] * 2

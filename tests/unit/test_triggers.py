@@ -16,7 +16,7 @@ from rescheduler.planner import History, PlanningCache, as_drained, plan, plan_a
 from rescheduler.sandbox.objects import deployment, disruption_budget, flatten, node, pod
 from tests.kit import cases as c
 from tests.kit import fragmented
-from tests.kit.cases import web
+from tests.kit.cases import waiting, web
 from tests.kit.checker import violations
 from tests.kit.phrases import manifest, on_nodes, where
 from tests.kit.planning import NOW, planned, policy, refusal, routes, snapshot
@@ -243,15 +243,6 @@ def test_plan_drain_answers_whether_a_zone_would_fit(cli, tmp_path):
     assert "Draining b: every pod that may move fits. No pod would stay." in cli(*asked, "b").out
     answer = json.loads(cli(*asked, f"{well_known.ZONE}=y", "-o", "json").out)["drain"]
     assert (answer["nodes"], answer["fits"], len(answer["left"])) == (["b", "c"], False, 1)
-
-
-def waiting(name="large", priority=0, **more):
-    built = deployment(name, [None], **more)
-    built[-1]["status"]["conditions"] = [
-        {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
-    ]
-    built[-1]["spec"]["priority"] = priority
-    return built
 
 
 # Each node has 1.5 CPUs free, and a pod of 2 waits.

@@ -1,5 +1,6 @@
 """Records of Nodes."""
 
+from msgspec import field
 from msgspec.structs import replace
 
 from rescheduler.cluster import node_states, well_known
@@ -18,6 +19,7 @@ from rescheduler.cluster.records.selectors import Taint
 from rescheduler.cluster.records.versions import NodeInfo, Release
 
 _DRAINED = "is being drained"
+_NO_CLOUD = ("", "kind", "k3s", "rke2")
 _VIRTUAL_LABELS = {("eks.amazonaws.com/compute-type", "fargate"), ("type", "virtual-kubelet")}
 
 
@@ -54,6 +56,8 @@ class Node(Record, frozen=True):
     taints_added: tuple[tuple[Taint, float], ...] = ()
     # The release of its kubelet, if it reports one.
     kubelet: Release | None = None
+    # Whether a cloud has made it, by its provider ID or by the label of its pool.
+    in_cloud: bool = False
 
     def drained(self) -> "Node":
         """Returns it as it is once it is marked for a drain."""
@@ -73,6 +77,7 @@ class _Taint(Wire, frozen=True):
 
 class _Spec(Wire, frozen=True):
     unschedulable: bool = False
+    provider_id: str = field(name="providerID", default="")
     taints: tuple[_Taint, ...] | None = None
 
 
@@ -130,6 +135,8 @@ class WireNode(Object, frozen=True):
             kept=next(filter(self._is_set, well_known.NODE_OPT_OUTS), ""),
             taints_added=tuple(each for each in added.items() if each[1]),
             kubelet=self.status.node_info.release,
+            in_cloud=self.spec.provider_id.partition(":")[0] not in _NO_CLOUD
+            or any(key in well_known.NODE_POOLS for key, _ in labels),
         )
         return node.drained() if self._is_set(well_known.DRAIN) else node
 

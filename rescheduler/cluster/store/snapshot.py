@@ -11,11 +11,13 @@ from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.owners import OwnerKind, owner_kind
 from rescheduler.cluster.records import autoscalers, controllers, network, rbac, routes, storage
 from rescheduler.cluster.records import namespaces as ns
+from rescheduler.cluster.records import node_pools as pools
 from rescheduler.cluster.records import other_controllers as others
 from rescheduler.cluster.records.endpoint_slices import EndpointSlice, WireEndpointSlice
 from rescheduler.cluster.records.moves import Move
 from rescheduler.cluster.records.nodes import Node, WireNode
 from rescheduler.cluster.records.pods import Pod, WirePod
+from rescheduler.cluster.records.pool_history import PoolHistories
 from rescheduler.cluster.records.profiles import NO_PROFILES, Profiles
 from rescheduler.cluster.records.runtime_classes import RuntimeClass, WireRuntimeClass
 from rescheduler.cluster.records.scale_ups import REASON, ScaleUp, WireScaleUp
@@ -82,6 +84,9 @@ class Snapshot(Struct, frozen=True):
     tenants: Mapping[str, Tenant] = field(default_factory=dict)
     moves: Mapping[str, Move] = field(default_factory=dict)
     scale_ups: Mapping[str, ScaleUp] = field(default_factory=dict)
+    node_pools: Mapping[str, pools.NodePool] = field(default_factory=dict)
+    node_claims: Mapping[str, pools.NodeClaim] = field(default_factory=dict)
+    autoscaler_status: Mapping[str, pools.AutoscalerStatus] = field(default_factory=dict)
     # The pods again, by `Pod.owner_key` and in no order.
     pods_by_owner: Mapping[str, tuple[Pod, ...]] = field(default_factory=dict)
     traffic: Traffic = Traffic()
@@ -90,6 +95,8 @@ class Snapshot(Struct, frozen=True):
     prices: Prices = Prices()
     # When the service first saw each taint, by the name of its node.
     taints_seen: Mapping[tuple[str, Taint], float] = field(default_factory=dict)
+    # What the service has seen each pool of nodes do, or None if none has watched.
+    pool_history: PoolHistories | None = None
     # The kinds that we were not allowed to read.
     unreadable: frozenset[Kind] = frozenset()
     set_aside: tuple[SetAside, ...] = ()
@@ -148,6 +155,8 @@ class Source(NamedTuple):
     without: str = ""
     # Which of its objects are read, if not all.
     field_selector: str = ""
+    # The name of its only object that is read, to which our rights are limited, or "".
+    only: str = ""
 
 
 _RBAC = "the rbac criterion drops out"
@@ -234,6 +243,21 @@ SOURCES = (
         WireScaleUp,
         "room may be made for a pod that the Cluster Autoscaler is adding a node for",
         f"reason={REASON}",
+    ),
+    Source(
+        kinds.CONFIG_MAP,
+        "autoscaler_status",
+        pools.WireAutoscalerStatus,
+        f"the least sizes in {pools.STATUS_NAME} are unknown",
+        f"metadata.namespace={pools.STATUS_NAMESPACE},metadata.name={pools.STATUS_NAME}",
+        pools.STATUS_NAME,
+    ),
+    Source(kinds.NODE_POOL, "node_pools", pools.WireNodePool, "each is taken to consolidate"),
+    Source(
+        kinds.NODE_CLAIM,
+        "node_claims",
+        pools.WireNodeClaim,
+        "room may be made for a pod that Karpenter is adding a node for",
     ),
     Source(kinds.CLAIM, "claims", storage.WireClaim, _CLAIMS),
     Source(kinds.VOLUME, "volumes", storage.WireVolume, _CLAIMS),

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
@@ -11,6 +13,7 @@ from rescheduler.cluster.records.network import (
     TARGET_NODE_LABELS,
     TOPOLOGY_MODES,
 )
+from rescheduler.cluster.records.node_pools import autoscaler_status
 from rescheduler.cluster.records.podspec import MIGRATED_DRIVERS
 from rescheduler.cluster.scratch import socket_path
 
@@ -66,6 +69,11 @@ def _subjects(found: list[Json]) -> list[Json]:
         for each in found
         if each.get("kind") == "ServiceAccount" or each.get("name", "").startswith("system:")
     ]
+
+
+def _node_groups(status: str) -> str:
+    """Their names and sizes, but no address or error of the cloud's."""
+    return msgspec.json.encode(autoscaler_status(status)).decode()
 
 
 _METADATA = _fields(
@@ -140,7 +148,7 @@ _PARTS: dict[Kind, dict[str, Rule]] = {
         ),
     ),
     kinds.NODE: _fields(
-        spec=_fields("unschedulable taints"),
+        spec=_fields("unschedulable taints", providerID=lambda found: found.partition(":")[0]),
         status=_fields(
             "allocatable capacity", conditions=_CONDITIONS, nodeInfo=_fields("kubeletVersion")
         ),
@@ -200,6 +208,9 @@ _PARTS: dict[Kind, dict[str, Rule]] = {
     ),
     kinds.ENDPOINT_SLICE: _fields(endpoints=_fields("hints", conditions=_fields("ready"))),
     kinds.EVENT: _fields("reason lastTimestamp", involvedObject=_fields("uid")),
+    kinds.CONFIG_MAP: _fields(data=_fields(status=_node_groups)),
+    kinds.NODE_POOL: _fields(spec=_fields("replicas disruption")),
+    kinds.NODE_CLAIM: _fields(status=_fields(conditions=_CONDITIONS)),
     kinds.MOVE: _fields("spec status"),
     kinds.TENANT: _fields("spec"),
     kinds.QUOTA: _fields(spec=_QUOTA, status=_QUOTA),

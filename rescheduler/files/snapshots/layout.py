@@ -19,6 +19,7 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.records.moves import timestamp
+from rescheduler.cluster.records.pool_history import PoolHistories
 from rescheduler.cluster.records.profiles import NO_PROFILES, PARTS, UNKNOWN, Profiles
 from rescheduler.cluster.records.telemetry import End, Flow, Prices, Traffic, Usage, Use
 from rescheduler.cluster.records.versions import Version, kubelet_version
@@ -59,6 +60,7 @@ class Context(NamedTuple):
     # False for a snapshot of release 0.1, which kept no hints and no annotation that routes.
     has_routing: bool = True
     profiles: Profiles = NO_PROFILES
+    pool_history: PoolHistories | None = None
 
 
 # The file has types of its own, so that a change to the planner's records cannot change it.
@@ -97,6 +99,8 @@ class _Context(Struct, rename="camel"):
     node_prices: dict[str, _Amount] = {}
     offering_prices: list[tuple[str, str, str, _Amount]] = []
     profiles: _Profiles | None = None
+    # It is a stored format already.
+    pool_history: PoolHistories | None = None
 
 
 class Writer:
@@ -135,6 +139,7 @@ class Writer:
             "nodePrices": context.prices.nodes,
             "offeringPrices": [(*key, price) for key, price in context.prices.offerings.items()],
             "profiles": _saved_profiles(context.profiles),
+            "poolHistory": context.pool_history,
         }
         self._item(last, b"\n]}\n")
 
@@ -239,6 +244,7 @@ class Reader:
             version=saved.kubernetes or None,
             has_routing=saved.kubernetes is not UNSET,
             profiles=_profiles(saved.profiles) if saved.profiles else NO_PROFILES,
+            pool_history=saved.pool_history,
         )
 
     def _decode(self, item: bytes | Raw, kind: str, wanted: type[_T]) -> _T:

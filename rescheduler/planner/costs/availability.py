@@ -19,7 +19,8 @@ PACKED_STACK_COST = 0.9
 def _usable(terms: CostTerms, classes: Array, zones: Array) -> Array:
     """Returns [3, classes]: the nodes and the zones that each can use, and all such zones.
 
-    The first two count only its tenant's pool, if it has one.
+    The first two count only its tenant's pool, if it has one. A node that is to go counts only as
+    the second, or its autoscaler would stack again what we have parted.
     """
     pool = terms.tenants["pool"][terms.tenancy.of_class[classes]].clip(0)
     pairs, inverse = np.unique(
@@ -31,7 +32,7 @@ def _usable(terms: CostTerms, classes: Array, zones: Array) -> Array:
         pooled = anywhere & terms.filters.node_sets[pair & 0xFFFFFFFF]
         nodes = pooled if pooled.any() else anywhere
         spans = (np.count_nonzero(np.bincount(zones[each] + 1)[1:]) for each in (nodes, anywhere))
-        found[:] = nodes.sum(), *spans
+        found[:] = max((nodes & ~terms.spared).sum(), min(nodes.sum(), 2)), *spans
     return np.maximum(counts[inverse].T, 1)
 
 
@@ -49,7 +50,7 @@ def availability(terms: CostTerms, _: int) -> None:
 
     Each costs more than load can gain or lose by one move, so that load never outweighs it.
     Heat takes no zone from a workload that has all it can, but comes before adding one.
-    Packing only prefers not to stack replicas.
+    Like a preference, it outranks sparing a node. Packing only prefers not to stack replicas.
     """
     rules, index = terms.rules, terms.index
     classes, replicas = replicated(rules)
@@ -68,6 +69,8 @@ def availability(terms: CostTerms, _: int) -> None:
         cost = np.full(classes.size, PACKED_STACK_COST * terms.policy.move_price)
         rules.add_for_replicas(classes, stacked, cost=cost, limit=-(-replicas // nodes))
         return
+    terms.settings["outranks_sparing"] = STACK_COST
+    terms.settings["yields_to_preference"] |= terms.settings["refills"]
     cost = STACK_COST + stake
     rules.add_for_replicas(classes, stacked, cost=cost + heat_stake, limit=-(-replicas // nodes))
     spanned = _zones_spanned(terms, zones)[index.workload_of[classes]]

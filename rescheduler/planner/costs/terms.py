@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rescheduler.cluster.records.profiles import MIB
+from rescheduler.planner.costs.differences import small_differences
 from rescheduler.planner.costs.pools import Pools
 from rescheduler.planner.filters import node_resources as r
+from rescheduler.planner.filters.autoscalers import Autoscalers
 from rescheduler.planner.filters.node_filters import NodeFilters
 from rescheduler.planner.filters.node_resources import NodeResources
 from rescheduler.planner.filters.rules import Constraint, Rules
 from rescheduler.planner.kernels import arrays as a
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, joined
-from rescheduler.planner.state.autoscalers import Autoscalers
 from rescheduler.planner.state.daily_use import DailyUse
 from rescheduler.planner.state.node_prices import NodePrices
 from rescheduler.planner.state.passing import PassingLoad, is_placeholder
@@ -49,6 +50,10 @@ def in_mean_nodes(load: Array, capacity: Array) -> tuple[Array, Array]:
     """Returns a load [C] and a capacity [N] as multiples of the mean node that has any."""
     mean = capacity[capacity > 0].mean() if (capacity > 0).any() else np.inf
     return load / mean, capacity / mean
+
+
+def _scale(capacity: Array) -> Array:
+    return np.asarray(np.divide(1, capacity, np.zeros(capacity.size), where=capacity > 0))
 
 
 class CostTerms:
@@ -123,6 +128,9 @@ class CostTerms:
         usable, kind_of = self._usable()
         pods, size = self.index.placements, self.size * self.lasting
         self.pools = Pools(usable & ~spared, kind_of, pods, fixed, size, extent)
+        # [N] bool each: the nodes that are to go, and those whose requests need no evening out.
+        self.spared = spared
+        self._even_enough = spared | small_differences(autoscalers, self.pools.of_node)
 
         # [N]: what each node costs while it is in use.
         self.node_cost = np.zeros(len(self.index.nodes))
@@ -160,7 +168,7 @@ class CostTerms:
         self, k: int, load: Array, capacity: Array, exposure: Array, threshold: ArrayLike
     ) -> int:
         """Adds a gauge to term `k`, and returns its number. Load and capacity are in mean nodes."""
-        scale = np.divide(1, capacity, np.zeros(capacity.size), where=capacity > 0)
+        scale = _scale(capacity)
         thresholds = np.broadcast_to(threshold, capacity.shape)
         if self.passing.size:
             # Load that may pass fills the room below the threshold, but costs nothing above it.
@@ -184,6 +192,13 @@ class CostTerms:
         """Adds a gauge that costs nothing up to `band` above the pool's even level, or `floor`."""
         band /= max(self.balance, 1) ** 0.5
         threshold = (self.pools.level(load * self.lasting, capacity) + band).clip(floor)
+        if self.balance and self._even_enough.any():
+            # To leave such a node gains nothing, and to add to it costs. Any other is a better
+            # target than one that is to go.
+            whole, passing = self._shares(load, _scale(capacity))
+            shares = whole - passing
+            threshold = np.where(self._even_enough, np.maximum(threshold, shares), threshold)
+            threshold = np.where(self.spared, shares, threshold)
         g = self.gauge(k, load, capacity, self.balance * weight * load, threshold)
         if self.passing.size and self.gauges[g].exposure.any():
             shares, passing = self._shares(load, self.gauges[g].scale)

@@ -5,14 +5,12 @@ from collections import Counter
 import numpy as np
 
 from rescheduler.config.policy import Policy
-from rescheduler.planner.filters.node_resources import CPU, MEMORY, NodeResources
-from rescheduler.planner.kernels.arrays import NOWHERE, Array
-from rescheduler.planner.state.autoscalers import Autoscalers
+from rescheduler.planner.filters.autoscalers import Autoscalers
+from rescheduler.planner.filters.node_resources import NodeResources
+from rescheduler.planner.kernels.arrays import NOWHERE, ZONE_LEVEL, Array
 from rescheduler.planner.state.history import MultiStepPlan
 from rescheduler.planner.state.index import ClusterIndex
-
-# The Cluster Autoscaler's default. Karpenter has none, and takes the emptiest nodes first.
-_UNDERUSED = 0.5
+from rescheduler.planner.state.pod_classes import occupies, replica_count
 
 
 def spared_nodes(
@@ -21,24 +19,24 @@ def spared_nodes(
     autoscalers: Autoscalers,
     policy: Policy,
     multi_step: MultiStepPlan,
-    short_lived: Array,
 ) -> Array:
     """Returns [N] bool: the nodes that we are emptying, or that an autoscaler would reclaim.
 
-    The pods of the `short_lived` classes [C] keep no node.
+    Short-lived pods keep no node.
     """
     if not autoscalers.removable.any():
         return np.zeros(len(index.nodes), bool)
-    nodes = index.placements["node"]
-    lasting = (nodes != NOWHERE) & ~short_lived[index.placements["pod_class"]]
-    rows = np.flatnonzero(autoscalers.occupying & lasting)
+    nodes, lasting = index.placements["node"], autoscalers.lasting
+    occupants = np.bincount(nodes[autoscalers.occupying & lasting], minlength=len(index.nodes))
     if policy.objective == "pack":
-        occupants = np.bincount(nodes[rows], minlength=len(index.nodes))
         emptying = _being_emptied(index, occupants, multi_step)
         visited = nodes[autoscalers.occupying & (nodes != NOWHERE) & ~lasting]
         emptying[visited] |= occupants[visited] == 0
         return np.asarray(autoscalers.removable & emptying)
-    return _reclaimable(index, resources, autoscalers, lasting)
+    spared = _reclaimable(index, resources, autoscalers, occupants > 0)
+    if spared.any() and not policy.allow.gathering:
+        spared[_needed_for_zones(index, autoscalers.shares, spared)] = False
+    return spared
 
 
 def _being_emptied(index: ClusterIndex, occupants: Array, multi_step: MultiStepPlan) -> Array:
@@ -52,29 +50,39 @@ def _being_emptied(index: ClusterIndex, occupants: Array, multi_step: MultiStepP
 
 
 def _reclaimable(
-    index: ClusterIndex, resources: NodeResources, autoscalers: Autoscalers, lasting: Array
+    index: ClusterIndex, resources: NodeResources, autoscalers: Autoscalers, occupied: Array
 ) -> Array:
     """Returns the empty nodes, and the emptiest underused ones that the others have room for.
 
-    `lasting` [P] has the pods that count. Room is taken as a total, so it errs towards sparing.
+    Room is taken as a total, so it errs towards sparing.
     """
     pods, count = index.placements, len(index.nodes)
-    rows = np.flatnonzero(autoscalers.occupying & lasting)
 
     def requested(chosen: Array) -> Array:
         held, nodes = resources.demands[pods["holds"][chosen]], pods["node"][chosen]
         return np.array([np.bincount(nodes, each, count) for each in held.T], float)
 
-    taken, to_move = requested(np.flatnonzero(lasting)), requested(rows)
-    share = (taken / resources.capacity.clip(1))[[CPU, MEMORY]].max(axis=0)
-    occupied = np.bincount(pods["node"][rows], minlength=count) > 0
+    taken = requested(autoscalers.lasting)
+    to_move = requested(autoscalers.lasting & autoscalers.occupying)
     spared = autoscalers.removable & ~occupied
-    underused = autoscalers.removable & occupied & (share < _UNDERUSED)
-    if underused.any():
-        underused &= ~autoscalers.blocked()
+    underused = autoscalers.removable & occupied & (autoscalers.shares < autoscalers.underused)
+    underused &= ~autoscalers.blocked
     free = (resources.capacity - taken).clip(0) * (index.nodes.open & ~spared)
-    room, order = free.sum(axis=1), np.argsort(share, kind="stable")
+    room, order = free.sum(axis=1), np.argsort(autoscalers.shares, kind="stable")
     for n in order[underused[order]].tolist():
         if (left := room - free[:, n] - to_move[:, n]).min() >= 0:
             room, spared[n] = left, True
     return np.asarray(spared)
+
+
+def _needed_for_zones(index: ClusterIndex, shares: Array, spared: Array) -> list[int]:
+    """Lists the fullest node of each zone that would have none, while replicas could use it."""
+    zones, is_open = index.nodes.levels[ZONE_LEVEL], index.nodes.open
+    replicas = (index.column(replica_count, int) * index.column(occupies, bool)).max(initial=0)
+    staying, needed = set(zones[is_open & ~spared].tolist()), []
+    order = np.argsort(-shares, kind="stable")
+    for n in order[(is_open & spared)[order]].tolist():
+        if zones[n] not in staying and len(staying) < replicas:
+            staying.add(zones[n])
+            needed.append(n)
+    return needed

@@ -160,6 +160,7 @@ FILTERS = (
         setting="loses_preference",
     ),
     Filter("overused", "would be overloaded, by measured use", _TO_MUST, setting="overused"),
+    # Unless we pack, it also gives way to a preference and to availability.
     Filter("reclaimable", "is left for its autoscaler to remove", _TO_MUST, setting="refills"),
     Filter(
         "headroom", "would have less than nodes.headroom free", _TO_PREFERENCE, setting="overfills"

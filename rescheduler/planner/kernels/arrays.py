@@ -210,6 +210,8 @@ SETTINGS = np.dtype(
         ("fill", "f8"),
         # The share of a node that may be in use.
         ("most_use", "f8"),
+        # The gain in availability for which a pod may go to a spared node, or 0 for none.
+        ("outranks_sparing", "f8"),
         # Masks of cost terms: of TENANT's two costs, `node_cost`, heat, and those that even out.
         ("share_terms", "i8"),
         ("pool_terms", "i8"),

@@ -68,6 +68,8 @@ def _constrain(m: Arrays, p: int, nodes: Array) -> int:
         tier = m.tiers[a.TIER_GAIN, n]
         if failures & settings["breaks_whole"] and _leaves_whole(m, p):
             failures ^= settings["breaks_whole"]
+        if m.costs[a.RULE_GAIN, n] >= settings["outranks_sparing"] > 0:
+            failures &= ~whole(settings["refills"])
         if left[0] == n or left[1] == n or left[2] == n:
             failures |= settings["returns"]
         if tier != 0 and origin != NOWHERE:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rescheduler.cluster.well_known import DO_NOT_DISRUPT, EVICT
+from rescheduler.cluster.well_known import EVICT
 from rescheduler.planner.eligibility.protections import Refusal, judge
 from rescheduler.planner.filters.table import STATIC_FILTERS, bits, first_failed
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, run_starts
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.result import HeldNode
+from rescheduler.planner.output.totals import paid_for
 from rescheduler.planner.search.simulation import SimulatedMove, Simulation
 from rescheduler.planner.search.targets import near_best
 
@@ -55,9 +56,8 @@ def held_nodes(model: Model) -> list[HeldNode]:
     if model.policy.objective != "pack":
         return []
     holders, prices = _Holders(model), model.node_prices
-    paid_for = np.flatnonzero((model.arrays.occupants > 0) | ~model.autoscalers.removable)
-    held = []
-    for n in paid_for[np.argsort(-prices.hourly[paid_for], kind="stable")].tolist():
+    billed, held = np.flatnonzero(paid_for(model)), []
+    for n in billed[np.argsort(-prices.hourly[billed], kind="stable")].tolist():
         code, reason, pod, setting = holders.of(n)
         held.append(HeldNode(model.nodes[n], code, reason, prices.monthly(n), pod, setting))
     return held
@@ -81,12 +81,10 @@ class _Holders:
 
     def _by_autoscaler(self, n: int) -> _Hold | None:
         autoscalers = self._model.autoscalers
-        if annotation := self._model.index.nodes.records[n].kept:
-            return _Hold("node-kept", f"its annotation {annotation} forbids removing it")
-        if pod := autoscalers.pinning_daemons.get(n):
-            return _Hold("node-kept", f"pod {pod.key} has {DO_NOT_DISRUPT}", pod.key)
-        if not autoscalers.removable[n]:
-            return _Hold("not-autoscaled", "no autoscaler would remove it, by nodes.autoscaled")
+        if kept := autoscalers.why_kept(n):
+            return _Hold(*kept)
+        if not (autoscalers.occupied[n] or self._model.arrays.occupants[n]):
+            return _Hold("empty", "it is empty already, and has yet to be removed")
         return None
 
     def _by_protection(self, pods: Array) -> _Hold | None:

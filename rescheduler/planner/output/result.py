@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.records.moves import Method, OwnerName, Tier, TriggerName
 from rescheduler.cluster.records.telemetry import HOURS_A_MONTH
+from rescheduler.planner.state.node_pools import Autoscaler
 
 
 class Value(Struct, frozen=True, rename="camel"):
@@ -181,6 +182,22 @@ class HeldNode(Value, frozen=True):
     setting: str = ""
 
 
+class PoolBelief(Value, frozen=True):
+    """A pool of nodes, and what we believe of its autoscaler."""
+
+    pool: str
+    nodes: int
+    autoscaler: Autoscaler
+    # The most nodes that it could lose.
+    may_go: int
+    # It reads on from the pool's name.
+    reason: str
+
+    def __str__(self) -> str:
+        count = f"{self.may_go:,} of {self.nodes:,} nodes may go"
+        return f"Pool {self.pool} {self.reason}{f' ({count})' if self.may_go else ''}."
+
+
 class Totals(Value, frozen=True):
     """The cluster's load and traffic, before or after a plan's moves."""
 
@@ -194,7 +211,7 @@ class Totals(Value, frozen=True):
     # The share of traffic that stays on its node with each Service's endpoints evenly loaded.
     local_share: float
     monthly_cost: float | None
-    # With node prices: a month of all nodes but those that are empty and may be removed.
+    # With node prices: a month of all nodes, less those that the moves empty and that then go.
     monthly_node_cost: float | None = None
     # If any use is known: the hot hours of all nodes, in a day of the profiles.
     hot_node_hours: int | None = None
@@ -313,3 +330,4 @@ class Plan(Value, frozen=True):
     worst_placed: list[BadlyPlaced] = []
     # None if no use is known.
     heat: Heat | None = None
+    pools: list[PoolBelief] = []

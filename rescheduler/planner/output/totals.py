@@ -17,6 +17,12 @@ def monthly_cost(model: Model, cross_zone_bytes: float) -> float | None:
     return monthly_traffic_cost(cross_zone_bytes, price) if price else None
 
 
+def paid_for(model: Model) -> Array:
+    """Returns [N] bool: all nodes but the removable ones that the simulated moves have emptied."""
+    autoscalers = model.autoscalers
+    return np.asarray((model.arrays.occupants > 0) | ~autoscalers.occupied | ~autoscalers.removable)
+
+
 def totals(model: Model, shares: Array) -> Totals:
     """Sums up the cluster's load and traffic. `shares` is the result of `edge_shares`."""
     arrays, nodes, rates = model.arrays, model.index.nodes, model.graph.rates
@@ -28,7 +34,6 @@ def totals(model: Model, shares: Array) -> Totals:
     cross_node, cross_zone = (max(round(total - kept[level], 3), 0.0) for level in range(2))
     loads = cpu.tolist(), memory.tolist(), pods.tolist()
     prices = [price if price > 0 else None for price in model.node_prices.given.tolist()]
-    paid_for = (arrays.occupants > 0) | ~model.autoscalers.removable
     hours = hot_hours(model).tolist()
     return Totals(
         nodes=list(
@@ -41,7 +46,7 @@ def totals(model: Model, shares: Array) -> Totals:
         cross_zone_bytes=float(cross_zone),
         local_share=float(kept[EVEN_SHARE] / total) if total else 0.0,
         monthly_cost=monthly_cost(model, float(cross_zone)),
-        monthly_node_cost=model.node_prices.monthly(paid_for),
+        monthly_node_cost=model.node_prices.monthly(paid_for(model)),
         hot_node_hours=sum(hours) if model.daily.known else None,
     )
 

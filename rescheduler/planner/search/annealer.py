@@ -65,6 +65,7 @@ class Annealer:
     def __init__(self, model: Model, movable: Array, *, by_use: bool = True) -> None:
         self._model, arrays = model, model.arrays
         self.start = arrays.pods["node"].copy()
+        self._was_occupied = arrays.occupants > 0
         self.runs = 0
         settings = arrays.settings[0]
         self._gauges = [0, 1] if by_use and settings["fill"] < 1 else []
@@ -153,7 +154,7 @@ class Annealer:
         """
         model, before = self._model, self.placement()
         arrays = private_copy(model.arrays)
-        going = (arrays.occupants == 0) & (arrays.node_cost > 0) & ~self._was_occupied()
+        going = (arrays.occupants == 0) & (arrays.node_cost > 0) & ~self._was_occupied
         # Nodes are emptied by closing them, and never by the way.
         arrays = arrays.replace(
             spared=arrays.spared | going | task.closed | task.spared,
@@ -181,11 +182,6 @@ class Annealer:
             place(arrays, p, int(self.start[p]), NOWHERE)
         self.adopt(placement)
         return profit
-
-    def _was_occupied(self) -> Array:
-        model = self._model
-        nodes = self.start[model.autoscalers.occupying & (self.start != NOWHERE)]
-        return np.bincount(nodes, minlength=len(model.nodes)) > 0
 
     def _search(self, task: Task, spared: Array) -> Search:
         model, arrays, count = self._model, self._model.arrays, len(self._model.nodes)

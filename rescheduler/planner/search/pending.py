@@ -111,7 +111,9 @@ class PendingPods:
             for n, node in enumerate(model.index.nodes.records)
             if node.joining and not row[n] & _UNSELECTED
         )
-        return any(not has_come(since + _PROVISIONING) for since in (*asked, *joining))
+        # A claim does not say whom it is for.
+        claimed = (each.created for each in snapshot.node_claims.values() if each.launching)
+        return any(not has_come(since + _PROVISIONING) for since in (*asked, *joining, *claimed))
 
     def reserve_for_displaced(self, moved: set[int]) -> None:
         """Keeps room for the pods that a drain or an outage is about to displace, largest first."""
