@@ -10,9 +10,12 @@ all nodes. Every arm gives each phase the same time, and our own waits are a six
 import argparse
 import asyncio
 import contextlib
+import logging
+import math
 import random
 import statistics
 import sys
+import time
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -27,9 +30,11 @@ from tests.kit.autoscalers import PRICES, TYPES, USUAL, ZONES, ClusterAutoscaler
 from tests.kit.cases import spreading
 from tests.kit.service import steering_works
 
+log = logging.getLogger(__name__)
+
 NODES, REQUESTED = 21, 0.45
 # In the autoscaler's delays: a phase, and the rest after the last.
-PHASE, REST = 5, 10
+PHASE, REST = 6, 10
 # The share of the workloads that scale out, and by how much.
 SCALING, FACTOR = 0.5, 2
 PACK = {"objective": "pack", "drain": {"assist": True}}
@@ -49,8 +54,8 @@ class Run(NamedTuple):
     bought: int
     given_up: int
     dark: int
-    # The pods that moved and the nodes that were bought, in ten delays after the last change.
-    unrest: int
+    # The delays after the last phase for which pods went on moving or nodes being bought.
+    unrest: float
 
 
 def workloads(seed, nodes):
@@ -112,6 +117,19 @@ def changes(box, autoscaler, seed, made):
         yield partial(asyncio.sleep, 0)
 
 
+async def comes_to_rest(observer, autoscaler):
+    """Returns the delays that pass before REST of them in which nothing happens, or infinity."""
+    began = changed = time.monotonic()
+    last = observer.departures, len(autoscaler.bought)
+    while time.monotonic() < changed + REST * autoscaler.delay:
+        await asyncio.sleep(0.5)
+        if last != (last := (observer.departures, len(autoscaler.bought))):
+            changed = time.monotonic()
+        if changed > began + 2 * REST * autoscaler.delay:
+            return math.inf
+    return (changed - began) / autoscaler.delay
+
+
 async def play(kind, seed, keys, starting):
     async with contextlib.AsyncExitStack() as stack:
         async with starting:
@@ -139,9 +157,15 @@ async def play(kind, seed, keys, starting):
         means = [
             each / (loop.time() - began) for each in (autoscaler.bill, autoscaler.node_seconds)
         ]
-        before = observer.departures + len(autoscaler.bought)
-        await asyncio.sleep(REST * autoscaler.delay)
+        unrest = await comes_to_rest(observer, autoscaler)
         moves = [m for m in await service.moves() if m.status.disrupted] if service else []
+        for move in sorted(moves, key=lambda each: each.started):
+            at, spec = move.started - time.time() + loop.time() - began, move.spec
+            log.debug(
+                "%4.0f s: %s, %s to %s, %s", at, spec.pod, spec.origin, spec.target, spec.reason
+            )
+        for at, what in autoscaler.events:
+            log.debug("%4.0f s: %s", at - began, what)
         # An assisted eviction is the autoscaler's own restart.
         moves = [move.spec for move in moves if move.spec.trigger != "drain-assist"]
         run = Run(
@@ -155,7 +179,7 @@ async def play(kind, seed, keys, starting):
             len(autoscaler.bought),
             len(autoscaler.given_up),
             sum(not fewest for fewest in observer.fewest.values()),
-            observer.departures + len(autoscaler.bought) - before,
+            unrest,
         )
         print(f"  seed {seed}, {keys}, after each phase {' '.join(prices)}: {run}", file=sys.stderr)
         return run
@@ -177,7 +201,7 @@ def judge(arms, saving):
     yield held("pack: workloads that went dark", pack.dark, ceiling=0)
     yield held("pack: drains given up", pack.given_up, ceiling=alone.given_up)
     unrest = max(run.unrest for run in (pack, *arms.values()))
-    yield held("pods moved and nodes bought at rest", unrest, ceiling=alone.unrest + 1, goal=0)
+    yield held("delays until both are at rest", unrest, ceiling=2 * REST)
 
 
 async def main():
@@ -188,7 +212,10 @@ async def main():
     parser.add_argument("--crds", type=Path, metavar="FOLDER", help="Karpenter's")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--together", type=int, default=1, help="seeds that run side by side")
+    parser.add_argument("--verbose", action="store_true", help="list the Moves and the nodes")
     options = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.DEBUG if options.verbose else logging.INFO)
     if options.karpenter and not options.crds:
         parser.error("--karpenter needs --crds")
     kind = partial(ClusterAutoscaler, program=options.cluster_autoscaler)

@@ -26,6 +26,8 @@ OWN_DELETION_COST = "rescheduler.io/deletion-cost-was"
 RANK = "rescheduler.io/deletion-cost"
 # An annotation on each pod that was given our gate. Lifting a gate counts as an edit of the spec.
 STEERED = "rescheduler.io/steered"
+# On a detached pod, the annotation that we have set for its node's autoscaler, as "key=value".
+REPLACED = "rescheduler.io/replaced"
 # Annotations on a steered or detached pod: its Move, and the nodes that we wrote into its affinity.
 MOVE = "rescheduler.io/move"
 PREFERRED = "rescheduler.io/preferred"
@@ -81,6 +83,8 @@ VPA_MARKS = ("vpaUpdates", "vpaInPlaceUpdated")
 # The Cluster Autoscaler's marks: of a whole pod, and of the local volumes that it lists.
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+# The Cluster Autoscaler seeks no new node for a pod that has this.
+NOT_RECREATED = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 # Karpenter's pin. On a pod it may be a duration, which counts from the pod's start.
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 # On a node, "true" in any of these keeps its autoscaler from removing it.
@@ -108,6 +112,7 @@ ON_PODS = frozenset((*_FREE_WHEN, *VPA_MARKS, MOVE, PREFERRED, REQUIRED, SAFE_VO
     DELETION_COST,
     OWN_DELETION_COST,
     RANK,
+    REPLACED,
     STEERED,
 }
 
@@ -119,7 +124,7 @@ def pin(annotations: Mapping[str, str], labels: Mapping[str, str], *, pod: bool 
     """
     if _FREE_WHEN.keys().isdisjoint(annotations) and _FREE_WHEN.keys().isdisjoint(labels):
         return ""
-    if pod and pinned_for(annotations):
+    if pod and go_duration(annotations.get(DO_NOT_DISRUPT, "")):
         annotations = {key: value for key, value in annotations.items() if key != DO_NOT_DISRUPT}
     for key, free in _FREE_WHEN.items():
         # A label in place of the annotation is a slip whose meaning is plain.
@@ -131,7 +136,14 @@ def pin(annotations: Mapping[str, str], labels: Mapping[str, str], *, pod: bool 
 
 def pinned_for(annotations: Mapping[str, str]) -> float:
     """Returns the seconds from a pod's start for which a Go duration pins it, or 0."""
-    return go_duration(annotations.get(DO_NOT_DISRUPT, ""))
+    text = annotations.get(DO_NOT_DISRUPT, "")
+    return go_duration(text) if text and set_for_autoscaler(annotations) != DO_NOT_DISRUPT else 0.0
+
+
+def set_for_autoscaler(annotations: Mapping[str, str]) -> str:
+    """Returns the key of the annotation that `REPLACED` names, if it is still as we set it."""
+    key, _, value = annotations.get(REPLACED, "").partition("=")
+    return key if key in (DO_NOT_DISRUPT, NOT_RECREATED) and annotations.get(key) == value else ""
 
 
 def go_duration(text: str) -> float:

@@ -59,11 +59,12 @@ def _controller(live: Json) -> Json | None:
     return next((each for each in owners if each.get("controller")), None)
 
 
-async def detach(api: Api, pod: Pod, move: str) -> bool:
+async def detach(api: Api, pod: Pod, move: str, mark: tuple[str, str] | None = None) -> bool:
     """Takes a pod from its ReplicaSet, by making its workload the controller. Returns if it did.
 
     The ReplicaSet makes a replacement. No label changes, so Services, policies and budgets select
     the pod as before, and since it has a controller, nobody adopts it and `kubectl drain` takes it.
+    `mark` is an annotation for its autoscaler, which the pod gets unless it has one of that key.
     """
     replica_set = await live_owner(api, pod.namespace, pod.owner)
     if replica_set is None or (workload := _controller(replica_set)) is None:
@@ -77,6 +78,8 @@ async def detach(api: Api, pod: Pod, move: str) -> bool:
         if pinned or not owned or "deletionTimestamp" in metadata:
             return None
         marks = {well_known.MOVE: move}
+        if mark and mark[0] not in (metadata.get("annotations") or {}):
+            marks |= {mark[0]: mark[1], well_known.REPLACED: "=".join(mark)}
         owners = _controlled_by(live, reference)
         return {"metadata": {"annotations": marks, "ownerReferences": owners}}
 
@@ -104,7 +107,8 @@ async def reattach(api: Api, pod: Pod) -> bool:
         if not detached or "deletionTimestamp" in live["metadata"]:
             return None
         owners = [o | {"controller": True} if o["uid"] == origin.uid else o for o in kept]
-        marks = {well_known.MOVE: None}
+        ours = well_known.set_for_autoscaler(live["metadata"].get("annotations") or {})
+        marks = dict.fromkeys(filter(None, (well_known.MOVE, well_known.REPLACED, ours)))
         return {"metadata": {"labels": labels, "annotations": marks, "ownerReferences": owners}}
 
     return await _edit(api, pod, change)

@@ -10,7 +10,8 @@ from rescheduler.kube.evictions import Eviction, evict
 from rescheduler.kube.failures import ApiError, passes
 from rescheduler.moves import edits
 from rescheduler.moves.actions import Answer, Request, Verb, Verdict
-from rescheduler.moves.lookups import live_owner
+from rescheduler.moves.lookups import live_nodes, live_owner
+from rescheduler.moves.replaced import replaced_mark
 from rescheduler.webhook.registration import probe
 
 _EVICTIONS = {
@@ -54,7 +55,7 @@ async def _send(api: Api, move: Move, verb: Verb, pod: Pod) -> Answer:
             await _try_replacement(api, move, pod)
             done = True
         case Verb.DETACH:
-            done = await edits.detach(api, pod, move.metadata.name)
+            done = await edits.detach(api, pod, move.metadata.name, await _mark(api, move, pod))
         case Verb.NOMINATE:
             done = await edits.nominate(api, pod, [(move.spec.target, 100)], prefer=pod.hinted)
         case Verb.GIVE_UP:
@@ -64,6 +65,13 @@ async def _send(api: Api, move: Move, verb: Verb, pod: Pod) -> Answer:
         case Verb.REATTACH:
             done = await edits.reattach(api, pod)
     return Answer(Verdict.DONE if done else Verdict.CHANGED)
+
+
+async def _mark(api: Api, move: Move, pod: Pod) -> tuple[str, str] | None:
+    if move.spec.trigger != "drain-assist":
+        return None
+    node = (await live_nodes(api, {pod.node})).get(pod.node)
+    return replaced_mark(node, pod, move.started) if node else None
 
 
 async def _try_replacement(api: Api, move: Move, pod: Pod) -> None:

@@ -46,7 +46,7 @@ def status(**groups):
 
 
 async def apply_crds(box, folder):
-    await box.kubectl("apply", "--server-side", "-f", folder)
+    await box.kubectl("apply", "--server-side", "-f", Path(folder).resolve())
     await box.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
 
@@ -63,6 +63,8 @@ class Autoscaler:
     def __init__(self, box, program):
         self.box, self._program = box, Path(program).resolve()
         self.nodes, self.bought, self.given_up = {}, [], []
+        # What became of the nodes since then, each with its monotonic time.
+        self.events = []
         self.bill = self.node_seconds = 0.0
 
     async def __aenter__(self):
@@ -94,7 +96,8 @@ class Autoscaler:
     async def release(self):
         """Lets it remove nodes, and begins to count."""
         await self._release()
-        self.bought, self.given_up, self.bill, self.node_seconds = [], [], 0.0, 0.0
+        self.bought, self.given_up, self.events = [], [], []
+        self.bill = self.node_seconds = 0.0
 
     async def _start(self, *flags, **env):
         env["KUBECONFIG"] = str(self.box.kubeconfig)
@@ -111,9 +114,12 @@ class Autoscaler:
             for name, node in self.nodes.items():
                 if name not in before:
                     self.bought.append(name)
+                    self.events.append((last, f"{name} came"))
                     await self._boot(node)
                 elif _is_drained(before[name]) and not _is_drained(node):
                     self.given_up.append(name)
+                    self.events.append((last, f"{name} was given up"))
+            self.events += [(last, f"{name} went") for name in before.keys() - self.nodes.keys()]
             await asyncio.sleep(0.5)
 
     async def _boot(self, node):
@@ -152,6 +158,7 @@ class ClusterAutoscaler(Autoscaler):
             "kwok.x-k8s.io/node": "fake",
             "cluster-autoscaler.kwok.nodegroup/name": f"pool-{zone}",
             "cluster-autoscaler.kwok.nodegroup/min-count": str(self._least),
+            "cluster-autoscaler.kwok.nodegroup/desired-count": str(self._least),
         }
         return built
 

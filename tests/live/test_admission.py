@@ -58,6 +58,7 @@ async def test_our_account_can_change_only_what_a_move_needs(service):
         (running, {"metadata": {"labels": {"app": "other"}}}),
         (running, {"metadata": {"labels": {well_known.TEMPLATE_HASH: "other"}}}),
         (running, {"metadata": {"annotations": {"example.com/note": "x"}}}),
+        (running, {"metadata": {"annotations": {well_known.DO_NOT_DISRUPT: "true"}}}),
         (running, {"metadata": {"ownerReferences": None}}),
         (running, {"metadata": {"finalizers": ["example.com/hold"]}}),
         (f"{running}/status", {"status": {"phase": "Failed"}}),

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from rescheduler.cluster import kinds
+from rescheduler.cluster import kinds, well_known
+from rescheduler.cluster.decoding.wire import seconds
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.records.moves import timestamp
 from rescheduler.sandbox.objects import node
@@ -18,6 +19,7 @@ ASSIST = STILL | {"drain": {"assist": True}}
 HELD = "is starting a replacement first"
 SPOT = {"labels": {"karpenter.sh/capacity-type": "spot"}}
 SCALE_DOWN = {"taints": [{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]}
+DISRUPTED = {"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]}
 ADMISSION = "admissionregistration.k8s.io/v1"
 POLICY = Kind("ValidatingAdmissionPolicy", ADMISSION, "validatingadmissionpolicies", False)
 BINDING = Kind(f"{POLICY.name}Binding", ADMISSION, "validatingadmissionpolicybindings", False)
@@ -232,3 +234,28 @@ async def test_a_replica_that_stops_leaves_an_assisted_surge_to_go_on(timed):
     assert await held(box, pods) == []
     box.kubelet.reset()
     assert (await settled(box, "web", 1))[0]["metadata"]["uid"] == new["metadata"]["uid"]
+
+
+@pytest.mark.parametrize(
+    ("origin", "key"),
+    [(SCALE_DOWN, well_known.NOT_RECREATED), (DISRUPTED, well_known.DO_NOT_DISRUPT), ({}, "")],
+)
+async def test_an_autoscaler_is_told_that_a_pod_has_its_replacement_while_it_has(
+    timed, origin, key
+):
+    """Both real ones otherwise count the two pods, and buy a node."""
+    box = timed.box
+    [pod] = await held(box, await cordoned(timed, only_replicas(1), origin=origin))
+    path = kinds.POD.path("default", pod["metadata"]["name"])
+    await starting(box, 1)
+    await cycles(timed)
+    [move], marked = await timed.moves(), await box.api.get(path)
+    assert move.phase == "Landing"
+    assert well_known.set_for_autoscaler(marked["metadata"]["annotations"]) == key
+    lasts = well_known.go_duration(marked["metadata"]["annotations"].get(key, ""))
+    if origin is DISRUPTED:
+        lapses = seconds(marked["status"]["startTime"]) + lasts
+        assert lapses - move.started == pytest.approx(300, abs=2)
+    await box.api.delete(kinds.MOVE.path("default", move.metadata.name))
+    await settled(box, "app0", 1)
+    assert not (await box.api.get(path))["metadata"].get("annotations")

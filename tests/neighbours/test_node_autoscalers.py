@@ -55,8 +55,10 @@ async def test_pods_that_pass_our_gate_get_the_nodes_that_they_need_and_no_more(
     assert await service.metric("steered_pods_total") >= 4
 
 
-async def test_an_assisted_drain_ends_with_no_workload_dark(service, autoscaler):
+async def test_an_assisted_drain_leaves_no_workload_dark_and_buys_no_node(service, autoscaler):
     await service.box.add(apps(await autoscaler.provide(2), (5, 2), "500m"))
+    # Karpenter counts the pods of a node that it drains every 10 s.
+    service.box.kubelet.start_delay = 15
     await tune(service, drain={"assist": True}, **STILL)
     async with Observer(service.box.api) as observer:
         await autoscaler.release()

@@ -138,6 +138,12 @@ def test_a_status_that_cannot_be_read_still_shows_the_autoscaler(text):
     assert beliefs(made) == {"workers": ("cluster-autoscaler", 1)}
 
 
+@pytest.mark.parametrize("config", [{}, PACK])
+def test_nothing_moves_while_the_cluster_autoscaler_has_yet_to_list_its_groups(config):
+    starting = status() | {"data": {"status": "autoscalerStatus: Initializing"}}
+    assert not planned(owned("abc", {}), singles("aaaaaabb"), starting, config=config).moves
+
+
 def test_a_tenant_cannot_write_the_status():
     forged = c.patched([status(workers=(1, 1))], "ConfigMap", {"metadata": {"namespace": "shop"}})
     assert beliefs(planned(node("a"), forged)) == {"workers": ("none", 0)}

@@ -46,6 +46,14 @@ spec:
           .map(all, all
             .filter(o, !(o.kind in ['Deployment', 'Rollout'] && all.exists(r, r.kind == 'ReplicaSet')))
             .map(o, [o.uid, o.kind, o.name]))
+    - name: notes
+      expression: "[variables.old, variables.new].map(pod, pod.metadata.?annotations.orValue({}))"
+    # The autoscalers' annotations that are ours wherever the pod has them, before and after.
+    - name: forAutoscaler
+      expression: |-
+        ['karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/daemonset-pod']
+          .filter(k, variables.notes.all(n,
+            !(k in n) || n[?'rescheduler.io/replaced'].orValue('') == k + '=' + n[k]))
     # Each is a map before and after, and the keys of it that may differ.
     - name: parts
       expression: |-
@@ -56,10 +64,10 @@ spec:
             dyn(variables.gated || variables.pending ? ['nominatedNodeName'] : [])],
           [dyn(variables.oldLabels), dyn(variables.newLabels),
             dyn(variables.hashes + ['rescheduler.io/detached', 'rescheduler.io/gated'])],
-          [dyn(variables.old.metadata.?annotations.orValue({})),
-            dyn(variables.new.metadata.?annotations.orValue({})),
+          [dyn(variables.notes[0]), dyn(variables.notes[1]),
             dyn(['rescheduler.io/move', 'rescheduler.io/preferred', 'rescheduler.io/deletion-cost',
-              'rescheduler.io/deletion-cost-was', 'controller.kubernetes.io/pod-deletion-cost'])]
+              'rescheduler.io/deletion-cost-was', 'controller.kubernetes.io/pod-deletion-cost',
+              'rescheduler.io/replaced'] + variables.forAutoscaler)]
         ]
   validations:
     - message: the rescheduler may change only its own marks, and the steering of a pod at its gate

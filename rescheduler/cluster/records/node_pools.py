@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 import yaml
+from msgspec.structs import replace
 
 from rescheduler.cluster import well_known
 from rescheduler.cluster.decoding.wire import Condition, Object, Record, Wire, seconds
@@ -103,6 +104,12 @@ class AutoscalerStatus(Wire, frozen=True):
     """The Cluster Autoscaler's status, without the times, which change at each of its rounds."""
 
     node_groups: tuple[NodeGroup, ...] = ()
+    autoscaler_status: str = ""
+
+    @property
+    def starting(self) -> bool:
+        """Whether it has yet to list its groups."""
+        return self.autoscaler_status == "Initializing"
 
 
 def autoscaler_status(text: str) -> AutoscalerStatus:
@@ -113,7 +120,7 @@ def autoscaler_status(text: str) -> AutoscalerStatus:
         return AutoscalerStatus()
     # A name may be a URL, of which only the end says anything about nodes.
     named = (NodeGroup(each.name.rpartition("/")[2], each.health) for each in status.node_groups)
-    return AutoscalerStatus(tuple(sorted(named, key=lambda each: each.name)))
+    return replace(status, node_groups=tuple(sorted(named, key=lambda each: each.name)))
 
 
 class _Data(Wire, frozen=True):

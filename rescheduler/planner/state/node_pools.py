@@ -73,6 +73,8 @@ class NodePools:
         self._least: dict[str, int] = {}
         self._sign = _sign_of_cluster_autoscaler(snapshot, nodes)
         self._ungrouped: set[str] = set()
+        starting = any(status.starting for status in snapshot.autoscaler_status.values())
+        self._unsized = starting and policy.objective == "pack"
         if labels := setting.labels():
             self._chosen = nodes.meeting(Requirement(k, "In", v) for k, v in labels.items())
         elif setting == "auto":
@@ -128,6 +130,9 @@ class NodePools:
             pool.least = self._least[pool.name]
             least = f"with a least size of {pool.least:,}"
             pool.has("cluster-autoscaler", f"is in the Cluster Autoscaler's status, {least}")
+        elif self._unsized:
+            pool.least = pool.rows.size
+            pool.has("cluster-autoscaler", "is not packed while its autoscaler starts")
         elif self._setting != "auto":
             pool.has("unseen", "has an autoscaler, by nodes.autoscaled")
         elif pool.name in self._ungrouped:
