@@ -88,7 +88,7 @@ def config(keys, delay):
         "backoff": {"first": "5s"},
     }
     return keys | {
-        "interval": "1s",
+        "interval": f"{delay / 10}s",
         "minPodAge": "5s",
         "budgets": budgets,
         "moves": {"soak": "100ms", "probation": "500ms"},

@@ -43,7 +43,7 @@ def cycle_outcome(
     """Plans one cycle, measures what earlier moves saved, and says when the result expires."""
     model = Model(snapshot, policy, history, now, cache=cache)
     measured = list(savings.measured(model))
-    pools = dict(model.autoscalers.pools.histories(_should_go(model)))
+    pools = dict(model.autoscalers.pools.histories(_should_go(model), model.autoscalers.occupied))
     plan, multi_step, refusals = plan_cycle(model)
     breakers, tenancy = Breakers(model), model.tenancy
     tenants = sorted(name for name, moment in breakers.tenants.items() if moment > now)

@@ -120,7 +120,7 @@ class Autoscaler:
                     self.given_up.append(name)
                     self.events.append((last, f"{name} was given up"))
             self.events += [(last, f"{name} went") for name in before.keys() - self.nodes.keys()]
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(self.delay / 15)
 
     async def _boot(self, node):
         name, status = node["metadata"]["name"], {"capacity": node["status"]["allocatable"]}

@@ -61,7 +61,7 @@ async def test_a_node_that_does_not_go_is_used_again_and_doctor_and_plan_say_why
     assert {move.spec.target for move in await at_rest(service)} == {"c"}
     for name in ("doctor", "plan"):
         _, out, _ = await command(name, "-o", "json", "--kubeconfig", str(box.kubeconfig))
-        assert "at a size of 3, a node that should have gone did not" in out
+        assert "at a size of 3, an empty node did not go" in out
 
 
 async def test_prices_come_from_opencost_and_karpenter_and_outlast_a_failure(server):

@@ -215,7 +215,27 @@ def test_a_spared_node_that_does_not_go_is_used_again():
     watched.at(3, objects)
     made = watched.at(3.1, objects)
     assert {move.target for move in made.moves} == {"c"}
-    assert "a node that should have gone did not" in made.pools[0].reason
+    assert "an empty node did not go" in made.pools[0].reason
+
+
+def test_a_node_that_keeps_its_pods_says_nothing_of_the_others():
+    watched, nodes = Watched(nodes={"autoscaled": "all"}), owned("abcd", {})
+    before = nodes, singles("a" * 7 + "b" * 7 + "c" + "d" * 4)
+    assert not watched.at(0, before).moves
+    watched.at(3, before)
+    # Node d has just been emptied by a scale-in.
+    made = watched.at(3.1, nodes, singles("a" * 7 + "b" * 7 + "c"))
+    assert {move.target for move in made.moves} == {"c"}
+
+
+def test_load_is_left_alone_until_a_pool_has_kept_its_size_for_a_while():
+    watched, apps = Watched(), singles("a" * 7)
+    pinned = c.patched(
+        owned("b"), "Node", {"metadata": {"annotations": {well_known.DO_NOT_DISRUPT: "true"}}}
+    )
+    watched.at(0, owned("ac"), pinned, apps)
+    moves = [bool(watched.at(delays, owned("a"), pinned, apps).moves) for delays in (1, 3.9, 4)]
+    assert moves == [False, False, True]
 
 
 def test_a_pool_that_does_not_shrink_is_tried_ever_less_often_and_with_one_node():

@@ -27,6 +27,8 @@ class PoolHistory(Wire, frozen=True):
     setbacks: int = 0
     # Until when that counts as its least size.
     floor_until: float = 0.0
+    # The nodes that we spared, and that kept their pods.
+    stayed: tuple[str, ...] = ()
 
 
 # By the pool's name.

@@ -27,4 +27,6 @@ def small_differences(autoscalers: Autoscalers, pool_of: Array) -> Array:
         slack = max(shares[own].min() + _LARGE, shares[own].mean() + _ABOVE_THE_MEAN)
         large = min(slack, shares[own & stays].min(initial=np.inf) + _LARGE)
         small[own] &= shares[own] + 1e-9 < large
+    for changing in (each for each in autoscalers.pools.pools if each.changing):
+        small[changing.rows] = True
     return np.asarray(small)

@@ -55,7 +55,7 @@ class Autoscalers:
         # The nodes that have such a pod, and whose number an autoscaler decides.
         self.occupied = self._nodes_of(self.occupying)
         self.autoscaled = np.zeros(count, bool)
-        # The nodes that go once they are empty, and those that hold a pod which may not be evicted.
+        # The nodes that go once they are empty, and those that their pods keep from going.
         self.removable, self.blocked = np.zeros(count, bool), np.zeros(count, bool)
         # The share of requests under which each is taken with its pods, and the share that it has.
         self.underused, self.shares = np.zeros(count), np.zeros(count)
@@ -68,7 +68,7 @@ class Autoscalers:
             held = resources.demands[pods["holds"][self.lasting]][:, [CPU, MEMORY]]
             taken = [np.bincount(pods["node"][self.lasting], each, count) for each in held.T]
             self.shares = (taken / resources.capacity[[CPU, MEMORY]].clip(1)).max(axis=0)
-            self.blocked = self._nodes_of(self._unevictable(pdbs))
+            self.blocked = self._nodes_of(self._unevictable(pdbs)) | pools.stayed & self.occupied
             last = self.blocked if fixed is None else self._nodes_of(fixed & self.occupying)
             for pool in (each for each in pools.pools if each.least):
                 self._keep_least_size(pool, last)

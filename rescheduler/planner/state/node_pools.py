@@ -25,7 +25,7 @@ from rescheduler.planner.kernels.arrays import Array
 from rescheduler.planner.state.nodes import Nodes
 
 Autoscaler = Literal["karpenter", "cluster-autoscaler", "unseen", "possible", "none"]
-_SEEN, _UNSURE = ("karpenter", "cluster-autoscaler"), ("possible", "none")
+_UNSURE = ("possible", "none")
 
 # The pool of the nodes that no label and no node group names.
 UNNAMED = "workers"
@@ -35,6 +35,8 @@ _UNDERUSED = 0.5
 # In the autoscaler's delays: how long we wait for a node to go, for how long we then first believe
 # that none will, and how long we remember anything. At the default: 30 minutes, an hour and a week.
 _PATIENCE, _FIRST_PAUSE, _MEMORY = 3, 6, 1008
+# A pool's history names at most so many nodes.
+_MOST_NAMED = 200
 
 
 @dataclass
@@ -53,6 +55,8 @@ class NodePool:
     least: int = 0
     underused: float = _UNDERUSED
     delay: float = 0.0
+    # Whether it has only just grown or shrunk, so that nobody knows yet which nodes will stay.
+    changing: bool = False
 
     def has(self, autoscaler: Autoscaler, reason: str) -> None:
         """Believes that an autoscaler adds and removes its nodes."""
@@ -93,8 +97,10 @@ class NodePools:
             for pool in (each for each in self.pools if not each.shrinks):
                 pool.shrinks = True
                 pool.reason += ", so packing takes its empty nodes to be removed by other means"
+        # [N] bool: the nodes that were spared in vain.
+        self.stayed = np.zeros(len(nodes.names), bool)
         for pool in self.pools:
-            self._heed_setbacks(pool)
+            self._heed_history(pool)
 
     def _join_groups(self, groups: Sequence[NodeGroup]) -> None:
         """Makes each node group a pool. The status does not list its nodes, so names must tell."""
@@ -166,18 +172,22 @@ class NodePools:
                 max(seen.watched_since, seen.came) + _PATIENCE * pool.delay
             )
 
-    def _heed_setbacks(self, pool: NodePool) -> None:
-        """A pool that has failed to shrink is held at that size. Later, one node is tried."""
+    def _heed_history(self, pool: NodePool) -> None:
+        """A pool that has kept an empty node is held at that size. Later, one node is tried."""
         seen = self._history(pool)
+        changed = max(seen.came, seen.went)
+        pool.changing = pool.autoscaled and self._before(changed + _PATIENCE * pool.delay)
+        if seen.stayed:
+            self.stayed[[self._nodes.row_of[name] for name in seen.stayed]] = True
+            pool.reason += f"; it has kept {len(seen.stayed):,} that we had spared"
         if not (pool.shrinks and seen.setbacks):
             return
         held = self._before(seen.floor_until)
         pool.least = max(pool.least, seen.floor - (not held))
-        pool.reason += f"; at a size of {seen.floor:,}, a node that should have gone did not"
+        pool.reason += f"; at a size of {seen.floor:,}, an empty node did not go"
         if held:
             minutes = math.ceil((seen.floor_until - self._now) / 60)
             pool.reason += f", so that counts as its least size for {minutes:,} min more"
-            pool.autoscaled &= pool.autoscaler in _SEEN or pool.rows.size > seen.floor
 
     def _before(self, moment: float) -> bool:
         if moment > self._now:
@@ -198,18 +208,28 @@ class NodePools:
             seen = replace(seen, went=now, waiting_since=0.0)
         if len(created) < seen.floor:
             seen = replace(seen, floor=0, setbacks=0, floor_until=0.0)
-        return replace(seen, size=len(created), newest=max(seen.newest, *created))
+        stayed = tuple(name for name in seen.stayed if name in self._nodes.row_of)
+        return replace(seen, size=len(created), newest=max(seen.newest, *created), stayed=stayed)
 
-    def histories(self, expected: Array) -> Iterator[tuple[str, PoolHistory]]:
-        """Yields each pool's history, given the nodes [N] that should now go."""
+    def histories(self, expected: Array, occupied: Array) -> Iterator[tuple[str, PoolHistory]]:
+        """Yields each pool's history, given the nodes [N] that should now go and that have pods."""
         for pool in self.pools if self._setting != "none" else ():
-            seen, now = self._history(pool), self._now
-            since = (seen.waiting_since or now) if expected[pool.rows].any() else 0.0
+            seen, rows = self._history(pool), pool.rows[expected[pool.rows]]
+            since = (seen.waiting_since or self._now) if rows.size else 0.0
             if since and not self._before(since + _PATIENCE * pool.delay):
-                pause = min(_FIRST_PAUSE << min(seen.setbacks, 16), _MEMORY) * pool.delay
-                seen = replace(seen, floor=seen.size, setbacks=seen.setbacks + 1)
-                seen, since = replace(seen, floor_until=now + pause), 0.0
+                seen, since = self._set_back(pool, seen, rows, occupied), 0.0
             yield pool.name, replace(seen, waiting_since=since)
+
+    def _set_back(
+        self, pool: NodePool, seen: PoolHistory, rows: Array, occupied: Array
+    ) -> PoolHistory:
+        """Only an empty node tells of its pool. Any other may have stayed for one of its pods."""
+        if occupied[rows].all():
+            names = (*seen.stayed, *(self._nodes.names[n] for n in rows.tolist()))
+            return replace(seen, stayed=names[-_MOST_NAMED:])
+        pause = min(_FIRST_PAUSE << min(seen.setbacks, 16), _MEMORY) * pool.delay
+        until, setbacks = self._now + pause, seen.setbacks + 1
+        return replace(seen, floor=seen.size, setbacks=setbacks, floor_until=until)
 
 
 def _labelled_pool(node: Node) -> str:
