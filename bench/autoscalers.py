@@ -158,6 +158,7 @@ async def play(kind, seed, keys, starting):
             each / (loop.time() - began) for each in (autoscaler.bill, autoscaler.node_seconds)
         ]
         unrest = await comes_to_rest(observer, autoscaler)
+        assert not service or "Traceback" not in service.log, service.log
         moves = [m for m in await service.moves() if m.status.disrupted] if service else []
         for move in sorted(moves, key=lambda each: each.started):
             at, spec = move.started - time.time() + loop.time() - began, move.spec

@@ -1,8 +1,9 @@
 """A compressed week of deploys and scaling on a part of lived-in M3, with and without a service.
 
-    python -m bench.week M3.json --baseline ../release-0.2 [--machines 12] [--days 7]
+    python -m bench.week M3.json --baseline ../release-0.2 [--machines 8] [--days 7]
 
 The baseline is a checkout with its `.venv`. Each release runs its defaults, with shorter waits.
+The arms run side by side, each on a sandbox of its own.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import random
 import statistics
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,6 +49,8 @@ class Week(NamedTuple):
     local_share: float
     nodes: float
     restarts: int
+    # The rollouts and scale-outs that still had a Pending pod, summed over the events.
+    stuck: int
 
 
 def part_of(path, machines):
@@ -106,12 +110,12 @@ async def rests(service):
 
 
 async def play(made, flows, days, checkout=None, python=None):
-    shares, in_use = [], []
+    shares, in_use, stuck = [], [], 0
     async with Sandbox() as box, contextlib.AsyncExitStack() as stack:
         await box.add(made)
         if checkout:
             await box.install(checkout / "k8s")
-            await configure(box, quick(budgets=BUDGETS, interval="1s"))
+            await configure(box, quick(budgets=BUDGETS, interval="2s", minPodAge="3s"))
             file = write_traffic(box.kubeconfig.parent / "flows.csv", flows)
             service = await stack.enter_async_context(
                 Service(box, "--traffic", file, python=python)
@@ -132,23 +136,27 @@ async def play(made, flows, days, checkout=None, python=None):
                 for pod in await box.pods()
                 if pod["spec"].get("nodeName") and "deletionTimestamp" not in pod["metadata"]
             ]
+            waiting = (pod for pod in await box.pods() if not pod["spec"].get("nodeName"))
+            stuck += len({pod["metadata"]["labels"].get("app") for pod in waiting} & set(which))
             running = {pod["metadata"]["labels"]["app"] for pod in pods}
             measure = LocalShare(pods, flows)
             shares.append(measure.now([x for x in measure.flows if {*x[:2]} <= running]))
             in_use.append(len({pod["spec"]["nodeName"] for pod in pods}))
-            print(
-                f"  {shares[-1]:.1%}, {await evictions(box) - before:.0f} restarts", file=sys.stderr
+        assert not checkout or "Traceback" not in service.log, service.log
+        restarts = int(await evictions(box) - before)
+        if checkout:
+            made = Counter(
+                m.spec.trigger or m.spec.tier for m in await service.moves() if m.status.disrupted
             )
-        return Week(
-            statistics.mean(shares), statistics.mean(in_use), int(await evictions(box) - before)
-        )
+            print(f"  {checkout.name}: {dict(made)}", file=sys.stderr)
+        return Week(statistics.mean(shares), statistics.mean(in_use), restarts, stuck)
 
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("m3", type=Path)
     parser.add_argument("--baseline", type=Path)
-    parser.add_argument("--machines", type=int, default=12)
+    parser.add_argument("--machines", type=int, default=8)
     parser.add_argument("--days", type=int, default=7)
     options = parser.parse_args()
     made, flows = part_of(options.m3, options.machines)
@@ -156,13 +164,14 @@ async def main():
     print(
         f"{first.scored} pods start where a plan leaves them, {first.after.local_share:.1%} local"
     )
-    made, weeks = applied(made, first.moves), {}
+    made = applied(made, first.moves)
     arms = {"Now": (shipped("k8s").parent, (sys.executable,))}
     if baseline := options.baseline and options.baseline.resolve():
         arms |= {"Release 0.2": (baseline, (baseline / ".venv/bin/python", "-P")), "No service": ()}
-    for name, how in arms.items():
-        week = weeks[name] = await play(made, flows, options.days, *how)
-        print(f"{name}: {week.local_share:.1%}, {week.nodes:.1f} nodes, {week.restarts} restarts")
+    plays = (play(made, flows, options.days, *how) for how in arms.values())
+    weeks = dict(zip(arms, await asyncio.gather(*plays), strict=True))
+    for name, (share, nodes, restarts, stuck) in weeks.items():
+        print(f"{name}: {share:.1%}, {nodes:.1f} nodes, {restarts} restarts, {stuck} stuck")
     if baseline:
         now, old = weeks["Now"], weeks["Release 0.2"]
         points = 100 * (now.local_share - old.local_share)

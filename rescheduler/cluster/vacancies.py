@@ -131,5 +131,4 @@ class Vacancies:
         if vacancy:
             self._open.remove(vacancy)
         self._count(self._new, node)
-        self.to_come -= 1
         return None if first is None or first.costed else first

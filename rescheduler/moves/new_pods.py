@@ -178,7 +178,11 @@ class Gatekeeper:
                 choices = place_new(snapshot, policy, now, others, deps.cache) if others else {}
                 return _Answer(guidance, choices)
 
-            answer = await deps.planning.in_thread(ask)
+            try:
+                answer = await deps.planning.in_thread(ask)
+            except Exception:  # Whatever goes wrong here, the gate must open.
+                log.exception("Cannot choose nodes for new pods, so they only inherit")
+                answer = _NO_ANSWER
         self._ended = time.monotonic()
         self._durations.append(self._ended - began)
         for change in answer.guidance.redirects:

@@ -42,9 +42,9 @@ _IN_DOUBT = {"set-aside", "tenant-conflict", "stale-traffic"}
 _UNFIT = SCHEDULER_FILTERS | bits(
     lambda each: each.code in ("crashing-node", "failed-node", "maintenance")
 )
+_UNFIT_BUT_FOR_SPREAD = _UNFIT & ~bits(lambda each: each.code == "topology-spread")
 # For each gated pod, so many vacancies are tried, and beyond the gated pods so many more are added.
 _MOST_TRIED, _MOST_ADDED = 8, 32
-_SPREAD = bits(lambda each: each.code == "topology-spread")
 
 
 class Guidance(NamedTuple):
@@ -269,7 +269,7 @@ class _Guide:
             self._redirect(each.node, self._model.node(each.row))
         else:
             self._simulation.gains(each.row)
-            if self._model.arrays.failures[each.node] & _UNFIT & ~_SPREAD:
+            if self._model.arrays.failures[each.node] & _UNFIT_BUT_FOR_SPREAD:
                 return ""
             place(self._model.arrays, each.row, each.node, NOWHERE)
         return self._model.nodes[self._model.node(each.row)]

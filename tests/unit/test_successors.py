@@ -1,5 +1,7 @@
 """Where the pods of rollouts and scale-outs go, and which pods a scale-in removes."""
 
+from collections import Counter
+
 import pytest
 
 from rescheduler.cluster import well_known
@@ -12,6 +14,7 @@ from rescheduler.webhook.placement_cache import PlacementCache
 from tests.kit import cases as c
 from tests.kit.phrases import terminating
 from tests.kit.planning import MB, NOW, policy, snapshot
+from tests.kit.rollouts import chains
 from tests.kit.successions import Changing
 
 WEB = "default/Deployment/web"
@@ -51,6 +54,26 @@ def test_a_rollout_takes_a_gain_too_small_for_a_move_unless_that_needs_approval(
     guidance = changing.guided([("web", "db", 3 * MB)], mode=mode)
     assert changing.layout("web") == layout
     assert all(0 < each.gain < 1 for each in guidance.redirects)
+
+
+@pytest.mark.parametrize("mode", ["auto", "approve"])
+def test_a_pod_that_fits_nowhere_is_left_to_the_scheduler(mode):
+    changing = Changing(namespace("default"), node("a"), web(["a"], cpu=3)).roll("web")
+    assert sent(changing.guided(mode=mode)) == [""]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_rollout_in_a_full_cluster_sends_more_to_a_node_than_it_holds(seed):
+    made, flows = chains(seed, spread=seed % 2, full=0.7)
+    changing = Changing(namespace("default"), made)
+    for app in sorted({each[0] for each in flows}):
+        changing.roll(app)
+    nodes, pods = changing.guided(flows).nodes, changing.store.view().pods
+    taken = Counter()
+    for key, pod in pods.items():
+        taken[nodes.get(key, pod.node)] += dict(pod.allocated)["cpu"]
+    assert len(nodes) == 18
+    assert max(cpu for name, cpu in taken.items() if name) <= 4000
 
 
 def test_two_rollouts_meet_and_do_not_pass_each_other():
