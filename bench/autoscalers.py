@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 NODES, REQUESTED = 21, 0.45
 # In the autoscaler's delays: a phase, and the rest after the last.
 PHASE, REST = 6, 10
+# In seconds, the least that a phase takes. Pods and rollouts do not speed up with the delay.
+SHORTEST_PHASE = 90
 # The share of the workloads that scale out, and by how much.
 SCALING, FACTOR = 0.5, 2
 PACK = {"objective": "pack", "drain": {"assist": True}}
@@ -43,10 +45,10 @@ MENDS = ("unstacks its replicas", "spreads its replicas")
 
 
 class Run(NamedTuple):
-    # Means over the phases, and what is left at the end.
+    # Means over all the time, and the mean price at the end of a phase.
     hourly_price: float
     nodes: float
-    last_price: float
+    settled_price: float
     # By the autoscaler, by us, and those of ours for load alone.
     evictions: int
     moves: int
@@ -130,37 +132,48 @@ async def comes_to_rest(observer, autoscaler):
     return (changed - began) / autoscaler.delay
 
 
-async def play(kind, seed, keys, starting):
-    async with contextlib.AsyncExitStack() as stack:
+def mending_nothing(moves):
+    """Counts the moves for a weighed gain but availability. One that makes way serves the next."""
+    count, idle = 0, True
+    for move in reversed(moves):
+        if not move.reason.startswith("makes way"):
+            idle = move.tier == "weighed" and not (move.trigger or move.reason.startswith(MENDS))
+        count += idle
+    return count
+
+
+async def play(kind, seed, keys, places, starting):
+    async with places, contextlib.AsyncExitStack() as stack:
         async with starting:
             box = await stack.enter_async_context(Sandbox())
-            box.kubelet.start_delay = 0.5
-            autoscaler = await stack.enter_async_context(kind(box))
-            made = workloads(seed, await autoscaler.provide(NODES))
-            await box.add(made)
-            await box.install()
-            service = None
-            if keys is not None:
-                await configure(box, {"mode": "observe"})
-                service = await stack.enter_async_context(Service(box))
-                await steering_works(box)
-        # So that no run's first phase shares the cores with another's start.
-        async with starting:
-            observer = await stack.enter_async_context(Observer(box.api))
+        box.kubelet.start_delay = 0.5
+        autoscaler = await stack.enter_async_context(kind(box))
+        made = workloads(seed, await autoscaler.provide(NODES))
+        await box.add(made)
+        await box.install()
+        service = None
+        if keys is not None:
+            await configure(box, {"mode": "observe"})
+            service = await stack.enter_async_context(Service(box))
+            await steering_works(box)
+        observer = await stack.enter_async_context(Observer(box.api))
         await autoscaler.release()
         await configure(box, config(keys or {}, autoscaler.delay))
         loop, prices = asyncio.get_running_loop(), []
         began = loop.time()
         for change in (partial(asyncio.sleep, 0), *changes(box, autoscaler, seed, made)):
-            await asyncio.gather(change(), asyncio.sleep(PHASE * autoscaler.delay))
-            prices.append(f"{autoscaler.hourly_price:.2f}")
+            await asyncio.gather(
+                change(), asyncio.sleep(max(PHASE * autoscaler.delay, SHORTEST_PHASE))
+            )
+            prices.append(autoscaler.hourly_price)
         means = [
             each / (loop.time() - began) for each in (autoscaler.bill, autoscaler.node_seconds)
         ]
         unrest = await comes_to_rest(observer, autoscaler)
         assert not service or "Traceback" not in service.log, service.log
         moves = [m for m in await service.moves() if m.status.disrupted] if service else []
-        for move in sorted(moves, key=lambda each: each.started):
+        moves.sort(key=lambda each: each.started)
+        for move in moves:
             at, spec = move.started - time.time() + loop.time() - began, move.spec
             log.debug(
                 "%4.0f s: %s, %s to %s, %s", at, spec.pod, spec.origin, spec.target, spec.reason
@@ -171,18 +184,19 @@ async def play(kind, seed, keys, starting):
         moves = [move.spec for move in moves if move.spec.trigger != "drain-assist"]
         run = Run(
             *means,
-            autoscaler.hourly_price,
+            statistics.mean(prices),
             int(await evictions(box)) - len(moves),
             len(moves),
-            sum(
-                m.tier == "weighed" and not (m.trigger or m.reason.startswith(MENDS)) for m in moves
-            ),
+            mending_nothing(moves),
             len(autoscaler.bought),
             len(autoscaler.given_up),
             sum(not fewest for fewest in observer.fewest.values()),
             unrest,
         )
-        print(f"  seed {seed}, {keys}, after each phase {' '.join(prices)}: {run}", file=sys.stderr)
+        print(
+            f"  seed {seed}, {keys}, after each phase {[round(x, 2) for x in prices]}: {run}",
+            file=sys.stderr,
+        )
         return run
 
 
@@ -212,7 +226,7 @@ async def main():
     which.add_argument("--karpenter", type=Path, metavar="PROGRAM")
     parser.add_argument("--crds", type=Path, metavar="FOLDER", help="Karpenter's")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--together", type=int, default=1, help="seeds that run side by side")
+    parser.add_argument("--together", type=int, default=6, help="sandboxes that run side by side")
     parser.add_argument("--verbose", action="store_true", help="list the Moves and the nodes")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
@@ -229,11 +243,11 @@ async def main():
         **hidden,
         "pack, assisting": (kind, PACK),
     }
-    runs, starting = [], asyncio.Lock()
-    for first in range(0, options.seeds, options.together):
-        seeds = range(first, min(first + options.together, options.seeds))
-        plays = (play(kind, seed, keys, starting) for seed in seeds for kind, keys in arms.values())
-        runs += await asyncio.gather(*plays)
+    turns = asyncio.Semaphore(options.together), asyncio.Lock()
+    seeds = range(options.seeds)
+    runs = await asyncio.gather(
+        *(play(kind, seed, keys, *turns) for seed in seeds for kind, keys in arms.values())
+    )
     means = {
         name: Run(*map(statistics.mean, zip(*runs[i :: len(arms)], strict=True)))
         for i, name in enumerate(arms)

@@ -71,7 +71,7 @@ def test_no_rollout_in_a_full_cluster_sends_more_to_a_node_than_it_holds(seed):
     nodes, pods = changing.guided(flows).nodes, changing.store.view().pods
     taken = Counter()
     for key, pod in pods.items():
-        taken[nodes.get(key, pod.node)] += dict(pod.allocated)["cpu"]
+        taken[nodes.get(key, pod.node)] += dict(pod.allocated.requests())["cpu"]
     assert len(nodes) == 18
     assert max(cpu for name, cpu in taken.items() if name) <= 4000
 
