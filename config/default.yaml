@@ -18,6 +18,8 @@ keepPlacement: true
 minPodAge: 5m
 # Workloads with fewer replicas stay.
 minReplicas: 1
+# No move starts while this PromQL finds a series, or cannot be answered.
+pauseWhen: ""
 # The price of a plain pod's move: the fall in the cluster cost that it must exceed. A pod that is
 # harder to replace costs up to ten times that. Raise it for fewer moves.
 movePrice: 1.0

@@ -58,9 +58,9 @@ spec:
                 from: {type: string, maxLength: 253}
                 to: {type: string, maxLength: 253}
                 method:
-                  description: With surge the replacement starts first. With evict the pod goes first.
+                  description: With surge the replacement starts first. Otherwise the pod goes first.
                   type: string
-                  enum: [surge, evict]
+                  enum: [surge, evict, member]
                   default: evict
                 steering: {type: string, enum: [nominated, required, preferred], default: nominated}
                 tenant: {type: string, maxLength: 320, default: ""}
@@ -82,7 +82,7 @@ spec:
                 trigger:
                   description: What calls for it besides the cost, if anything.
                   type: string
-                  enum: ["", drain, drain-assist, make-room, restarts, node-pressure, max-pod-age]
+                  enum: ["", drain, drain-assist, make-room, restarts, node-pressure, max-pod-age, request]
                   default: ""
                 roomFor:
                   description: The UID of the pod that it makes room for.

@@ -132,7 +132,7 @@ async def _require_fit(
             say("Waiting for a new node to start")
             await asyncio.sleep(_LOOK_AGAIN)
     lines = plan_tables.drain_lines(drain, terminal.console().width)
-    if not drain.fits:
+    if not drain.movable_fit:
         raise UserError("\n".join([*lines, "Add nodes, or drain fewer. Nothing was changed."]))
     print(*lines, sep="\n", flush=True)
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from rescheduler.cli.options import (
     Config,
@@ -38,6 +38,10 @@ def plan(
         list[str] | None,
         Option(metavar="NODE", help="What if it were drained? Also takes a label selector."),
     ] = None,
+    lose: Annotated[
+        list[str] | None,
+        Option(metavar="NODE", help="What if it were lost? Also takes a label selector."),
+    ] = None,
     output: OutputFlag = Output.table,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write the plan as one web page.")
@@ -53,6 +57,10 @@ def plan(
     from rescheduler.report import plan_tables, terminal
     from rescheduler.report.page import page
 
+    if lose and (drain or until_stable or max_moves is not None or report):
+        raise BadParameter(
+            "--lose plans no moves, so it goes with no other what-if and no --report"
+        )
     sources = inputs.Sources(kubeconfig, context, dumps(snapshot, more), config, traffic)
     whole = until_stable or max_moves is not None or bool(drain)
     if report:
@@ -60,21 +68,24 @@ def plan(
     with terminal.progress() as say:
         taken, policy, warnings, now = inputs.gather(sources, say)
         history = History(taken.moves.values())
+
+        def named(given: list[str]) -> list[str]:
+            names = [each for each in given if not is_selector(each)]
+            return find_nodes(taken.nodes, names, filter(is_selector, given))
+
+        loss = planner.loss_of(taken, named(lose), now) if lose else None
         if drain:
-            names = [each for each in drain if not is_selector(each)]
-            taken = planner.as_drained(
-                taken, find_nodes(taken.nodes, names, filter(is_selector, drain))
-            )
+            taken = planner.as_drained(taken, named(drain))
         result = planner.plan(
             taken,
             policy,
             history,
             now,
             until_stable=until_stable,
-            max_moves=max_moves,
+            max_moves=0 if loss else max_moves,
             only_drain=bool(drain) and not until_stable,
         )
-        result = msgspec.structs.replace(result, warnings=warnings + result.warnings)
+        result = msgspec.structs.replace(result, warnings=warnings + result.warnings, loss=loss)
         # First, so that a reader who closes the pipe early, as `head` does, still gets it.
         if report:
             say("Writing the report")

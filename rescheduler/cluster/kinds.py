@@ -71,6 +71,7 @@ MOVE = Kind("Move", "rescheduler.io/v1alpha1", "moves")
 TENANT = Kind("Tenant", "rescheduler.io/v1alpha1", "tenants", False)
 # Those that our CRDs define.
 OURS = (MOVE, TENANT)
+POSTGRES_CLUSTER = Kind("Cluster", "postgresql.cnpg.io/v1", "clusters")
 ROLLOUT = Kind("Rollout", "argoproj.io/v1alpha1", "rollouts")
 VPA = Kind("VerticalPodAutoscaler", "autoscaling.k8s.io/v1", "verticalpodautoscalers")
 HTTP_ROUTE = Kind("HTTPRoute", "gateway.networking.k8s.io/v1", "httproutes")
@@ -81,4 +82,13 @@ NODE_CLAIM = Kind("NodeClaim", "karpenter.sh/v1", "nodeclaims", False)
 # Those that put a Service behind a load balancer.
 ROUTES = (INGRESS, HTTP_ROUTE, GRPC_ROUTE, TARGET_GROUP_BINDING)
 # Those that other programs' CRDs define. A cluster that lacks one is missing nothing.
-ADD_ONS = (ROLLOUT, VPA, HTTP_ROUTE, GRPC_ROUTE, TARGET_GROUP_BINDING, NODE_POOL, NODE_CLAIM)
+ADD_ONS = (
+    ROLLOUT,
+    POSTGRES_CLUSTER,
+    VPA,
+    HTTP_ROUTE,
+    GRPC_ROUTE,
+    TARGET_GROUP_BINDING,
+    NODE_POOL,
+    NODE_CLAIM,
+)

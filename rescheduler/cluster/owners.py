@@ -32,13 +32,16 @@ class OwnerKind(NamedTuple):
     no_surge: str = "only a RollingUpdate Deployment with maxSurge above 0 allows two copies"
     # Whether the disruption controller counts its replicas once, when it controls a detached pod.
     counted_once: bool = True
+    # Whether we can read the template of its pods.
+    templated: bool = True
 
     @property
     def remakes_pods(self) -> bool:
         """Whether it replaces a pod itself, from a template that we can read."""
-        return self.revision or self.stable_names
+        return self.templated and (self.revision or self.stable_names)
 
 
+_NAMED = "its replacement takes its name"
 # Those whose pods' replacements we can foresee. Their objects are `Controller` records.
 OWNERS = (
     OwnerKind(
@@ -49,7 +52,14 @@ OWNERS = (
         surges=True,
     ),
     OwnerKind(kinds.REPLICA_SET, "replica_sets", interchangeable=True, revision=True),
-    OwnerKind(kinds.STATEFUL_SET, "stateful_sets", stable_names=True),
+    OwnerKind(kinds.STATEFUL_SET, "stateful_sets", stable_names=True, no_surge=_NAMED),
+    OwnerKind(
+        kinds.POSTGRES_CLUSTER,
+        "postgres_clusters",
+        stable_names=True,
+        no_surge=_NAMED,
+        templated=False,
+    ),
     OwnerKind(
         kinds.ROLLOUT,
         "rollouts",

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 
-# On a pod, workload or namespace. Any value but "true" pins. On a pod or workload, "true" lifts our
-# cautions about local storage, StatefulSets, unknown owners and budgets of zero.
+# On a pod, workload or namespace. On a pod or workload, "true" lifts our cautions about local
+# storage, StatefulSets, unknown owners and budgets of zero. ALLOW_DOWNTIME also lets its last
+# replica stop. Any other value pins.
 EVICT = "rescheduler.io/evict"
+ALLOW_DOWNTIME = "allow-downtime"
 # A label or annotation on a namespace whose new pods are steered.
 STEER_NEW_PODS = "rescheduler.io/steer-new-pods"
 # On the namespace kube-system: the emergency stop. Any value but "false" stops, and says why.
@@ -97,7 +99,7 @@ NODE_OPT_OUTS = (
 _SECONDS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _SPAN = re.compile(r"([0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})([muµn]s|[hms])")
 
-# Each annotation that can pin a pod, with the only value that leaves it free.
+# Each annotation that can pin a pod, with the value that leaves it free.
 _FREE_WHEN = {
     EVICT: "true",
     SAFE_TO_EVICT: "true",
@@ -129,7 +131,8 @@ def pin(annotations: Mapping[str, str], labels: Mapping[str, str], *, pod: bool 
     for key, free in _FREE_WHEN.items():
         # A label in place of the annotation is a slip whose meaning is plain.
         for value in (annotations.get(key), labels.get(key)):
-            if value is not None and value.strip().lower() != free:
+            allowed = (free, ALLOW_DOWNTIME) if key == EVICT else (free,)
+            if value is not None and value.strip().lower() not in allowed:
                 return f'{key}: "{value}"'
     return ""
 

@@ -192,6 +192,7 @@ class Policy(Section, frozen=True):
     keep_placement: bool = True
     min_pod_age: Duration = Duration(300)
     min_replicas: Count = 1
+    pause_when: str = ""
     move_price: Annotated[float, Meta(ge=0.01, le=1e9)] = 1.0
     balance: Annotated[float, Meta(ge=0, le=1000)] = 1.0
     weights: Weights = Weights()
@@ -210,3 +211,5 @@ class Policy(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.interval < 0.1:
             raise ValueError("interval must be at least 100ms")
+        if self.pause_when and not self.prometheus.url:
+            raise ValueError("pauseWhen is a query, so it needs prometheus.url")

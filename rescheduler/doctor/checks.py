@@ -72,12 +72,15 @@ class _Checks:
         await check("Pause", installation.emergency_stop(api, installed))
         await check("Config", self._config())
         if self._policy is None:
-            self._wait_for("Config", "Detach", "Movable", "Pools", "Prometheus", "Traffic")
+            self._wait_for(
+                "Config", "Detach", "Movable", "Pools", "PauseWhen", "Prometheus", "Traffic"
+            )
             return
         policy = sparing(self._policy, installed.namespace)
         await check("Detach", self._detach(credentials, policy))
         await check("Movable", self._movable(policy))
         await check("Pools", self._pools(policy))
+        await check("PauseWhen", measurements.pause_when(policy))
         if await check("Prometheus", measurements.prometheus(policy)) or traffic_file:
             await check("Traffic", self._traffic(policy, traffic_file))
         else:

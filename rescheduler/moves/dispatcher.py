@@ -19,6 +19,7 @@ from rescheduler.moves.reconciler import MoveReconciler
 from rescheduler.moves.relapses import Relapses
 from rescheduler.moves.writer import path_of
 from rescheduler.planner import RETRY_LATER, Refusal, kept_for, validate
+from rescheduler.telemetry.pause import why_paused
 
 log = logging.getLogger(__name__)
 
@@ -144,8 +145,12 @@ class Dispatcher:
         if self.start_lock.locked() or self._deps.planning.busy:
             self._changed.set()
         elif not self.stopping:
+            # The last cycle's answer may be a whole interval old.
+            waiting = any(move.waiting for move in self._open.values())
+            on_hold = await why_paused(self._deps.policy()) if waiting else ""
             async with self._deps.planning.hold(), self.start_lock:
-                await self._start_waiting(with_proposals)
+                if waiting:
+                    await self._start_waiting(with_proposals, on_hold)
 
     def _as_approved(self, move: Move) -> Move:
         """Returns a proposal of ours as approved, once its mode no longer asks for approval."""
@@ -155,7 +160,7 @@ class Dispatcher:
         automatic = effective_mode(view, mode, move.namespace) == "auto"
         return replace(move, spec=replace(move.spec, approved=True)) if automatic else move
 
-    async def _start_waiting(self, with_proposals: bool) -> None:
+    async def _start_waiting(self, with_proposals: bool, on_hold: str) -> None:
         """Validates the waiting Moves, and begins, delays, cancels or expires each."""
         deps, moves = self._deps, list(self._open.values())
         policy, now = deps.policy(), deps.clock.time()
@@ -169,7 +174,7 @@ class Dispatcher:
                 due.append(move)
         if not due:
             return
-        snapshot, checked_at = self._snapshot(), deps.clock.monotonic()
+        snapshot, checked_at = replace(self._snapshot(), on_hold=on_hold), deps.clock.monotonic()
         current = {
             key: waiting.get(key, m) if m.waiting else m for key, m in snapshot.moves.items()
         }

@@ -105,7 +105,7 @@ def _left(snapshot: Snapshot, policy: Policy, pods: list[Pod]) -> tuple[list[Ref
     """Returns why each of these pods is still there, and whether any may yet leave."""
     now = time.time()
     plan = planner.plan(snapshot, policy, History(snapshot.moves.values()), now)
-    known = {each.pod: each for each in (plan.drain.left if plan.drain else ())}
+    known: dict[str, Refused] = {each.pod: each for each in (plan.drain.left if plan.drain else ())}
     for move in plan.moves:
         known[move.pod] = Refused(move.pod, "waiting", "the service has yet to start its move")
     left = []

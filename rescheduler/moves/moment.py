@@ -12,6 +12,8 @@ from rescheduler.moves.observation import Observation
 _CHECK_LIFETIME = 20.0
 # A pod may ask for any time to start, and its Move holds a share of the budgets meanwhile.
 _LONGEST_START = 2 * 3600.0
+# Kubernetes waits so long for a volume to be unmounted, before it detaches it by force.
+_DETACH = 360.0
 
 
 def time_to_start(pod: Pod | None) -> float:
@@ -52,7 +54,10 @@ class Moment(NamedTuple):
     def deadline(self) -> float:
         """When the Move runs out of time. It counts from when the old pod last held up the new."""
         began = max(self.seen.move.started, self.memory.held_up_at)
-        return began + self.seen.timeout + time_to_start(self.seen.replacement)
+        new, seen = self.seen.replacement, self.seen
+        mounts = new.spec.mounts if new and new.node and seen.move.spec.method != "surge" else ()
+        detach = _DETACH * any(each.type == "persistentVolumeClaim" for each in mounts)
+        return began + seen.timeout + time_to_start(new) + detach
 
     @property
     def overdue(self) -> bool:

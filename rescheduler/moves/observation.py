@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rescheduler.cluster.owners import traits
 from rescheduler.cluster.records.controllers import Controller
 from rescheduler.cluster.records.moves import Move
+from rescheduler.cluster.records.network import Service
 from rescheduler.cluster.records.nodes import Node
 from rescheduler.cluster.records.pods import Pod
 from rescheduler.moves import abort_conditions
@@ -65,6 +66,8 @@ class Observation(NamedTuple):
     stopping: bool
     # The UIDs of the pods that were read afresh, or None if all come from the cache.
     fresh: Collection[str] | None = None
+    # For a member that has yet to be stopped, the Services of its namespace.
+    services: Sequence[Service] = ()
 
     def is_fresh(self, pod: Pod) -> bool:
         """Whether a pod was read afresh, or is yet to be before any step is taken."""

@@ -134,6 +134,8 @@ class MoveReconciler:
         served_for = now - deps.pod_index.serving_since.get(spec.target, now)
         siblings = [p for p in deps.pod_index.siblings(move) if p.alive and p is not original]
         balancing = load_balancer_wait(move, siblings, now) if self._balanced else 0
+        may_lead = spec.method == "member" and original and original.alive
+        services = view.services.values() if may_lead else ()
         return Observation(
             move=move,
             original=original,
@@ -148,6 +150,7 @@ class MoveReconciler:
             soak=policy.moves.soak + balancing,
             probation=policy.moves.probation if served_for < policy.moves.probation else 0,
             stopping=self.stopping,
+            services=[each for each in services if each.namespace == namespace],
         )
 
     def _unwatched(self) -> str:

@@ -40,6 +40,36 @@ def path_of(move: Move, subresource: str = "") -> str:
     return kinds.MOVE.path(move.namespace, move.metadata.name, subresource)
 
 
+def manifest(planned: PlannedMove, steering: Steering, group: str = "") -> Json:
+    """Builds the Move for a planned move."""
+    spec = MoveSpec(
+        pod=planned.pod.partition("/")[2],
+        pod_uid=planned.uid,
+        owner=planned.owner,
+        workload=planned.workload,
+        origin=planned.origin,
+        target=planned.target,
+        method=planned.method,
+        steering=steering,
+        tenant=planned.tenant,
+        gain=planned.gain,
+        reason=planned.reason,
+        approved=planned.mode == "auto",
+        grouped=planned.grouped,
+        tier=planned.tier,
+        trigger=planned.trigger,
+        room_for=planned.room_for,
+    )
+    prefix = planned.workload.partition("/")[2][:_LONGEST_PREFIX].rstrip(".-")
+    labels = {well_known.GROUP: group} if group else {}
+    return {
+        "apiVersion": kinds.MOVE.api_version,
+        "kind": kinds.MOVE.name,
+        "metadata": {"generateName": f"{prefix}-", "labels": labels},
+        "spec": spec,
+    }
+
+
 class MoveWriter:
     """Creates Moves and updates their status.
 
@@ -62,41 +92,15 @@ class MoveWriter:
 
         `group` is the label that it shares with the Moves that must start with it.
         """
-        namespace, pod = planned.pod.split("/")
-        spec = MoveSpec(
-            pod=pod,
-            pod_uid=planned.uid,
-            owner=planned.owner,
-            workload=planned.workload,
-            origin=planned.origin,
-            target=planned.target,
-            method=planned.method,
-            steering=steering,
-            tenant=planned.tenant,
-            gain=planned.gain,
-            reason=planned.reason,
-            approved=planned.mode == "auto",
-            grouped=planned.grouped,
-            tier=planned.tier,
-            trigger=planned.trigger,
-            room_for=planned.room_for,
-        )
-        prefix = planned.workload.partition("/")[2][:_LONGEST_PREFIX].rstrip(".-")
-        labels = {well_known.GROUP: group} if group else {}
-        body = {
-            "apiVersion": kinds.MOVE.api_version,
-            "kind": kinds.MOVE.name,
-            "metadata": {"generateName": f"{prefix}-", "labels": labels},
-            "spec": spec,
-        }
+        namespace, body = planned.pod.partition("/")[0], manifest(planned, steering, group)
         move = msgspec.convert(await self._api.create(kinds.MOVE.path(namespace), body), Move)
         try:
             move = await self.update_status(move, phase=move.phase, traffic=self._forecast(planned))
         except UserError as error:
             # The Move stands without it. Often the dispatcher has begun it already.
             log.info("Cannot write the first status of Move %s: %s", move.key, error)
-        if not spec.approved:
-            await self.record_event(move, "Proposed", f"Awaits approval: it {spec.reason}")
+        if not move.spec.approved:
+            await self.record_event(move, "Proposed", f"Awaits approval: it {planned.reason}")
         return move
 
     def _forecast(self, planned: PlannedMove) -> MoveTraffic | None:

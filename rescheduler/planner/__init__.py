@@ -15,11 +15,14 @@ from rescheduler.planner.output.explanation import (
     Explanation,
     RecordedMove,
 )
+from rescheduler.planner.output.failures import loss_of
 from rescheduler.planner.output.movability import movability
 from rescheduler.planner.output.node_pools import pool_beliefs
 from rescheduler.planner.output.result import (
     Drain,
     HeldNode,
+    Left,
+    Loss,
     Movability,
     NodeLoad,
     Plan,
@@ -31,6 +34,7 @@ from rescheduler.planner.output.result import (
     Totals,
 )
 from rescheduler.planner.planning import plan
+from rescheduler.planner.requesting import plan_request
 from rescheduler.planner.scale_in import removal_orders
 from rescheduler.planner.search.budgets import in_window
 from rescheduler.planner.search.runaways import HOT_ANYWHERE
@@ -53,6 +57,8 @@ __all__ = [
     "Guidance",
     "HeldNode",
     "History",
+    "Left",
+    "Loss",
     "Movability",
     "MultiStepPlan",
     "NodeLoad",
@@ -75,10 +81,12 @@ __all__ = [
     "guide_successors",
     "in_window",
     "kept_for",
+    "loss_of",
     "movability",
     "place_new",
     "plan",
     "plan_assists",
+    "plan_request",
     "pool_beliefs",
     "precompute_choices",
     "removal_orders",

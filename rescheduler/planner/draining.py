@@ -35,7 +35,7 @@ def plan_assists(
     simulation, budgets = Simulation(model), Budgets(model, starting=True)
     called = [
         p
-        for p, (trigger, _, refusal) in model.departures.items()
+        for p, (trigger, _, refusal, _) in model.departures.items()
         if trigger.urgent and not refusal and model.index.pod(p).key in pods
         if not budgets.shut(p)
     ]

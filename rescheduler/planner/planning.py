@@ -16,7 +16,8 @@ from rescheduler.planner.kernels.candidates import TIER_MERIT
 from rescheduler.planner.locality import edge_shares
 from rescheduler.planner.model import Model
 from rescheduler.planner.output import reasons, routing, totals
-from rescheduler.planner.output.draining import drain_of, why_homeless
+from rescheduler.planner.output.draining import drain_of, why_homeless, with_fates
+from rescheduler.planner.output.failures import weak_points
 from rescheduler.planner.output.heat import heat
 from rescheduler.planner.output.held_nodes import emptied_by, held_nodes
 from rescheduler.planner.output.misplaced import misplaced_pods, worst_placed
@@ -83,8 +84,10 @@ def plan(
     else:
         made, _, refusals = plan_cycle(model)
     made = replace(made, refused=refusals.listed(), movability=count_movable(model.protections))
+    made = replace(made, drain=made.drain and with_fates(made.drain, model, made.moves))
     if only_drain:
         return made
+    made = replace(made, weak_points=weak_points(model, made.moves))
     shares = edge_shares(model)
     changes = routing.routing_changes(model, shares, routing.TABLE_ROWS)
     advice = routing.advice(model, shares, changes)
@@ -315,6 +318,8 @@ def _warnings(model: Model) -> list[str]:
         for kind in model.facts.rivals.absent_kinds()
         if kind not in snapshot.unreadable
     ]
+    if snapshot.on_hold:
+        warnings.append(f"no move starts while {snapshot.on_hold}")
     if snapshot.paused:
         warnings.append(f"the service moves no pod while {snapshot.paused}")
     warnings += _first_few(snapshot.set_aside, "objects are set aside")

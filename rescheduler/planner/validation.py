@@ -20,7 +20,7 @@ from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.history import History
 
 # A Move that meets one of these may start later. Any other refusal cancels it.
-RETRY_LATER = {"budget", "tenant-budget", "window", "breaker", "cooldown", "waiting"}
+RETRY_LATER = {"budget", "tenant-budget", "window", "breaker", "cooldown", "waiting", "paused"}
 _NEEDS_OTHERS = Refusal("waiting", "it was planned to follow other Moves, which have yet to start")
 # It waits only for a moment, so there is nothing to say.
 _NOT_ITS_TURN = Refusal("waiting", "")
@@ -42,11 +42,8 @@ def validate(
     share one of their `turns`, only the first that passes may start.
     """
     running = {key: move for key, move in snapshot.moves.items() if not move.waiting}
-    assisted = (
-        m for m in snapshot.moves.values() if m.waiting and m.spec.trigger == "drain-assist"
-    )
-    asked = frozenset(f"{move.namespace}/{move.spec.pod}" for move in assisted)
-    present = replace(snapshot, moves=running, asked_to_leave=asked)
+    asked, requested = _waiting_for(snapshot, "drain-assist"), _waiting_for(snapshot, "request")
+    present = replace(snapshot, moves=running, asked_to_leave=asked, requested=requested)
     model = Model(present, policy, History(running.values()), now, cache=cache)
     simulation, budgets = Simulation(model), Budgets(model, starting=True)
     refusals: dict[str, Refusal | None] = {}
@@ -82,6 +79,12 @@ def validate(
         refusals[move.key] or (_NOT_ITS_TURN if move.group in lost - {""} else None)
         for move in moves
     ]
+
+
+def _waiting_for(snapshot: Snapshot, trigger: str) -> frozenset[str]:
+    """Returns the keys of the pods whose waiting Moves have a trigger."""
+    moves = (m for m in snapshot.moves.values() if m.waiting and m.spec.trigger == trigger)
+    return frozenset(f"{move.namespace}/{move.spec.pod}" for move in moves)
 
 
 def _wants_room(model: Model, uid: str) -> bool:

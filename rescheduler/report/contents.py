@@ -25,6 +25,7 @@ MOST_PAIRS = 5000
 MOST_REFUSED = 2000
 _MOST_BROKEN = 20
 _MOST_SPELLS = 5
+_MOST_WEAK_POINTS = 50
 
 
 def contents(plan: Plan, snapshot: Snapshot) -> Json:
@@ -43,6 +44,7 @@ def contents(plan: Plan, snapshot: Snapshot) -> Json:
         "heat": plan.heat and {"hot": plan.heat.hot, "lines": heat_sentences(plan, _MOST_SPELLS)},
         "heldNodes": plan.held_nodes,
         "warnings": [*plan.warnings, *(str(each) for each in plan.broken[:_MOST_BROKEN])],
+        "weakPoints": [str(each) for each in plan.weak_points[:_MOST_WEAK_POINTS]],
         "advice": other_advice(plan),
         "nodes": [_node(old, new, snapshot, zones) for old, new in loads],
         "zones": list(_zones(loads, snapshot, zones)),

@@ -7,6 +7,7 @@ from rich.table import Table
 from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.planner import Drain, Plan, PlannedMove, Refused, Totals
 from rescheduler.report import bill_tables
+from rescheduler.report.failure_lines import loss_lines, weak_point_lines
 from rescheduler.report.heat_lines import heat_sentences
 from rescheduler.report.lines import columns, counted, print_lines, wrapped
 from rescheduler.report.opportunities import bill_saving
@@ -18,6 +19,13 @@ _MOST_BROKEN = 10
 _MOST_MOVES = 100
 # JSON and the report list more.
 _MOST_WORST = 5
+_FATES = {
+    "stranded": "These could run on no other node:",
+    "lost": "Nothing would make these anew:",
+    "operator": "Their own operators can move these:",
+    "evictable": "A plain eviction would move these:",
+    "unknown": "We cannot tell where these could run:",
+}
 
 
 def print_plan(plan: Plan, *, whole: bool) -> None:
@@ -26,6 +34,11 @@ def print_plan(plan: Plan, *, whole: bool) -> None:
     `whole` says that the plan is a sequence, and not the next cycle.
     """
     out = console()
+    if plan.loss:
+        print_lines(out, loss_lines(plan.loss, out.width))
+        return
+    if plan.drain:
+        print_lines(out, [*drain_lines(plan.drain, out.width), ""])
     print_lines(out, bill_tables.opening_lines(plan, out.width))
     shown = plan.moves[:_MOST_MOVES] if out.is_terminal else plan.moves
     if shown:
@@ -35,6 +48,7 @@ def print_plan(plan: Plan, *, whole: bool) -> None:
                 f"... and {rest:,} more. A pipe, -o json or --report FILE.html gets them all."
             )
         out.print()
+    print_lines(out, weak_point_lines(plan, out.width))
     print_lines(out, _heat_lines(plan, out.width))
     print_lines(out, _worst_lines(plan, out.width))
     print_lines(out, bill_tables.routing_lines(plan, out.width))
@@ -54,17 +68,18 @@ def print_plan(plan: Plan, *, whole: bool) -> None:
         print_lines(out, [*wrapped(printable(str(plan.movability)), out.width), ""])
     out.print(totals_table(plan.before, plan.after))
     print_lines(out, ["", *wrapped(printable(_summary(plan, whole)), out.width)])
-    if plan.drain:
-        print_lines(out, ["", *drain_lines(plan.drain, out.width)])
 
 
 def drain_lines(drain: Drain, width: int) -> Iterator[str]:
     """Yields whether a drain's pods fit, and each pod that it leaves with the reason."""
     nodes = drain.nodes[0] if len(drain.nodes) == 1 else f"{len(drain.nodes):,} nodes"
-    verdict = "every pod that may move fits" if drain.fits else "not every pod fits"
+    judged = " that we can judge" * any(each.fate == "unknown" for each in drain.left)
+    verdict = f"every pod{judged} fits" if drain.fits else "not every pod fits"
     left = f"{counted(len(drain.left), 'pod')} would stay:" if drain.left else "No pod would stay."
     yield from wrapped(printable(f"Draining {nodes}: {verdict}. {left}"), width)
-    yield from left_lines(drain.left, width)
+    for fate, heading in _FATES.items():
+        if pods := [each for each in drain.left if each.fate == fate]:
+            yield from (heading, *left_lines(pods, width))
 
 
 def left_lines(left: Iterable[Refused], width: int) -> Iterator[str]:

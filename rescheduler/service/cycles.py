@@ -126,7 +126,13 @@ class CycleRunner:
     ) -> Outcome:
         """Plans in a thread, or returns the last outcome if all that it rests on is the same."""
         measured = (snapshot.traffic, snapshot.usage, snapshot.profiles, snapshot.prices)
-        state = (version, snapshot.unreadable, snapshot.unsteerable, history.multi_step)
+        state = (
+            version,
+            snapshot.unreadable,
+            snapshot.unsteerable,
+            snapshot.on_hold,
+            history.multi_step,
+        )
         inputs = (state, snapshot.pool_history, policy, in_window(policy.budgets, now), measured)
         if self._last and self._last[0] == inputs and now < self._last[1].until:
             return self._last[1]

@@ -60,8 +60,8 @@ async def test_a_node_that_does_not_go_is_used_again_and_doctor_and_plan_say_why
     await eventually(service.moves, "a Move")
     assert {move.spec.target for move in await at_rest(service)} == {"c"}
     for name in ("doctor", "plan"):
-        _, out, _ = await command(name, "-o", "json", "--kubeconfig", str(box.kubeconfig))
-        assert "at a size of 3, an empty node did not go" in out
+        _, out, _ = await command(name, "--kubeconfig", str(box.kubeconfig))
+        assert "at a size of 3, an empty node did not go" in " ".join(out.split())
 
 
 async def test_prices_come_from_opencost_and_karpenter_and_outlast_a_failure(server):

@@ -122,7 +122,7 @@ async def test_a_sound_installation_passes_and_is_left_as_it_was(service, doctor
     assert states(found) == {
         **dict.fromkeys(("CRDs", "Permissions", "Policies", "Webhook", "Leader"), "ok"),
         **dict.fromkeys(("Planning", "Pause", "Config", "Detach", "Movable", "Pools"), "ok"),
-        **dict.fromkeys(("Prometheus", "Traffic"), "off"),
+        **dict.fromkeys(("PauseWhen", "Prometheus", "Traffic"), "off"),
     }
     for check in "Policies", "Detach":
         assert found[check][1].startswith("As the service's account")

@@ -11,10 +11,11 @@ from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.records.moves import timestamp
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.moves.writer import path_of
-from rescheduler.sandbox.objects import deployment, disruption_budget, node, stateful_set
+from rescheduler.sandbox.objects import deployment, disruption_budget, node
 from rescheduler.sandbox.observer import Observer
 from rescheduler.sandbox.service import Service
 from tests.kit.command import command
+from tests.kit.groups import pair
 from tests.kit.proxies import Balancer
 from tests.kit.service import (
     STILL,
@@ -125,7 +126,7 @@ async def test_1805_a_budget_that_allows_nothing_blocks_the_preview_and_the_run(
 
 async def test_kubernetes_64923_the_successor_of_a_planned_pod_is_untouched(service):
     box = service.box
-    await box.add(node("a"), stateful_set("db", ["a", "a"]))
+    await box.add(node("a"), pair("db"))
     await tune(service, **STILL, allow={"statefulSets": True})
     planned = await uids_of(box, "db")
     await box.api.delete(kinds.POD.path("default", "db-1"), grace=0)
@@ -134,11 +135,11 @@ async def test_kubernetes_64923_the_successor_of_a_planned_pod_is_untouched(serv
     await box.add(node("b"))
     await cycles(service)
     [old] = planned - successors
-    stale = await ended(box, await order(box, "db", "b", "evict", podUID=old))
+    stale = await ended(box, await order(box, "db", "b", "member", podUID=old))
     assert (stale.phase, "recreated" in stale.status.message) == ("Cancelled", True)
     assert await uids_of(box, "db") == successors
 
-    assert (await ended(box, await order(box, "db", "b", "evict"))).phase == "Succeeded"
+    assert (await ended(box, await order(box, "db", "b", "member"))).phase == "Succeeded"
 
 
 @pytest.mark.parametrize(("value", "outcome"), [("false", "Cancelled"), ("true", "Succeeded")])

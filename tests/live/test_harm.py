@@ -6,10 +6,11 @@ import pytest
 
 from rescheduler.cluster import kinds, well_known
 from rescheduler.moves.writer import path_of
-from rescheduler.sandbox.objects import deployment, node, stateful_set
+from rescheduler.sandbox.objects import deployment, node
 from rescheduler.sandbox.observer import Observer
 from tests.kit import cases as c
 from tests.kit import troubles
+from tests.kit.groups import pair
 from tests.kit.service import (
     STILL,
     at_rest,
@@ -175,10 +176,10 @@ async def test_a_scale_from_2_to_4_to_3_in_mid_surge_is_no_miss(service):
 
 async def test_a_pod_that_stops_more_slowly_than_the_timeout_is_no_miss(service):
     box = service.box
-    await box.add(node("a"), node("b"), stateful_set("db", ["a", "a"]))
+    await box.add(node("a"), node("b"), pair("db"))
     await tune(service, **STILL, allow={"statefulSets": True}, moves={"timeout": "4s"})
     box.kubelet.stop_delay = 5
-    move = await ended(box, await order(box, "db", "b", "evict"))
+    move = await ended(box, await order(box, "db", "b", "member"))
     assert (move.phase, move.finished - move.started > 4) == ("Succeeded", True)
 
 

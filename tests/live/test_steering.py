@@ -4,8 +4,9 @@ import pytest
 
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.records.selectors import REQUIRED
-from rescheduler.sandbox.objects import deployment, node, pod, stateful_set
+from rescheduler.sandbox.objects import deployment, node, pod
 from rescheduler.sandbox.observer import Observer
+from tests.kit.groups import pair
 from tests.kit.service import (
     STILL,
     edit,
@@ -46,12 +47,12 @@ async def test_a_replacement_lands_where_the_scheduler_would_not_put_it(service,
 
 async def test_a_stateful_set_moves_by_eviction_and_its_other_pods_are_not_steered(service):
     box = service.box
-    await box.add(node("a"), node("b"), node("roomy", cpu=64), db := stateful_set("db", ["a"] * 2))
+    await box.add(node("a"), node("b"), node("roomy", cpu=64), db := pair("db"))
     await tune(service, **STATEFUL)
     await edit(box, kinds.POD, "db-1", {"metadata": {"finalizers": ["example.com/slow"]}})
     async with Observer(box.api) as observer:
-        move = await in_phase(box, await order(box, "db", "b", "evict"), "Replacing")
-        other = db[-1] | {"metadata": db[-1]["metadata"] | {"name": "db-2"}}
+        move = await in_phase(box, await order(box, "db", "b", "member"), "Replacing")
+        other = db[-2] | {"metadata": db[-2]["metadata"] | {"name": "db-2"}}
         other["metadata"]["ownerReferences"][0]["uid"] = move.spec.owner.uid
         del other["spec"]["nodeName"]
         tried = await box.api.create(kinds.POD.path("default"), other, dry_run=True)

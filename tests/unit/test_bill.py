@@ -7,11 +7,12 @@ from rescheduler.cluster.records.telemetry import Prices
 from rescheduler.errors import UserError
 from rescheduler.planner import History, place_new, plan
 from rescheduler.planner.state.history import PlannedStep
-from rescheduler.sandbox.objects import node, pod, stateful_set
+from rescheduler.sandbox.objects import node, pod
 from tests.kit import cases as c
 from tests.kit.cases import singles
 from tests.kit.files import NOTHING, save
 from tests.kit.fleets import InstanceType, fleet, most_saved, priced
+from tests.kit.groups import pair
 from tests.kit.phrases import spread
 from tests.kit.planning import MB, NOW, planned, policy, routes, snapshot
 from tests.unit.test_saved import opened
@@ -179,7 +180,7 @@ def test_a_protected_pod_is_named_with_the_one_setting_that_frees_its_node(secon
         priced(node("a"), 2),
         priced(node("b"), 1),
         c.ballast("b"),
-        stateful_set("db", ["a", "b"]),
+        pair("db", "ab"),
     )
     held = planned(objects, second, config=PACK).held_nodes[0]
     assert (held.node, held.monthly_cost, held.setting) == ("a", 1460, setting)

@@ -6,8 +6,9 @@ from rescheduler.cluster import kinds
 from rescheduler.cluster import well_known as marks
 from rescheduler.cluster.records.selectors import PREFERRED, name_is
 from rescheduler.cluster.well_known import HOSTNAME, ZONE
-from rescheduler.sandbox.objects import deployment, namespace, node, pod, stateful_set
+from rescheduler.sandbox.objects import deployment, namespace, node, pod
 from tests.kit import storage
+from tests.kit.groups import pair
 from tests.kit.phrases import (
     apart_from,
     asks,
@@ -214,7 +215,7 @@ def test_a_pod_that_another_requires_stays_in_its_domain(case, expected):
 @twins("pod-affinity", "web", "other")
 def test_a_peer_under_one_of_two_keys_makes_it_not_the_first_pod(case, expected):
     both = near(term("web", ZONE), term("web", "rack"))
-    *_, second = first = stateful_set("web", ["a", "d"], spec={"affinity": both})
+    *_, second, _ = first = pair("web", "ad", spec={"affinity": both})
     second["metadata"]["annotations"] = {"rescheduler.io/evict": "false"}
     others = node("c", zone="z1"), node("d"), pod("rackless", "c", labels={"app": case})
     ends = {end: {"zone": "z1", "labels": {"rack": end}} for end in "ab"}
@@ -348,10 +349,11 @@ def test_a_claim_that_is_being_deleted_serves_no_replacement(case, expected):
     assert outcome(built, case(claim), volume) == expected
 
 
-@twins("unmodelled", deployment, stateful_set)
+@twins("unmodelled", deployment, pair)
 def test_a_one_pod_claim_moves_only_if_the_old_pod_goes_first(case, expected):
     _, *stored = mounting("ReadWriteOncePod")
-    *_, first, _ = built = case("web", ["a", "c"])
+    built = case("web", ["a", "c"])
+    first = next(each for each in built if each["kind"] == "Pod")
     first["spec"]["volumes"] = [storage.mount("data")]
     allowed = {"allow": {"statefulSets": True}}
     client = first["metadata"]["name"]

@@ -8,6 +8,7 @@ import pytest
     [
         ("plan", ""),
         ("explain", " SUBJECT"),
+        ("move", " NAMESPACE/POD"),
         ("snapshot", " [FILE]"),
         ("approve", " [NAMESPACE/MOVE]..."),
     ],

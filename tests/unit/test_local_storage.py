@@ -3,9 +3,10 @@
 import pytest
 
 from rescheduler.cluster.well_known import SAFE_TO_EVICT, SAFE_VOLUMES
-from rescheduler.sandbox.objects import node, stateful_set
+from rescheduler.sandbox.objects import node
 from tests.kit import cases as c
 from tests.kit.cases import patched, web
+from tests.kit.groups import pair
 from tests.kit.planning import planned
 from tests.kit.verdicts import annotated, moves, stays
 
@@ -122,7 +123,7 @@ def test_the_config_can_take_an_empty_dir_for_scratch_where_replicas_are_interch
     assert moves(declaring(TMP), **allowing(emptyDir="always"))
     assert stays(declaring(TMP, on="aa"), **allowing(emptyDir="never")).code == "local-storage"
     assert stays(declaring(STORE, on="aa"), **allowing(emptyDir="always")).code == "local-storage"
-    members = stateful_set("web", "aa", cpu=1, spec={"volumes": [TMP]})
+    members = pair("web", cpu=1, spec={"volumes": [TMP]})
     assert stays(members, **allowing(statefulSets=True)).code == "local-storage"
     assert moves(members, **allowing(statefulSets=True, emptyDir="always"))
 

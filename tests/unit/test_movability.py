@@ -3,10 +3,10 @@
 import json
 
 from rescheduler.planner import movability
-from rescheduler.sandbox.objects import stateful_set
 from tests.kit import cases as c
 from tests.kit import reports
 from tests.kit.cases import web
+from tests.kit.groups import pair
 from tests.kit.planning import NOW, planned, policy, snapshot
 
 SCRATCH = {"volumes": [{"name": "tmp", "emptyDir": {}}]}
@@ -17,8 +17,8 @@ CLUSTER = [
     web("ab", "logs", "10m", spec=c.HOST_PATH),
     web("ab", "batch", "10m", spec={"schedulerName": "packer"}),
     web("a", "pinned", "10m", spec=SCRATCH, annotations=c.PIN),
-    stateful_set("db", "ab"),
-    stateful_set("queue", "ab", spec=SCRATCH),
+    pair("db", "ab"),
+    pair("queue", "ab", spec=SCRATCH),
 ]
 
 

@@ -15,11 +15,11 @@ from rescheduler.sandbox.objects import (
     node,
     rollout,
     service,
-    stateful_set,
 )
 from tests.kit import cases as c
 from tests.kit.cases import patched, web
 from tests.kit.detached import detach
+from tests.kit.groups import pair
 from tests.kit.phrases import spread
 from tests.kit.planning import planned, routes, snapshot
 from tests.kit.verdicts import annotated, moves, owned_by, stays
@@ -128,9 +128,9 @@ def test_the_opt_in_does_not_move_a_pod_whose_known_owner_is_missing():
 
 
 def test_a_pod_or_its_workload_opts_in_and_a_namespace_cannot():
-    subject = [stateful_set("web", "aa", cpu=1), namespace("default")]
+    subject = [pair("web", cpu=1), namespace("default")]
     for holder in ("Pod", "StatefulSet"):
-        assert moves(patched(subject, holder, annotated(c.OPT_IN))) == "evict"
+        assert moves(patched(subject, holder, annotated(c.OPT_IN))) == "member"
     assert stays(patched(subject, "Namespace", annotated(c.OPT_IN))).code == "statefulset"
 
 

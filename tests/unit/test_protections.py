@@ -5,9 +5,10 @@ import pytest
 from rescheduler.cluster.records.moves import timestamp
 from rescheduler.cluster.records.selectors import PREFERRED
 from rescheduler.cluster.well_known import HOSTNAME
-from rescheduler.sandbox.objects import disruption_budget, namespace, node, service, stateful_set
+from rescheduler.sandbox.objects import disruption_budget, namespace, node, service
 from tests.kit import cases as c
 from tests.kit.cases import patched, web
+from tests.kit.groups import pair
 from tests.kit.planning import NOW, planned, refusal, routes, traffic
 from tests.kit.verdicts import annotated, moves, owned_by, stays
 
@@ -92,9 +93,9 @@ def test_local_storage_stays_unless_allowed(volume):
 
 
 def test_a_stateful_set_stays_unless_allowed_and_never_surges():
-    subject, allow = stateful_set("web", ["a", "a"], cpu=1), {"allow": {"statefulSets": True}}
+    subject, allow = pair("web", cpu=1), {"allow": {"statefulSets": True}}
     assert stays(subject).code == "statefulset"
-    assert moves(subject, config=allow) == "evict"
+    assert moves(subject, config=allow) == "member"
     updating = patched(subject, "StatefulSet", {"status": {"updateRevision": "next"}})
     assert stays(updating, config=allow).code == "rollout"
 

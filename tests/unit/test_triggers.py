@@ -240,7 +240,7 @@ def test_plan_drain_answers_whether_a_zone_would_fit(cli, tmp_path):
     items = flatten(nodes, web("bc", cpu=3), c.ballast("a", "100m"))
     (tmp_path / "all.json").write_text(json.dumps({"kind": "List", "items": items}))
     asked = ("plan", "--snapshot", "all.json", "--drain")
-    assert "Draining b: every pod that may move fits. No pod would stay." in cli(*asked, "b").out
+    assert "Draining b: every pod fits. No pod would stay." in cli(*asked, "b").out
     answer = json.loads(cli(*asked, f"{well_known.ZONE}=y", "-o", "json").out)["drain"]
     assert (answer["nodes"], answer["fits"], len(answer["left"])) == (["b", "c"], False, 1)
 

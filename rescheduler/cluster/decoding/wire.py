@@ -79,8 +79,16 @@ class Metadata(Wire, frozen=True):
     @property
     def evictable(self) -> bool:
         """Whether the object's owner lifts our cautions about moving its pods."""
+        return self._evict() in ("true", well_known.ALLOW_DOWNTIME)
+
+    @property
+    def stoppable(self) -> bool:
+        """Whether the object's owner accepts that no replica serves while one moves."""
+        return self._evict() == well_known.ALLOW_DOWNTIME
+
+    def _evict(self) -> str:
         value = self.annotation(well_known.EVICT) or (self.labels or {}).get(well_known.EVICT, "")
-        return value.strip().lower() == "true"
+        return value.strip().lower()
 
     def annotation(self, key: str) -> str:
         """Returns an annotation's value, or ""."""

@@ -1,4 +1,4 @@
-"""Records of Deployments, ReplicaSets, StatefulSets and Argo Rollouts."""
+"""Records of Deployments, ReplicaSets, StatefulSets, Argo Rollouts and CloudNativePG's Clusters."""
 
 from typing import ClassVar, Literal
 
@@ -22,7 +22,7 @@ from rescheduler.cluster.records.podspec import PodSpec
 
 # `unobserved`: its controller has not yet seen the latest generation.
 # `progressing`: a Rollout is not at rest. That is also so while one of its pods is being replaced.
-ControllerState = Literal["stable", "deleting", "paused", "unobserved", "progressing"]
+ControllerState = Literal["stable", "deleting", "paused", "unobserved", "progressing", "unhealthy"]
 
 _CHANGING: dict[ControllerState, str] = {
     "stable": "",
@@ -30,6 +30,7 @@ _CHANGING: dict[ControllerState, str] = {
     "paused": "is paused",
     "unobserved": "has a change that its controller has not yet seen",
     "progressing": "is not Healthy on its stable revision",
+    "unhealthy": "is not in a healthy state",
 }
 _NO_SURGE = (0, "0", "0%")
 
@@ -42,7 +43,7 @@ class Template(Record, frozen=True):
 
 
 class Controller(Record, frozen=True):
-    """A Deployment, ReplicaSet, StatefulSet or Rollout."""
+    """An owner of a kind in the table `OWNERS`."""
 
     kind: str
     namespace: str
@@ -62,8 +63,11 @@ class Controller(Record, frozen=True):
     generation: int = 0
     # Whether the API server refuses to create its pods.
     refused: bool = False
-    # Whether its owner lifts our cautions about moving its pods.
+    # Whether its owner lifts our cautions about moving its pods, and accepts a stop.
     evictable: bool = False
+    stoppable: bool = False
+    # Whether it makes a member only once those with lower numbers are Ready.
+    ordered: bool = False
 
     @property
     def changing(self) -> str:
@@ -105,6 +109,7 @@ class _Spec(Wire, frozen=True):
     template: _Template = _Template()
     min_ready_seconds: int = 0
     strategy: _Strategy = _Strategy()
+    pod_management_policy: str = ""
     paused: bool = False
 
 
@@ -148,7 +153,9 @@ class _WireController(Object, frozen=True):
             state=state,
             generation=metadata.generation,
             refused=replica_failure(self.status.conditions),
+            ordered=traits(self.KIND).stable_names and spec.pod_management_policy != "Parallel",
             evictable=metadata.evictable,
+            stoppable=metadata.stoppable,
         )
 
 
@@ -223,6 +230,7 @@ class WireRollout(Object, frozen=True):
             state=self._state(),
             generation=metadata.generation,
             evictable=metadata.evictable,
+            stoppable=metadata.stoppable,
         )
 
     def _state(self) -> ControllerState:
@@ -235,3 +243,44 @@ class WireRollout(Object, frozen=True):
             return "unobserved"
         at_rest = status.phase == "Healthy" and status.stable_set == status.current_pod_hash
         return "stable" if at_rest else "progressing"
+
+
+class _PostgresSpec(Wire, frozen=True):
+    instances: int = 1
+
+
+class _PostgresStatus(Wire, frozen=True):
+    phase: str = ""
+
+
+class WirePostgresCluster(Object, frozen=True):
+    """A Cluster of CloudNativePG as the API server sends it."""
+
+    spec: _PostgresSpec = _PostgresSpec()
+    status: _PostgresStatus = _PostgresStatus()
+
+    def record(self) -> Controller:
+        """Builds the record. It has no template, so a replacement is taken to be like its pod."""
+        metadata = self.metadata
+        state: ControllerState = "stable"
+        if metadata.deletion_timestamp:
+            state = "deleting"
+        elif self.status.phase != "Cluster in healthy state":
+            state = "unhealthy"
+        return Controller(
+            kind=kinds.POSTGRES_CLUSTER.name,
+            namespace=metadata.namespace_or_default,
+            name=metadata.name,
+            uid=metadata.uid,
+            owner=metadata.controller,
+            replicas=self.spec.instances,
+            template=None,
+            min_ready=0,
+            pin=metadata.pin,
+            may_surge=False,
+            revision="",
+            state=state,
+            generation=metadata.generation,
+            evictable=metadata.evictable,
+            stoppable=metadata.stoppable,
+        )

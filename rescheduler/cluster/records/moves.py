@@ -10,14 +10,15 @@ from rescheduler.cluster import well_known
 from rescheduler.cluster.decoding.wire import Object, Unusable, Wire, seconds
 
 # `surge` starts the replacement before it evicts the pod, and `evict` evicts the pod first.
-Method = Literal["surge", "evict"]
+# So does `member`, for a pod of a group.
+Method = Literal["surge", "evict", "member"]
 # The highest tier of the cost in which a move, or its group, gains.
 Tier = Literal["must", "preference", "weighed"]
 # How the replacement is sent to its node; see docs/safety.md.
 Steering = Literal["nominated", "required", "preferred"]
 # What calls for a move besides the cost. Somebody waits for the urgent ones.
 TriggerName = Literal[
-    "", "drain", "drain-assist", "make-room", "restarts", "node-pressure", "max-pod-age"
+    "", "drain", "drain-assist", "make-room", "restarts", "node-pressure", "max-pod-age", "request"
 ]
 URGENT = ("drain", "drain-assist")
 # What a miss is put down to: the target node, the workload, or its whole namespace.

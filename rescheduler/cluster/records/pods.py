@@ -86,8 +86,9 @@ class Pod(Record, frozen=True):
     edited: bool = False
     # Whether a VerticalPodAutoscaler has set its requests.
     autosized: bool = False
-    # Whether its owner lifts our cautions about moving it.
+    # Whether its owner lifts our cautions about moving it, and accepts a stop.
     evictable: bool = False
+    stoppable: bool = False
     # When a pin that is written as a duration lapses, or 0. `pin` is "" for such a one.
     pinned_until: float = 0.0
     # While it is not Ready, the restarts of its containers. Once it has failed, when that was.
@@ -290,6 +291,7 @@ def _template_pod(wire: WireSpec, metadata: Metadata) -> Pod:
         detached_from=detached_from,
         autosized=any(map(metadata.annotation, well_known.VPA_MARKS)),
         evictable=metadata.evictable,
+        stoppable=metadata.stoppable,
         pinned_until=well_known.pinned_for(marks),
     )
 

@@ -55,6 +55,7 @@ class Snapshot(Struct, frozen=True):
     deployments: Mapping[str, controllers.Controller] = field(default_factory=dict)
     replica_sets: Mapping[str, controllers.Controller] = field(default_factory=dict)
     stateful_sets: Mapping[str, controllers.Controller] = field(default_factory=dict)
+    postgres_clusters: Mapping[str, controllers.Controller] = field(default_factory=dict)
     rollouts: Mapping[str, controllers.Controller] = field(default_factory=dict)
     daemon_sets: Mapping[str, others.OtherController] = field(default_factory=dict)
     jobs: Mapping[str, others.OtherController] = field(default_factory=dict)
@@ -104,6 +105,10 @@ class Snapshot(Struct, frozen=True):
     unsteerable: Mapping[str, str] = field(default_factory=dict)
     # The pods that another tool is trying to evict, by key.
     asked_to_leave: frozenset[str] = frozenset()
+    # The pods that a person asks us to move, by key.
+    requested: frozenset[str] = frozenset()
+    # Why `pauseWhen` lets no move start, or "".
+    on_hold: str = ""
     # The API server's release, if it is known.
     version: Version | None = None
 
@@ -199,6 +204,12 @@ SOURCES = (
         "replication_controllers",
         others.WireReplicationController,
         GUESSED,
+    ),
+    Source(
+        kinds.POSTGRES_CLUSTER,
+        "postgres_clusters",
+        controllers.WirePostgresCluster,
+        "their pods stay",
     ),
     Source(kinds.ROLLOUT, "rollouts", controllers.WireRollout, "their pods stay"),
     Source(

@@ -115,7 +115,7 @@ _CONTAINER_STATUSES = _fields(
 _TEMPLATE = _fields(metadata=_METADATA, spec=_POD_SPEC)
 _CONTROLLER = _fields(
     spec=_fields(
-        "replicas selector minReadySeconds strategy paused",
+        "replicas selector minReadySeconds strategy paused podManagementPolicy",
         template=_TEMPLATE,
     ),
     status=_fields("observedGeneration updateRevision", conditions=_CONDITIONS),
@@ -165,6 +165,7 @@ _PARTS: dict[Kind, dict[str, Rule]] = {
         ),
         status=_fields("observedGeneration phase stableRS currentPodHash"),
     ),
+    kinds.POSTGRES_CLUSTER: _fields(spec=_fields("instances"), status=_fields("phase")),
     kinds.HPA: _fields(
         spec=_fields("scaleTargetRef minReplicas maxReplicas behavior", metrics=_METRICS),
         status=_fields(

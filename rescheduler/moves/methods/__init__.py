@@ -7,12 +7,13 @@ from rescheduler.cluster.records.moves import Move
 from rescheduler.moves.actions import Action, Finish
 from rescheduler.moves.memory import Memory
 from rescheduler.moves.methods.eviction import Eviction
+from rescheduler.moves.methods.member import Member
 from rescheduler.moves.methods.method import Method
 from rescheduler.moves.methods.surge import Surge
 from rescheduler.moves.moment import Moment
 from rescheduler.moves.observation import Observation
 
-METHODS: dict[str, Method] = {"surge": Surge(), "evict": Eviction()}
+METHODS: dict[str, Method] = {"surge": Surge(), "evict": Eviction(), "member": Member()}
 
 
 def method_of(move: Move) -> Method:

@@ -24,17 +24,18 @@ class Eviction(Method):
 
     def witnesses(self, seen: Observation) -> list[Pod]:
         """Until the pod is evicted, these are the replicas that are to serve in its place."""
-        return [] if seen.move.phase == "Landing" else list(islice(_spares(seen), WITNESSES))
+        return [] if seen.move.phase == "Landing" else list(islice(spares(seen), WITNESSES))
 
     def _objection(self, at: Moment) -> str:
         if objection := super()._objection(at):
             return objection
         # A sibling that was not read afresh proves nothing.
-        spare = any(at.seen.is_fresh(each) for each in _spares(at.seen))
-        return "" if spare else "no other replica is serving on a node that stays"
+        spare = any(at.seen.is_fresh(each) for each in spares(at.seen))
+        stoppable = any(each and each.stoppable for each in (at.original, at.seen.workload))
+        return "" if spare or stoppable else "no other replica is serving on a node that stays"
 
 
-def _spares(seen: Observation) -> Iterator[Pod]:
+def spares(seen: Observation) -> Iterator[Pod]:
     """Yields the serving siblings that nobody else is about to take.
 
     On a node that we drain ourselves, a pod leaves only when we move it.

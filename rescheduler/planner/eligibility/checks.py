@@ -6,14 +6,12 @@ Whatever a function reads must be in the pod class, or else in `Facts.common` or
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rescheduler.cluster.well_known import EVICT
+from rescheduler.planner.eligibility import groups
 from rescheduler.planner.eligibility.facts import Subject
 from rescheduler.planner.eligibility.methods import overload, quota_race
 from rescheduler.planner.eligibility.storage import local_storage
 from rescheduler.planner.kernels.arrays import NOWHERE
 from rescheduler.planner.state.pod_classes import PodClass
-
-_OPT_IN = f'{EVICT}: "true"'
 
 
 class Protection(NamedTuple):
@@ -38,7 +36,7 @@ def _unknown_owner(subject: Subject) -> str:
     if workload.owner_kind:
         # One of a kind that we know, and that we do not see, may be gone or in mid-rollout.
         return reason
-    return "" if subject.evictable else f"{reason}; {_OPT_IN} lets it be evicted"
+    return "" if subject.evictable else reason
 
 
 def _unmodelled(subject: Subject) -> str:
@@ -68,7 +66,7 @@ def _stateful(subject: Subject) -> str:
     allowed = subject.policy.allow.stateful_sets or subject.evictable
     if allowed or not subject.workload.traits.stable_names:
         return ""
-    return f"it belongs to a StatefulSet; allow.statefulSets or {_OPT_IN} lets it move"
+    return f"it is a member of {subject.workload.title}, and may have state"
 
 
 def _local_service(subject: Subject) -> str:
@@ -92,7 +90,7 @@ def _node_address(subject: Subject) -> str:
     ]
     if not ways:
         return ""
-    return f"clients may reach it at its node's address, by {ways[0]}; {_OPT_IN} lets it move"
+    return f"clients may reach it at its node's address, by {ways[0]}"
 
 
 def _budget_of_zero(subject: Subject) -> str:
@@ -100,9 +98,7 @@ def _budget_of_zero(subject: Subject) -> str:
     if pdb is None or (subject.evictable and not subject.no_surge):
         return ""
     reason = f"PodDisruptionBudget {pdb.name} has {pdb.zero}, which forbids evictions"
-    if subject.no_surge:
-        return f"{reason}, and it cannot surge: {subject.no_surge}"
-    return f"{reason}; {_OPT_IN} lets it surge"
+    return f"{reason}, and it cannot surge: {subject.no_surge}" if subject.no_surge else reason
 
 
 def _resized(subject: Subject) -> str:
@@ -179,7 +175,7 @@ def _disruption_budget(subject: Subject) -> str:
 
 
 def _only_replica(subject: Subject) -> str:
-    if subject.no_surge and not subject.facts.has_spare(subject.workload):
+    if subject.no_surge and not (subject.stoppable or subject.facts.has_spare(subject.workload)):
         alone = subject.facts.serving(subject.workload) < 2
         only = "it is the only serving replica" if alone else "its other replicas are about to go"
         return f"{only}, and it cannot surge: {subject.no_surge}"
@@ -230,6 +226,8 @@ FOR_NOW = (
     Protection("disruption-budget", _budget_of_zero, lasting=True),
     Protection("resized", _resized, lasting=True),
     Protection("min-replicas", _few_replicas, lasting=True),
+    Protection("group", groups.no_majority_to_spare, lasting=True),
+    Protection("leader", groups.leading),
     Protection("set-aside", _set_aside),
     Protection("tenant-conflict", _tenant_conflict),
     Protection("observe", _observed),
@@ -237,6 +235,8 @@ FOR_NOW = (
     Protection("stale-traffic", _stale_traffic),
     Protection("rollout", _unsettled),
     Protection("short-of-replicas", _short),
+    Protection("group", groups.incomplete),
+    Protection("cooldown", groups.settling),
     Protection("disruption-budget", _disruption_budget),
     Protection("only-replica", _only_replica),
     Protection("quota", _quota),

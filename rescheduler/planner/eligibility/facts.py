@@ -12,6 +12,7 @@ from rescheduler.cluster.owners import canary_of
 from rescheduler.cluster.records.autoscalers import HorizontalAutoscaler
 from rescheduler.cluster.records.namespaces import DisruptionBudget
 from rescheduler.cluster.records.nodes import Node
+from rescheduler.cluster.records.pods import Pod
 from rescheduler.cluster.records.selectors import EVERYTHING
 from rescheduler.cluster.store.snapshot import SetAside
 from rescheduler.config.policy import Policy
@@ -19,6 +20,7 @@ from rescheduler.config.scope import InScope
 from rescheduler.planner.eligibility.quotas import Quotas
 from rescheduler.planner.eligibility.rivals import Rivals
 from rescheduler.planner.kernels.arrays import NOWHERE
+from rescheduler.planner.state.history import REMEMBERED_FOR
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass
 from rescheduler.planner.state.tenancy import Tenancy
@@ -81,6 +83,14 @@ class Facts:
         self.running_moves: dict[str, int] = defaultdict(int)
         for move in snapshot.moves.values():
             self.running_moves[move.workload] += move.running
+        # By workload key and then by UID, until when a pod stays where a person had it moved.
+        self.placed_by_hand: dict[str, dict[str, float]] = {}
+        for move in snapshot.moves.values():
+            if move.spec.trigger == "request" and move.phase == "Succeeded":
+                until = move.as_of(now).finished + REMEMBERED_FOR
+                self.placed_by_hand.setdefault(move.workload, {})[move.status.replacement_uid] = (
+                    until
+                )
         self.local_clients = graph.local_clients()
         self._set_aside: dict[str | None, SetAside] = {}
         for each in snapshot.set_aside:
@@ -138,6 +148,7 @@ class Facts:
             spaces,
             map(self.hpas.get, keys),
             map(self._analysed.get, keys),
+            map(self.placed_by_hand.get, keys),
             graph.services,
             self.pdbs,
             self.mounts,
@@ -154,7 +165,9 @@ class Facts:
     def subject(self, policy: Policy, c: int) -> "Subject":
         """Returns a pod class as it is to be judged under the config."""
         pod_class = self.index.classes[c]
-        return Subject(self, policy, self.scope, c, pod_class, pod_class.evictable)
+        return Subject(
+            self, policy, self.scope, c, pod_class, pod_class.evictable, pod_class.stoppable
+        )
 
     def serving(self, workload: Workload) -> int:
         """Counts a workload's Available pods that no running Move is about to take away."""
@@ -175,6 +188,10 @@ class Facts:
             names = (pod.node for pod in workload.pods if pod.node in self._displacing)
             self._displaced[workload] = self.snapshot.nodes.get(next(names, ""))
         return self._displaced.get(workload)
+
+    def is_drained(self, pod: Pod) -> bool:
+        """Returns whether a pod's node is marked for a drain of ours."""
+        return pod.node in self._displacing and self.snapshot.nodes[pod.node].drain
 
     def staying(self, workload: Workload) -> int:
         """Counts its serving pods that nobody else is about to take. Our drain takes its turn."""
@@ -220,8 +237,9 @@ class Subject(NamedTuple):
     scope: InScope
     c: int
     pod_class: PodClass
-    # Whether its owner lifts our cautions.
+    # Whether its owner lifts our cautions, and accepts that no replica serves for a while.
     evictable: bool
+    stoppable: bool
     # Why it cannot surge, or "". It is known once no permanent protection holds the class.
     no_surge: str = ""
 

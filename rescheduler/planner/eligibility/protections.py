@@ -1,17 +1,19 @@
 """Applies the protections of `checks.py` to each pod, and keeps the verdicts that still hold."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from rescheduler.cluster.records.moves import timestamp
 from rescheduler.cluster.records.pods import Pod
 from rescheduler.cluster.well_known import DO_NOT_DISRUPT
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.checks import FOR_GOOD, FOR_NOW, Protection
 from rescheduler.planner.eligibility.facts import Facts, Subject, min_ready
+from rescheduler.planner.eligibility.groups import settled_at
 from rescheduler.planner.eligibility.methods import may_evict, why_no_surge
 from rescheduler.planner.state.cache import PlanningCache
 from rescheduler.planner.state.pod_classes import PodClass
@@ -111,11 +113,13 @@ def judge(subject: Subject) -> Verdict:
     for i, placement in pod_class.in_transit:
         nodes[i] = placement.node
     facts = subject.facts
+    by_hand = facts.placed_by_hand.get(pod_class.workload.key, {})
     # `_of_pod` has nothing against most pods, and this is quicker than asking it.
     special = (
         (facts.moving and not facts.moving.isdisjoint(pod.uid for pod in pod_class.pods))
         or not facts.special_nodes.isdisjoint(nodes)
         or "" in nodes
+        or by_hand
     )
     refusals = tuple(
         (
@@ -129,6 +133,7 @@ def judge(subject: Subject) -> Verdict:
     )
     turns = [pod.created + age for pod in pod_class.pods if age]
     turns += [pod.pinned_until for pod in pod_class.pods if pod.pinned_until]
+    turns += [*by_hand.values(), settled_at(subject)]
     if wait := min_ready(pod_class.workload):
         turns += [(pod.ready_since or 0) + wait for pod in pod_class.workload.pods]
     since = max((turn for turn in turns if turn <= now), default=-math.inf)
@@ -139,12 +144,19 @@ def judge(subject: Subject) -> Verdict:
     )
 
 
-def judge_pod(subject: Subject, pod: Pod, waived: Collection[str]) -> Refusal | None:
-    """Applies the protections to one pod of a class that we judge, but for the waived codes."""
-    subject, age = subject._replace(no_surge=why_no_surge(subject)), subject.policy.min_pod_age
-    young = [_YOUNG] if age and subject.facts.now < pod.created + age else []
-    found = chain(_of_pod(subject, pod, pod.node), _all(FOR_NOW, subject), young)
-    return next((each for each in found if each.code not in waived), None)
+def all_holds(subject: Subject, pod: Pod) -> Iterator[Refusal]:
+    """Yields every protection that holds one pod."""
+    subject = subject._replace(no_surge=why_no_surge(subject))
+    own = own_holds(subject, pod)
+    first, last = ([each for each in own if (each is _YOUNG) == young] for young in (False, True))
+    return chain(_all(FOR_GOOD, subject), first, _all(FOR_NOW, subject), last)
+
+
+def own_holds(subject: Subject, pod: Pod) -> tuple[Refusal, ...]:
+    """Returns the protections that hold one pod, and perhaps not the rest of its class."""
+    facts, age = subject.facts, subject.policy.min_pod_age
+    own = _of_pod(subject, pod, pod.node if pod.node in facts.snapshot.nodes else "")
+    return (*own, _YOUNG) if age and facts.now < pod.created + age else tuple(own)
 
 
 def _first(table: Iterable[Protection], subject: Subject) -> Refusal | None:
@@ -165,6 +177,10 @@ def _of_pod(subject: Subject, pod: Pod, node: str) -> Iterator[Refusal]:
         yield Lasting("pinned", f"it is pinned by {pod.pin}")
     if pod.pinned_until > facts.now:
         yield Refusal("pinned", f"it is pinned by {DO_NOT_DISRUPT}, whose duration has yet to end")
+    if (until := facts.placed_by_hand.get(subject.workload.key, {}).get(pod.uid, 0)) > facts.now:
+        yield Refusal(
+            "requested", f"it was moved here on request, and stays until {timestamp(until)}"
+        )
     if not node or not pod.serving:
         yield Refusal("not-ready", "it is not running and Ready")
     if node in facts.outside and not subject.scope.nodes.matches(facts.snapshot.nodes[node].labels):

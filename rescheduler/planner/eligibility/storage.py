@@ -1,33 +1,38 @@
 """Tells scratch space, which a pod can lose, from data that holds it to its node."""
 
 from rescheduler.cluster.records.podspec import LOCAL_VOLUMES, Mount
-from rescheduler.cluster.well_known import EVICT, SAFE_VOLUMES
+from rescheduler.cluster.well_known import SAFE_VOLUMES
 from rescheduler.planner.eligibility.facts import Subject
 
 
 def local_storage(subject: Subject) -> str:
-    """Returns what a move of the class's pods would lose, with the remedy, or ""."""
-    allowed, volume = subject.policy.allow.local_storage, subject.mounts.local_volume
+    """Returns what a move of the class's pods would lose, or ""."""
+    allowed, mounts = subject.policy.allow.local_storage, subject.mounts
+    if pinning := next((name for name, x in mounts.volumes if x.local and x.node_affinity), ""):
+        return f"it has local storage, the local volume {pinning}, which only its node can reach"
     if allowed or (allowed is None and subject.evictable):
         return ""
-    mounts = [each for each in subject.pod_class.running.mounts if each.type in LOCAL_VOLUMES]
-    held = [each for each in mounts if allowed is False or not _may_be_lost(subject, each)]
-    if not volume and not held:
+    held = [each for each in _local(subject) if allowed is False or not _may_be_lost(subject, each)]
+    if not mounts.local_volume and not held:
         return ""
     names = " and ".join(f"the {each.type} {each.volume}" for each in held)
-    what = f"the local volume {volume}" if volume else names
-    if allowed is False:
-        return f"it has local storage, {what}, and allow.localStorage is false"
-    reason = f"it has local storage, {what}, which may hold data"
-    if volume:
-        return f'{reason}; allow.localStorage or {EVICT}: "true" lets it move'
-    listed = ",".join(each.volume for each in mounts if each.safe or each in held)
-    only_empty = all(each.type == "emptyDir" for each in held)
-    key = "allow.emptyDir: always" if only_empty else "allow.localStorage"
-    return (
-        f'{reason}; if that is scratch, annotate its pod template with {SAFE_VOLUMES}: "{listed}", '
-        f'or else {key} or {EVICT}: "true" lets it move'
+    what = f"the local volume {mounts.local_volume}" if mounts.local_volume else names
+    why = "and allow.localStorage is false" if allowed is False else "which may hold data"
+    return f"it has local storage, {what}, {why}"
+
+
+def as_scratch(subject: Subject) -> str:
+    """Returns the annotation that makes all its local storage scratch, or "" if none can."""
+    if subject.mounts.local_volume or subject.policy.allow.local_storage is False:
+        return ""
+    listed = (
+        each.volume for each in _local(subject) if each.safe or not _may_be_lost(subject, each)
     )
+    return f'{SAFE_VOLUMES}: "{",".join(listed)}"'
+
+
+def _local(subject: Subject) -> list[Mount]:
+    return [each for each in subject.pod_class.running.mounts if each.type in LOCAL_VOLUMES]
 
 
 def _may_be_lost(subject: Subject, mount: Mount) -> bool:
@@ -39,9 +44,11 @@ def _may_be_lost(subject: Subject, mount: Mount) -> bool:
         # Admission injected it, as for a sidecar.
         return True
     interchangeable = bool(workload.owner_kind and workload.owner_kind.interchangeable)
+    # A member keeps what must last in its own volume, and loses the rest at each rollout.
+    keeps_data_elsewhere = workload.traits.stable_names and subject.mounts.single_attach
     return {
-        "scratch": mount.scratch,
-        "replicated": interchangeable and workload.replicas > 1,
+        "scratch": mount.scratch or keeps_data_elsewhere,
+        "replicated": (interchangeable and workload.replicas > 1) or keeps_data_elsewhere,
         "always": True,
         "never": False,
     }[subject.policy.allow.empty_dir]

@@ -14,7 +14,7 @@ from rescheduler.cluster.records.moves import MISSES, URGENT, Move, TriggerName
 from rescheduler.cluster.records.pods import Pod
 from rescheduler.config.policy import Policy
 from rescheduler.planner.eligibility.facts import Facts
-from rescheduler.planner.eligibility.protections import Protections, Refusal, judge_pod
+from rescheduler.planner.eligibility.protections import Protections, Refusal, all_holds
 from rescheduler.planner.kernels.arrays import NOWHERE
 from rescheduler.planner.state.history import REMEMBERED_FOR, History
 
@@ -84,8 +84,9 @@ class Departure(NamedTuple):
 
     trigger: Trigger
     reason: str
-    # Why it may not, even so.
+    # Why it may not, even so, and the codes of the protections that have given way.
     refusal: Refusal | None
+    waived: frozenset[str]
 
 
 def _drain(context: Context) -> _Found:
@@ -100,6 +101,12 @@ def _assist(context: Context) -> _Found:
         node = context.snapshot.nodes.get(pod.node) if pod else None
         if p is not None and node and node.leaving:
             yield p, f"leaves {node.name}, from which another tool is evicting it"
+
+
+def _request(context: Context) -> _Found:
+    for key in sorted(context.snapshot.requested):
+        if (p := context.index.row(key)) is not None:
+            yield p, "moves on request"
 
 
 def _restarts(context: Context) -> _Found:
@@ -182,12 +189,14 @@ def _age(context: Context) -> _Found:
 
 
 # A pod that has to go anyway is no better off for waiting.
-_GOING_ANYWAY = frozenset({"node-leaving", "young", "stale-traffic", "short-of-replicas"})
+_GOING_ANYWAY = frozenset(
+    {"node-leaving", "young", "stale-traffic", "short-of-replicas", "requested"}
+)
 # Another tool's eviction loses the pod's local data, whether or not a replacement serves first.
 _LOST_ANYWAY = frozenset({"local-storage"})
 # A surge of a pod that does not serve takes nothing from its workload or its budget.
 _DOWN_ANYWAY = frozenset(
-    {"not-ready", "young", "stale-traffic", "short-of-replicas", "disruption-budget"}
+    {"not-ready", "young", "stale-traffic", "short-of-replicas", "disruption-budget", "requested"}
 )
 # The first that finds a pod has it.
 TRIGGERS = (
@@ -200,9 +209,12 @@ TRIGGERS = (
         waives_if_evictable=_LOST_ANYWAY,
         despite_misses=True,
     ),
+    Trigger("request", _request, frozenset({"young", "stale-traffic", "requested"})),
     Trigger("restarts", _relapsed, _DOWN_ANYWAY, surge_only=True, despite_misses=True),
-    Trigger("restarts", _restarts, frozenset({"not-ready", "short-of-replicas"})),
-    Trigger("node-pressure", _pressure, frozenset({"stale-traffic"}), one_per_node=True),
+    Trigger("restarts", _restarts, frozenset({"not-ready", "short-of-replicas", "requested"})),
+    Trigger(
+        "node-pressure", _pressure, frozenset({"stale-traffic", "requested"}), one_per_node=True
+    ),
     Trigger("max-pod-age", _age, surge_only=True, in_place=True),
 )
 
@@ -222,7 +234,8 @@ def departures(protections: Protections, context: Context) -> dict[int, Departur
                 waived |= trigger.waives_if_evictable
             if refusal and refusal.code in waived:
                 subject = protections.facts.subject(context.policy, c)
-                refusal = judge_pod(subject, context.index.pod(p), waived)
+                holds = all_holds(subject, context.index.pod(p))
+                refusal = next((each for each in holds if each.code not in waived), None)
             if not refusal and not context.index.nodes.records[home].ready:
                 refusal = Refusal(
                     "node-leaving", f"its node {context.index.pod(p).node} is not Ready"
@@ -230,5 +243,8 @@ def departures(protections: Protections, context: Context) -> dict[int, Departur
             if not refusal and trigger.surge_only and (why := protections.no_surge[c]):
                 refusal = Refusal("no-surge", f"it {reason}, but cannot surge: {why}")
             if not (refusal and trigger.one_per_node):
-                found[p], taken[home] = Departure(trigger, reason, refusal), trigger.one_per_node
+                found[p], taken[home] = (
+                    Departure(trigger, reason, refusal, waived),
+                    trigger.one_per_node,
+                )
     return found

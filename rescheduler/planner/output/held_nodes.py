@@ -1,17 +1,15 @@
 """Says which nodes a plan empties, and what holds each of the others."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
-from rescheduler.cluster.well_known import EVICT
-from rescheduler.planner.eligibility.protections import Refusal, judge
+from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.filters.table import STATIC_FILTERS, bits, first_failed
 from rescheduler.planner.kernels.arrays import NOWHERE, Array, run_starts
 from rescheduler.planner.model import Model
+from rescheduler.planner.output.remedies import Remedies
 from rescheduler.planner.output.result import HeldNode
 from rescheduler.planner.output.totals import paid_for
 from rescheduler.planner.search.simulation import SimulatedMove, Simulation
@@ -23,12 +21,6 @@ _LIFTED_BY = {
     "soft-constraint": "allow.breakingPreferences: true",
     "availability": "allow.gathering: true",
     "headroom": "nodes.headroom: 0",
-}
-# The settings that lift a protection, the mildest first, each with its keys under `allow`.
-_SETTINGS: dict[str, dict[str, object]] = {
-    "allow.emptyDir: always": {"empty_dir": "always"},
-    "allow.statefulSets: true": {"stateful_sets": True},
-    f'{EVICT}: "true"': {},
 }
 # So many pods are tried on the other nodes, those of the dearest nodes first.
 _MOST_TRIED = 20_000
@@ -73,7 +65,7 @@ class _Holders:
         rows = np.flatnonzero(model.autoscalers.occupying & (nodes != NOWHERE))
         self._rows = rows[np.argsort(nodes[rows], kind="stable")]
         self._starts = run_starts(nodes[rows], len(model.nodes))
-        self._freed = cache(self._freed_pods)
+        self._remedies = Remedies(model)
 
     def of(self, n: int) -> _Hold:
         pods = self._rows[self._starts[n] : self._starts[n + 1]]
@@ -93,26 +85,17 @@ class _Holders:
         if not held.size:
             return None
         p = int(held[model.fixed[held].argmax()])
-        key, (code, reason) = model.index.pod(p).key, model.refusals[p] or _IN_TRANSIT
+        key = model.index.pod(p).key
+        code, reason = self._remedies.explained(p, model.refusals[p] or _IN_TRANSIT)
         more = f" ({held.size - 1:,} more may not move either)" if held.size > 1 else ""
         return _Hold(code, f"pod {key} stays: {reason}{more}", key, self._lifting(held.tolist()))
 
     def _lifting(self, pods: list[int]) -> str:
         """Returns the one setting that would let all of these pods move, or ""."""
-        for setting in _SETTINGS:
-            if all(p in self._freed(setting, self._model.class_index(p)) for p in pods):
-                return setting
-        return ""
-
-    def _freed_pods(self, setting: str, c: int) -> set[int]:
-        model, allow = self._model, self._model.policy.allow
-        subject = model.facts.subject(model.policy, c)
-        if keys := _SETTINGS[setting]:
-            subject = subject._replace(policy=replace(model.policy, allow=replace(allow, **keys)))
-        else:
-            subject = subject._replace(evictable=True)
-        verdicts = enumerate(judge(subject).pods, model.index.first_pod[c])
-        return {p for p, refusal in verdicts if not refusal and model.refusals[p]}
+        if not all(self._model.refusals[p] for p in pods):
+            return ""
+        first, *others = map(self._remedies.settings, pods)
+        return next((each for each in first if all(each in own for own in others)), "")
 
     def _by_trial(self, n: int, pods: Array) -> _Hold:
         simulation = self._simulation

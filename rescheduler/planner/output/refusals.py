@@ -13,6 +13,7 @@ from rescheduler.planner.kernels.arrays import NOWHERE, Array
 from rescheduler.planner.kernels.evaluator import NODE_CONSTRAINT
 from rescheduler.planner.kernels.tiers import MUST, PREFERENCE_WORTH
 from rescheduler.planner.model import Model
+from rescheduler.planner.output.remedies import Remedies
 from rescheduler.planner.output.result import BrokenConstraint, Refused
 from rescheduler.planner.search.simulation import Simulation
 
@@ -43,6 +44,7 @@ class Refusals:
         outdone: Array,
     ) -> None:
         self._model = model = simulation.model
+        self._remedies = Remedies(model)
         self._candidates, self._refused, self._waiting = candidates, refused, waiting
         self._gains = np.maximum(candidates["gain"], candidates["blocked"])
         self._pays = candidates["gain"] > model.prices
@@ -57,7 +59,7 @@ class Refusals:
 
     def of(self, p: int) -> Refusal | None:
         """Returns why pod `p` stays, or None if it moves or there is nothing to refuse."""
-        return self._why(p) if self._stays[p] else None
+        return self._remedies.explained(p, self._why(p)) if self._stays[p] else None
 
     def _why(self, p: int) -> Refusal:
         if refusal := self._model.refusals[p] or self._refused.get(p):
@@ -75,7 +77,7 @@ class Refusals:
         """Returns what pod `p` breaks, and what keeps it from the node that would mend that."""
         model, candidate, constraint = self._model, self._candidates[p], self._constraint(p)[0]
         if refusal := model.refusals[p]:
-            code, why = refusal
+            code, why = self._remedies.explained(p, refusal)
         elif self._blocked[p] and candidate["relief"]:
             node = int(candidate["blocked_node"])
             code, text = failure_reason(model, node, int(candidate["failures"]))
@@ -111,7 +113,11 @@ class Refusals:
         """Lists every refused pod with its reason."""
         pod, gains = self._model.index.pod, self._gains.round(3).tolist()
         return [
-            Refused(pod(p).key, *self._why(p), gains[p] if self._worth_moving[p] else None)
+            Refused(
+                pod(p).key,
+                *self._remedies.explained(p, self._why(p)),
+                gains[p] if self._worth_moving[p] else None,
+            )
             for p in np.flatnonzero(self._stays).tolist()
         ]
 

@@ -81,14 +81,72 @@ class BadlyPlaced(Value, frozen=True):
     criterion: str
 
 
+class Left(Refused, frozen=True):
+    """A pod that a drain leaves on its node, and what would become of it without us."""
+
+    # `evictable`: a plain eviction would move it. `operator`: its own operator would. `lost`:
+    # nothing would make it anew. `stranded`: it could run on no other node.
+    fate: Literal["evictable", "operator", "lost", "stranded", "unknown"] = "unknown"
+
+
 class Drain(Value, frozen=True):
     """The nodes that are marked for a drain, and the pods that a plan leaves on them."""
 
     nodes: list[str]
-    # Whether every pod that may move has a node to go to.
+    # Whether every pod has a node to go to, whoever would move it.
     fits: bool
     # Those of DaemonSets and static pods go with their node, and are not listed.
-    left: list[Refused]
+    left: list[Left]
+    # Whether every pod that we may move has one.
+    movable_fit: bool = True
+
+
+Effect = Literal["dark", "no-majority"]
+
+
+class Outage(Value, frozen=True):
+    """A workload that a loss of nodes takes down."""
+
+    workload: str
+    effect: Effect
+    replicas: int
+    # Its pods that still serve at once, and whether enough of the others can start again.
+    left: int
+    recovers: bool
+
+    def __str__(self) -> str:
+        then = "until its pods have started again" if self.recovers else "and does not recover"
+        return f"{self.workload} has {self.left} of {self.replicas} left, {then}"
+
+
+class Loss(Value, frozen=True):
+    """What would follow if some nodes were deleted."""
+
+    nodes: list[str]
+    # Their pods, but for daemons and static ones, and whether all that are made anew would fit.
+    pods: int
+    fits: bool
+    outages: list[Outage]
+    # The pods that would not start again.
+    stranded: list[Refused]
+
+
+class WeakPoint(Value, frozen=True):
+    """A single point of failure: one node or zone whose loss takes a workload down."""
+
+    workload: str
+    level: Literal["node", "zone"]
+    domain: str
+    effect: Effect
+    # Its serving pods there, and in all.
+    pods: int
+    of: int
+    remedy: str
+
+    def __str__(self) -> str:
+        effect = "goes dark" if self.effect == "dark" else "loses its majority"
+        where = f"{self.level} {self.domain}, which has {self.pods} of its {self.of} pods"
+        return f"{self.workload} {effect} with {where}: {self.remedy}"
 
 
 class BrokenConstraint(Value, frozen=True):
@@ -331,3 +389,6 @@ class Plan(Value, frozen=True):
     # None if no use is known.
     heat: Heat | None = None
     pools: list[PoolBelief] = []
+    # Before the moves. The service's own cycles leave them out.
+    weak_points: list[WeakPoint] = []
+    loss: Loss | None = None

@@ -31,10 +31,12 @@ class _Kind(Enum):
     """What a limit is for. The moves of some triggers are free of some kinds."""
 
     # How often and when; how many moves meet in one place; how many run; the wait after a miss.
+    # And `pauseWhen`, of which no move is free.
     PACE = auto()
     SPREAD = auto()
     LOAD = auto()
     MISS = auto()
+    PAUSE = auto()
 
 
 _Bar = tuple[_Kind, Refusal]
@@ -190,7 +192,7 @@ class Budgets:
         """Takes what PodDisruptionBudgets and ResourceQuotas do not yet show as taken."""
         protections, c = self._model.protections, self._model.class_index(p)
         pod_class = self._model.pod_class(p)
-        if method == "evict":
+        if method != "surge":
             self._taken.update(protections.pdbs[c])
             self._taken["evicted", pod_class.workload] += serving
         else:
@@ -199,11 +201,12 @@ class Budgets:
                     self._taken[quota, name] += value
 
     def shut(self, p: int) -> bool:
-        """Returns whether a budget of 0 rules out every move of pod `p`."""
+        """Returns whether a budget of 0 or `pauseWhen` rules out every move of pod `p`."""
         config = self._config
         limits = (config.concurrent, config.per_node, config.per_namespace, config.per_workload)
         own = self._model.tenant(p).spec.budget.concurrent
-        return own == 0 or not all(limit.of(1) for limit in limits)
+        paused = bool(self._model.index.snapshot.on_hold)
+        return paused or own == 0 or not all(limit.of(1) for limit in limits)
 
     def halted(self) -> Refusal | None:
         """Returns why no move may start but those of drains, or None."""
@@ -211,6 +214,8 @@ class Budgets:
 
     def _of_cluster(self) -> Iterator[_Bar]:
         budgets, now = self._config, self._model.now
+        if on_hold := self._model.index.snapshot.on_hold:
+            yield _Kind.PAUSE, Refusal("paused", on_hold)
         if not self._in_window:
             yield _Kind.PACE, Refusal("window", "no window of budgets.windows is open")
         if self._breakers.cluster > now:
@@ -316,6 +321,8 @@ class Budgets:
             rests = f"{workload.title} rests until {timestamp(until)}"
             yield _Kind.PACE, Refusal("cooldown", rests)
         limit = budgets.per_workload.of(len(workload.pods))
+        if workload.traits.stable_names and self._taken["workload", workload.key]:
+            yield _Kind.LOAD, Refusal("budget", f"another member of {workload.title} is moving")
         if self._taken["workload", workload.key] >= limit:
             yield _Kind.LOAD, _used_up(f"budgets.perWorkload ({limit})")
         yield from self._of_namespace(p)
@@ -340,14 +347,14 @@ class Budgets:
     def _claimed(self, p: int, method: Method) -> Iterator[Refusal]:
         protections, c = self._model.protections, self._model.class_index(p)
         pod_class, taken = self._model.pod_class(p), self._taken
-        if method == "evict":
+        if method != "surge":
             yield from self._unproven_eviction(p)
             for pdb in protections.pdbs[c]:
                 if taken[pdb] >= pdb.allowed:
                     reason = f"other moves take all that PodDisruptionBudget {pdb.name} allows"
                     yield Refusal("disruption-budget", reason)
             staying = protections.facts.staying(pod_class.workload)
-            if staying - taken["evicted", pod_class.workload] < 2:
+            if staying - taken["evicted", pod_class.workload] < 2 - pod_class.stoppable:
                 yield Refusal("only-replica", "other moves leave it the only serving replica")
             return
         more = quota_use(pod_class.needs)

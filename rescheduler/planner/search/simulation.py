@@ -106,6 +106,8 @@ class Simulation:
             tier, weighed, failures, evicts_first = evaluate_move(self.arrays, p, target)
         evicts = evicts_first or model.protections.no_surge[model.class_index(p)]
         method: Method = "evict" if evicts else "surge"
+        if evicts and model.pod_class(p).workload.traits.stable_names:
+            method = "member"
         step = SimulatedMove(
             p, origin, target, tier, weighed, float(model.prices[p]), failures, method
         )

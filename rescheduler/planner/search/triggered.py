@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rescheduler.planner.eligibility.protections import Refusal
+from rescheduler.planner.eligibility.protections import Refusal, all_holds
 from rescheduler.planner.kernels.arrays import NOWHERE
 from rescheduler.planner.kernels.tiers import MUST
 from rescheduler.planner.model import Model
@@ -65,11 +65,29 @@ def plan_triggered(
         maker = RoomMaker(simulation, free, _WORK_IN_A_CYCLE if budgets else _WORK_IN_A_SEQUENCE)
         pending.reserve()
         groups, homeless = depart(simulation, called, maker)
+        if budgets is None and (leaders := _leaders_due(model, simulation.steps)):
+            last, stuck = depart(simulation, leaders, None)
+            groups, homeless = groups + last, homeless + stuck
         groups += [] if only_drain else pending.make_room(maker)
     planned = {step.pod for group in groups for step in group}
     started = _start(simulation, groups, budgets, refused, limit)
     pending.reserve_for_displaced(planned)
     return Triggered(simulation, started, refused, homeless, pending.kept)
+
+
+def _leaders_due(model: Model, steps: list[SimulatedMove]) -> list[int]:
+    """Calls on the leaders that a drain held only for their followers, which these steps move."""
+    moved, due = {step.pod for step in steps}, []
+    for p, each in model.departures.items():
+        if each.trigger.name == "drain" and each.refusal and each.refusal.code == "leader":
+            subject = model.facts.subject(model.policy, model.class_index(p))
+            codes = {hold.code for hold in all_holds(subject, model.index.pod(p))} - each.waived
+            ahead = (q for q in model.index.rows_of(subject.workload) if q in model.departures)
+            if codes == {"leader"} and moved.issuperset(q for q in ahead if q != p):
+                due.append(p)
+    for p in due:
+        model.departures[p], model.refusals[p] = model.departures[p]._replace(refusal=None), None
+    return due
 
 
 def _enough(called: list[int]) -> Refusal | None:

@@ -110,7 +110,7 @@ class History:
         """By namespace, the workloads of which we evicted a pod that got no replacement."""
         found: dict[str, set[str]] = defaultdict(set)
         for move in self._latest.values():
-            evicted = move.spec.method == "evict" and move.status.disrupted
+            evicted = move.spec.method != "surge" and move.status.disrupted
             if evicted and move.phase in MISSES and not move.status.replacement:
                 found[move.namespace].add(move.workload)
         return dict(found)

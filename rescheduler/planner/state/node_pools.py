@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from rescheduler.cluster import well_known
+from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.decoding.wire import label
 from rescheduler.cluster.records.node_pools import NodeGroup
 from rescheduler.cluster.records.nodes import Node
@@ -248,7 +248,9 @@ def _sign_of_cluster_autoscaler(snapshot: Snapshot, nodes: Nodes) -> str:
     deployments = (each for each in snapshot.deployments.values() if each.replicas)
     signs = {
         "status": snapshot.autoscaler_status,
-        "Deployment": any(each.name.endswith("cluster-autoscaler") for each in deployments),
+        kinds.DEPLOYMENT.name: any(
+            each.name.endswith("cluster-autoscaler") for each in deployments
+        ),
         "Events": any(each.pod_uid for each in snapshot.scale_ups.values()),
         "taints": any(taint.key.endswith("ClusterAutoscaler") for taint in nodes.tainted),
     }

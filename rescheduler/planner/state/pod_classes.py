@@ -69,8 +69,9 @@ class PodClass:
     resized: str
     # Whether a VerticalPodAutoscaler sizes its replacement.
     recommended: bool
-    # Whether its pods or their workload lift our cautions about moving them.
+    # Whether its pods or their workload lift our cautions about moving them, and accept a stop.
     evictable: bool
+    stoppable: bool
     # The seconds that the quickest of its workload's pods took to become Ready, or 0.
     startup: float = 0.0
     serial: int = field(default_factory=count().__next__)
@@ -115,7 +116,7 @@ def classes_of(
         named = may_be_named and (workload.kind == "Pod" or is_member_name(workload, pod.name))
         use, identity = measured.get(pod.uid) if measured else None, pod.name if named else ""
         # Most are like the one before, and comparing shared values is quicker than hashing them.
-        marks = (pod.deletion_cost, pod.autosized, pod.evictable)
+        marks = (pod.deletion_cost, pod.autosized, pod.evictable, pod.stoppable)
         key = (pod.owner, pod.labels, pod.spec, pod.allocated, marks, use, identity)
         if key != last:
             if key not in known:
@@ -186,4 +187,5 @@ def _pod_class(
         resized=resized,
         recommended=bool(admission.vpa and (admission.vpa.recommendations or admission.vpa.boosts)),
         evictable=any(each and each.evictable for each in (pod, workload.controller or creator)),
+        stoppable=any(each and each.stoppable for each in (pod, workload.controller or creator)),
     )

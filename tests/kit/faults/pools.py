@@ -10,7 +10,7 @@ _APPS = (
     ("lone", objects.deployment, 1, 900, 1, None),
     ("pair", objects.deployment, 2, 400, 2, {"min_available": 2}),
     ("recreate", objects.deployment, 3, 700, 2, {"max_unavailable": 1}),
-    ("stateful", objects.stateful_set, 2, 700, 1, None),
+    ("stateful", objects.stateful_set, 2, 700, 1, {"max_unavailable": 1}),
     ("client", objects.deployment, 1, 100, 1, None),
 )
 

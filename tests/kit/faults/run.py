@@ -31,7 +31,7 @@ FAULTS = {
         (hazards.eviction_webhook, None),
         (hazards.full_quota, None),
         (hazards.autoscaler, "surge"),
-        (hazards.slow_stop, "evict"),
+        (hazards.slow_stop, "member"),
         (hazards.burst, None),
         (hazards.approval_lifted, None),
         (hazards.emergency_stop, "surge"),
