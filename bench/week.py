@@ -1,6 +1,6 @@
 """A compressed week of deploys and scaling on a part of lived-in M3, with and without a service.
 
-    python -m bench.week M3.json --baseline ../release-0.2 [--machines 8] [--days 7]
+    python -m bench.week M3.json --baseline ../release-0.2 [--machines 5] [--days 7]
 
 The baseline is a checkout with its `.venv`. Each release runs its defaults, with shorter waits.
 The arms run side by side, each on a sandbox of its own.
@@ -110,7 +110,7 @@ async def rests(service):
 
 
 async def play(made, flows, days, checkout=None, python=None):
-    shares, in_use, stuck = [], [], 0
+    shares, in_use, so_far, stuck = [], [], [], 0
     async with Sandbox() as box, contextlib.AsyncExitStack() as stack:
         await box.add(made)
         if checkout:
@@ -141,22 +141,22 @@ async def play(made, flows, days, checkout=None, python=None):
             running = {pod["metadata"]["labels"]["app"] for pod in pods}
             measure = LocalShare(pods, flows)
             shares.append(measure.now([x for x in measure.flows if {*x[:2]} <= running]))
+            so_far.append(int(await evictions(box) - before))
             in_use.append(len({pod["spec"]["nodeName"] for pod in pods}))
         assert not checkout or "Traceback" not in service.log, service.log
-        restarts = int(await evictions(box) - before)
         if checkout:
             made = Counter(
                 m.spec.trigger or m.spec.tier for m in await service.moves() if m.status.disrupted
             )
-            print(f"  {checkout.name}: {dict(made)}", file=sys.stderr)
-        return Week(statistics.mean(shares), statistics.mean(in_use), restarts, stuck)
+            print(f"  {checkout.name}: {dict(made)}, restarts by day {so_far[2::3]}", file=sys.stderr)
+        return Week(statistics.mean(shares), statistics.mean(in_use), so_far[-1], stuck)
 
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("m3", type=Path)
     parser.add_argument("--baseline", type=Path)
-    parser.add_argument("--machines", type=int, default=8)
+    parser.add_argument("--machines", type=int, default=5)
     parser.add_argument("--days", type=int, default=7)
     options = parser.parse_args()
     made, flows = part_of(options.m3, options.machines)

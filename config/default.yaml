@@ -67,7 +67,7 @@ allow:
   # If set, it decides for every local volume. true: pods move, and their data stays behind.
   # false: any emptyDir, hostPath or local volume holds its pod.
   localStorage:
-  statefulSets: false # move the pods of StatefulSets
+  statefulSets: false # move the followers of StatefulSets and of CloudNativePG's Clusters
   gathering: false # let a workload's replicas stack, and gather on one node or in one zone
   breakingPreferences: false # let packing trade a pod's declared preferences for a node
 

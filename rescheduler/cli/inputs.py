@@ -33,7 +33,8 @@ from rescheduler.kube.installed import (
 )
 from rescheduler.kube.permissions import ReadAccess, check_read_access, served
 from rescheduler.kube.watch import list_pages
-from rescheduler.telemetry.pause import why_paused
+from rescheduler.telemetry.pause import finding
+from rescheduler.telemetry.prometheus import QueryError
 from rescheduler.telemetry.prices import PriceSource
 from rescheduler.telemetry.profiles import ProfileSource
 from rescheduler.telemetry.stored_profiles import StoredProfiles
@@ -116,7 +117,11 @@ async def _from_cluster(sources: Sources, progress: Progress) -> tuple[Snapshot,
     async with connect(sources.kubeconfig, sources.context) as api:
         context = await _live_context(api, await check_read_access(api), sources, policy, progress)
         snapshot = await read_once(api, progress)
-    snapshot = replace(snapshot, on_hold=await why_paused(context.policy))
+    try:
+        snapshot = replace(snapshot, on_hold=await finding(context.policy))
+    except QueryError as error:
+        # The service may well reach what this machine does not.
+        context.warnings.append(f"pauseWhen is left out, since it cannot be answered here: {error}")
     if not snapshot.nodes:
         raise UserError("The cluster has no nodes. Check that --context names the right one.")
     return snapshot, context._replace(now=time.time())

@@ -8,7 +8,7 @@ from rescheduler.config.policy import Policy
 from rescheduler.doctor.finding import Finding
 from rescheduler.planner import unknown_ends
 from rescheduler.telemetry.cadvisor import CPU_SERIES
-from rescheduler.telemetry.pause import first_series
+from rescheduler.telemetry.pause import finding
 from rescheduler.telemetry.prometheus import QueryError, query
 
 # Some bytes always belong to Jobs that have ended, or to workloads that have been deleted.
@@ -55,12 +55,12 @@ async def pause_when(policy: Policy) -> Finding:
     if not policy.pause_when:
         return Finding("off", "pauseWhen is not set.")
     try:
-        series = await first_series(policy)
+        found = await finding(policy)
     except QueryError as error:
         remedy = "No move starts until it is. Try the query in Prometheus."
         return Finding("failed", f"It cannot be answered: {error}.", remedy)
-    if series:
-        return Finding("warning", f"It finds {series}.", "No move starts until it finds nothing.")
+    if found:
+        return Finding("warning", f"{found}.", "No move starts until it finds nothing.")
     return Finding("ok", "It finds nothing, so moves may start.")
 
 

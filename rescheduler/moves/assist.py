@@ -24,6 +24,8 @@ from rescheduler.moves.exposure import Exposure
 from rescheduler.moves.holds import Hold
 from rescheduler.moves.lookups import live_nodes
 from rescheduler.planner import PlannedMove, plan_assists
+from rescheduler.telemetry.pause import why_paused
+from msgspec.structs import replace
 
 log = logging.getLogger(__name__)
 
@@ -179,8 +181,10 @@ class Assistant:
         )
         if not (current and deps.informers.synced):
             return dict.fromkeys(keys)
+        on_hold = await why_paused(deps.policy())
         async with deps.planning.hold():
-            facts = self._snapshot(), deps.policy(), deps.clock.time(), keys, deps.cache
+            snapshot = replace(self._snapshot(), on_hold=on_hold)
+            facts = snapshot, deps.policy(), deps.clock.time(), keys, deps.cache
             planned, awaiting = await deps.planning.in_thread(plan_assists, *facts)
         written = await asyncio.gather(*map(self._write, planned))
         answers = {move.pod: each for move, each in zip(planned, written, strict=True)}

@@ -54,7 +54,8 @@ def _step(simulation: Simulation, key: str, target: str) -> SimulatedMove | str:
         return f"it is on {target} already"
     if target:
         step = simulation.evaluate(p, model.index.nodes.row_of[target])
-        if failures := simulation.forbids(step, MUST):
+        overused = step.failures & int(simulation.settings["overused"])
+        if failures := simulation.forbids(step, MUST) | overused:
             why = failure_reason(model, step.target, failures).reason
             return f"node {target} {why}; name another, or leave out --to"
     elif depart(simulation, [p], None)[0]:

@@ -1,8 +1,8 @@
 """Asks Prometheus whether `pauseWhen` holds."""
 
 import asyncio
+import heapq
 from collections.abc import Iterator
-from itertools import islice
 
 from rescheduler.config.policy import Policy
 from rescheduler.telemetry.prometheus import QueryError, Row, query
@@ -12,11 +12,13 @@ _PATIENCE = 5.0
 _LONGEST_SERIES = 200
 
 
-async def first_series(policy: Policy) -> str:
-    """Returns a series that `pauseWhen` finds, or "". It raises QueryError if it cannot tell."""
+async def finding(policy: Policy) -> str:
+    """Says what `pauseWhen` finds, or returns "". It raises QueryError if it cannot tell."""
+    if not policy.pause_when:
+        return ""
 
-    def first(rows: Iterator[Row]) -> Iterator[Row]:
-        return islice(rows, 1)
+    def first(rows: Iterator[Row]) -> list[Row]:
+        return heapq.nsmallest(1, rows, key=lambda row: sorted(row[0].items()))
 
     try:
         async with asyncio.timeout(_PATIENCE):
@@ -25,7 +27,7 @@ async def first_series(policy: Policy) -> str:
         raise QueryError(f"Prometheus did not answer within {_PATIENCE:.0f} s") from None
     for labels, _ in answer.rows:
         pairs = ", ".join(f"{key}={value}" for key, value in sorted(labels.items()))
-        return f"{{{pairs[:_LONGEST_SERIES]}}}"
+        return f"pauseWhen finds {{{pairs[:_LONGEST_SERIES]}}}"
     if answer.partial:
         raise QueryError(answer.partial)
     return ""
@@ -34,7 +36,6 @@ async def first_series(policy: Policy) -> str:
 async def why_paused(policy: Policy) -> str:
     """Returns why no move may start, or "". A query that cannot be answered pauses too."""
     try:
-        series = policy.pause_when and await first_series(policy)
+        return await finding(policy)
     except QueryError as error:
         return f"pauseWhen cannot be answered: {error}"
-    return series and f"pauseWhen finds {series}"
