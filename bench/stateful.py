@@ -98,7 +98,9 @@ async def misjudged(box, taken, zone):
     await box.kubectl("delete", "node", *names)
     # As the garbage collector of pods would, after a minute.
     for name in names:
-        await box.kubectl("delete", "pods", "-A", "--force", f"--field-selector=spec.nodeName={name}")
+        await box.kubectl(
+            "delete", "pods", "-A", "--force", f"--field-selector=spec.nodeName={name}"
+        )
     found = running((await at_rest(box)).pods.values())
     wrong = [key for key in foretold | found if foretold[key] != found[key]]
     lost = sum(pod.node in names for pod in taken.pods.values())

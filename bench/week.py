@@ -148,7 +148,9 @@ async def play(made, flows, days, checkout=None, python=None):
             made = Counter(
                 m.spec.trigger or m.spec.tier for m in await service.moves() if m.status.disrupted
             )
-            print(f"  {checkout.name}: {dict(made)}, restarts by day {so_far[2::3]}", file=sys.stderr)
+            print(
+                f"  {checkout.name}: {dict(made)}, restarts by day {so_far[2::3]}", file=sys.stderr
+            )
         return Week(statistics.mean(shares), statistics.mean(in_use), so_far[-1], stuck)
 
 

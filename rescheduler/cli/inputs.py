@@ -34,9 +34,9 @@ from rescheduler.kube.installed import (
 from rescheduler.kube.permissions import ReadAccess, check_read_access, served
 from rescheduler.kube.watch import list_pages
 from rescheduler.telemetry.pause import finding
-from rescheduler.telemetry.prometheus import QueryError
 from rescheduler.telemetry.prices import PriceSource
 from rescheduler.telemetry.profiles import ProfileSource
+from rescheduler.telemetry.prometheus import QueryError
 from rescheduler.telemetry.stored_profiles import StoredProfiles
 from rescheduler.telemetry.traffic import TrafficSource
 from rescheduler.telemetry.usage import UsageSource

@@ -11,6 +11,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from rescheduler.cluster.notices import notice
 from rescheduler.cluster.records.moves import Move
 from rescheduler.cluster.records.nodes import Node
@@ -25,7 +27,6 @@ from rescheduler.moves.holds import Hold
 from rescheduler.moves.lookups import live_nodes
 from rescheduler.planner import PlannedMove, plan_assists
 from rescheduler.telemetry.pause import why_paused
-from msgspec.structs import replace
 
 log = logging.getLogger(__name__)
 
