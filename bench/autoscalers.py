@@ -37,6 +37,8 @@ NODES, REQUESTED = 21, 0.45
 PHASE, REST = 6, 10
 # In seconds, the least that a phase takes. Pods and rollouts do not speed up with the delay.
 SHORTEST_PHASE = 90
+# For a change to come to rest, on cores that several sandboxes share.
+PATIENCE = 300
 # The share of the workloads that scale out, and by how much.
 SCALING, FACTOR = 0.5, 2
 PACK = {"objective": "pack", "drain": {"assist": True}}
@@ -108,10 +110,10 @@ def changes(box, autoscaler, seed, made):
 
     async def roll_out():
         for start in range(0, len(sizes), 4):
-            await r.roll_out_all(box, list(sizes)[start : start + 4])
+            await r.roll_out_all(box, list(sizes)[start : start + 4], PATIENCE)
 
-    yield partial(r.change, box, scaled(FACTOR), scaling)
-    yield partial(r.change, box, scaled(1), scaling)
+    yield partial(r.change, box, scaled(FACTOR), scaling, PATIENCE)
+    yield partial(r.change, box, scaled(1), scaling, PATIENCE)
     yield roll_out
     if isinstance(autoscaler, Karpenter):
         yield autoscaler.drift
