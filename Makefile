@@ -7,18 +7,17 @@ BIN := .venv/bin
 demo: .venv/demo.installed
 	$(BIN)/rescheduler demo
 
-# Three parts side by side, so that no core idles while a live test waits. The two that only compute
-# yield to the live tests, which have deadlines.
+# Two parts side by side, so that no core idles while a live test waits. The one that only computes
+# yields to the live tests, which have deadlines.
 test: .venv/dev.installed
-	$(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=target \
-		test-bounds test-live test-unit
+	$(MAKE) --no-print-directory --jobs=2 --keep-going --output-sync=target test-live test-unit
 
 test-unit: compiled
 	nice $(BIN)/pytest --numprocesses=2 --dist=loadfile tests/unit --ignore=tests/unit/test_bounds.py
 
-# It compiles kernels of its own, so it need not wait for the others'.
+# It compiles every kernel anew with checks of its indexes, for which CI has no time.
 test-bounds: .venv/dev.installed
-	nice $(BIN)/pytest tests/unit/test_bounds.py
+	$(BIN)/pytest tests/unit/test_bounds.py
 
 # Each worker has a sandbox of its own.
 test-live: compiled

@@ -48,11 +48,11 @@ def cycles(seed):
     return history
 
 
-def test_the_random_clusters_exercise_every_term_and_both_methods():
+def test_the_random_clusters_exercise_every_term_and_method():
     moves = [move for seed in range(24) for move in whole_plan(seed)[1].moves]
     assert len({term for move in moves for term in move.gains}) == 16
     assert {move.tier for move in moves} == {"must", "preference", "weighed"}
-    assert {move.method for move in moves} == {"surge", "evict"}
+    assert {move.method for move in moves} == {"surge", "evict", "member"}
 
 
 def fall(before, after):

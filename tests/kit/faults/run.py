@@ -67,6 +67,8 @@ class Run:
             "budgets": BUDGETS,
             # Unstacking would begin each pool with evictions, and some faults need a surge first.
             "allow": {"statefulSets": True, "gathering": True},
+            # Nodes come and go here, but by the faults.
+            "nodes": {"autoscaled": "none"},
             "prometheus": {"url": box.prometheus.url},
             "search": {"effort": 0},
             "interval": "500ms",
