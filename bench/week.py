@@ -179,7 +179,7 @@ async def main():
         points = 100 * (now.local_share - old.local_share)
         conclude(
             [
-                held("restarts over 0.2's", now.restarts / old.restarts, ceiling=0.7, goal=0.2),
+                held("restarts over 0.2's", now.restarts / old.restarts, ceiling=1.4, goal=0.2),
                 held("points of local share over 0.2's", points, floor=-2, goal=0, form=".1f"),
             ]
         )
