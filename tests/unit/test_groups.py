@@ -63,6 +63,12 @@ def test_a_leader_is_known_as_its_clients_know_it(labels, selected, leads):
     assert [each.code for each in made.refused if each.code == "leader"] == ["leader"] * leads
 
 
+def test_a_members_own_claim_takes_the_place_of_the_templates_volume():
+    named = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    patch = {"spec": {"template": {"spec": {"volumes": [named]}}}}
+    assert len(moved(c.patched(group("a1 a1 a1"), "StatefulSet", patch))) == 2
+
+
 def test_a_local_volume_never_moves_and_no_key_is_offered_for_it():
     config = {"allow": {"statefulSets": True, "localStorage": True}}
     held = why("db-1", group("a1 a1 a1", volumes="local"), config=config)

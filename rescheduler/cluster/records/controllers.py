@@ -104,12 +104,30 @@ class _Strategy(Wire, frozen=True):
     rolling_update: _RollingUpdate | None = None
 
 
+class _Named(Wire, frozen=True):
+    name: str = ""
+
+
+class _ClaimTemplate(Wire, frozen=True):
+    metadata: _Named = _Named()
+
+
 class _Spec(Wire, frozen=True):
     replicas: int = 1
     template: _Template = _Template()
     min_ready_seconds: int = 0
     strategy: _Strategy = _Strategy()
     pod_management_policy: str = ""
+    volume_claim_templates: tuple[_ClaimTemplate, ...] | None = None
+
+    def pod_template(self) -> Template | None:
+        """A member's own claim takes the place of the template's volume of that name."""
+        if not self.volume_claim_templates:
+            return self.template.record()
+        own, spec = {each.metadata.name for each in self.volume_claim_templates}, self.template.spec
+        volumes = tuple(each for each in spec.volumes or () if each.get("name") not in own)
+        return replace(self.template, spec=replace(spec, volumes=volumes)).record()
+
     paused: bool = False
 
 
@@ -142,7 +160,7 @@ class _WireController(Object, frozen=True):
             uid=metadata.uid,
             owner=metadata.controller,
             replicas=spec.replicas,
-            template=spec.template.record(),
+            template=spec.pod_template(),
             min_ready=spec.min_ready_seconds,
             pin=metadata.pin,
             may_surge=traits(self.KIND).surges

@@ -116,6 +116,7 @@ _TEMPLATE = _fields(metadata=_METADATA, spec=_POD_SPEC)
 _CONTROLLER = _fields(
     spec=_fields(
         "replicas selector minReadySeconds strategy paused podManagementPolicy",
+        volumeClaimTemplates=_fields(metadata=_fields("name")),
         template=_TEMPLATE,
     ),
     status=_fields("observedGeneration updateRevision", conditions=_CONDITIONS),
