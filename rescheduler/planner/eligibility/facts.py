@@ -81,16 +81,13 @@ class Facts:
         }
         # By workload key, how many of its Moves are running.
         self.running_moves: dict[str, int] = defaultdict(int)
-        for move in snapshot.moves.values():
-            self.running_moves[move.workload] += move.running
         # By workload key and then by UID, until when a pod stays where a person had it moved.
         self.placed_by_hand: dict[str, dict[str, float]] = {}
         for move in snapshot.moves.values():
+            self.running_moves[move.workload] += move.running
             if move.spec.trigger == "request" and move.phase == "Succeeded":
-                until = move.as_of(now).finished + REMEMBERED_FOR
-                self.placed_by_hand.setdefault(move.workload, {})[move.status.replacement_uid] = (
-                    until
-                )
+                stays = self.placed_by_hand.setdefault(move.workload, {})
+                stays[move.status.replacement_uid] = move.as_of(now).finished + REMEMBERED_FOR
         self.local_clients = graph.local_clients()
         self._set_aside: dict[str | None, SetAside] = {}
         for each in snapshot.set_aside:

@@ -148,7 +148,8 @@ def all_holds(subject: Subject, pod: Pod) -> Iterator[Refusal]:
     """Yields every protection that holds one pod."""
     subject = subject._replace(no_surge=why_no_surge(subject))
     own = own_holds(subject, pod)
-    first, last = ([each for each in own if (each is _YOUNG) == young] for young in (False, True))
+    first = [each for each in own if each is not _YOUNG]
+    last = [each for each in own if each is _YOUNG]
     return chain(_all(FOR_GOOD, subject), first, _all(FOR_NOW, subject), last)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rescheduler.cluster.records.pods import Pod
 from rescheduler.cluster.store.snapshot import Snapshot
-from rescheduler.cluster.well_known import ZONE
+from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.displaced import UNKNOWN, unplaceable
 from rescheduler.planner.output.remedies import Remedies
@@ -17,7 +17,7 @@ from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.workloads import Workload
 
 Level = Literal["node", "zone"]
-_KEYS = {"node": "kubernetes.io/hostname", "zone": ZONE}
+_KEYS = {"node": HOSTNAME, "zone": ZONE}
 
 
 def _serving(index: ClusterIndex) -> Iterator[tuple[Workload, list[Pod]]]:
