@@ -18,8 +18,9 @@ keepPlacement: true
 minPodAge: 5m
 # Workloads with fewer replicas stay.
 minReplicas: 1
-# No move starts while this PromQL finds a series, or cannot be answered.
-pauseWhen: ""
+# PromQL expressions. While one finds a series, no move starts in that series' `namespace`, or
+# anywhere if it has none. One that cannot be answered pauses everywhere.
+pauseWhen: []
 # The price of a plain pod's move: the fall in the cluster cost that it must exceed. A pod that is
 # harder to replace costs up to ten times that. Raise it for fewer moves.
 movePrice: 1.0

@@ -33,7 +33,7 @@ from rescheduler.kube.installed import (
 )
 from rescheduler.kube.permissions import ReadAccess, check_read_access, served
 from rescheduler.kube.watch import list_pages
-from rescheduler.telemetry.pause import finding
+from rescheduler.telemetry.pause import find_pauses
 from rescheduler.telemetry.prices import PriceSource
 from rescheduler.telemetry.profiles import ProfileSource
 from rescheduler.telemetry.prometheus import QueryError
@@ -118,7 +118,7 @@ async def _from_cluster(sources: Sources, progress: Progress) -> tuple[Snapshot,
         context = await _live_context(api, await check_read_access(api), sources, policy, progress)
         snapshot = await read_once(api, progress)
     try:
-        snapshot = replace(snapshot, on_hold=await finding(context.policy))
+        snapshot = replace(snapshot, pauses=await find_pauses(context.policy))
     except QueryError as error:
         # The service may well reach what this machine does not.
         context.warnings.append(f"pauseWhen is left out, since it cannot be answered here: {error}")

@@ -192,7 +192,7 @@ class Policy(Section, frozen=True):
     keep_placement: bool = True
     min_pod_age: Duration = Duration(300)
     min_replicas: Count = 1
-    pause_when: str = ""
+    pause_when: tuple[str, ...] | str = ()
     move_price: Annotated[float, Meta(ge=0.01, le=1e9)] = 1.0
     balance: Annotated[float, Meta(ge=0, le=1000)] = 1.0
     weights: Weights = Weights()
@@ -211,5 +211,11 @@ class Policy(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.interval < 0.1:
             raise ValueError("interval must be at least 100ms")
-        if self.pause_when and not self.prometheus.url:
-            raise ValueError("pauseWhen is a query, so it needs prometheus.url")
+        if self.pause_queries and not self.prometheus.url:
+            raise ValueError("pauseWhen is PromQL, so it needs prometheus.url")
+
+    @property
+    def pause_queries(self) -> tuple[str, ...]:
+        """The expressions of `pauseWhen`, which is a list or a single one."""
+        given = (self.pause_when,) if isinstance(self.pause_when, str) else self.pause_when
+        return tuple(filter(None, given))

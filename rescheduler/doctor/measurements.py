@@ -3,12 +3,12 @@
 from collections import defaultdict
 
 from rescheduler.cluster.records.telemetry import End, Traffic, byte_rate
-from rescheduler.cluster.store.snapshot import Snapshot
+from rescheduler.cluster.store.snapshot import EVERYWHERE, Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.doctor.finding import Finding
 from rescheduler.planner import unknown_ends
 from rescheduler.telemetry.cadvisor import CPU_SERIES
-from rescheduler.telemetry.pause import finding
+from rescheduler.telemetry.pause import find_pauses
 from rescheduler.telemetry.prometheus import QueryError, query
 
 # Some bytes always belong to Jobs that have ended, or to workloads that have been deleted.
@@ -52,15 +52,17 @@ async def _matchers(policy: Policy) -> Finding:
 
 async def pause_when(policy: Policy) -> Finding:
     """Checks that `pauseWhen` can be answered, and says whether it holds moves back now."""
-    if not policy.pause_when:
+    if not policy.pause_queries:
         return Finding("off", "pauseWhen is not set.")
     try:
-        found = await finding(policy)
+        found = await find_pauses(policy)
     except QueryError as error:
         remedy = "No move starts until it is. Try the query in Prometheus."
         return Finding("failed", f"It cannot be answered: {error}.", remedy)
     if found:
-        return Finding("warning", f"{found}.", "No move starts until it finds nothing.")
+        where = "anywhere" if EVERYWHERE in found else f"in {', '.join(sorted(found))}"
+        remedy = f"No move starts {where} until it finds nothing."
+        return Finding("warning", f"{found[min(found)]}.", remedy)
     return Finding("ok", "It finds nothing, so moves may start.")
 
 

@@ -11,8 +11,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from rescheduler.cluster.notices import notice
 from rescheduler.cluster.records.moves import Move
 from rescheduler.cluster.records.nodes import Node
@@ -26,7 +24,6 @@ from rescheduler.moves.exposure import Exposure
 from rescheduler.moves.holds import Hold
 from rescheduler.moves.lookups import live_nodes
 from rescheduler.planner import PlannedMove, plan_assists
-from rescheduler.telemetry.pause import why_paused
 
 log = logging.getLogger(__name__)
 
@@ -182,10 +179,9 @@ class Assistant:
         )
         if not (current and deps.informers.synced):
             return dict.fromkeys(keys)
-        on_hold = await why_paused(deps.policy())
+        await deps.pauses.refresh(deps.policy())
         async with deps.planning.hold():
-            snapshot = replace(self._snapshot(), on_hold=on_hold)
-            facts = snapshot, deps.policy(), deps.clock.time(), keys, deps.cache
+            facts = self._snapshot(), deps.policy(), deps.clock.time(), keys, deps.cache
             planned, awaiting = await deps.planning.in_thread(plan_assists, *facts)
         written = await asyncio.gather(*map(self._write, planned))
         answers = {move.pod: each for move, each in zip(planned, written, strict=True)}

@@ -12,6 +12,7 @@ from rescheduler.moves.writer import MoveWriter
 from rescheduler.planner import PlanningCache
 from rescheduler.runtime.clock import Clock
 from rescheduler.runtime.conditional_lock import ConditionalLock
+from rescheduler.telemetry.pause import Pauses
 
 
 class Dependencies(NamedTuple):
@@ -23,6 +24,8 @@ class Dependencies(NamedTuple):
     successions: Successions
     writer: MoveWriter
     policy: Callable[[], Policy]
+    # Snapshots carry its last answer. Whoever starts a move refreshes it first.
+    pauses: Pauses
     cache: PlanningCache
     # Whoever builds a model of the cluster holds this, and takes its snapshot under it.
     planning: ConditionalLock

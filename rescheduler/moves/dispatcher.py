@@ -19,7 +19,6 @@ from rescheduler.moves.reconciler import MoveReconciler
 from rescheduler.moves.relapses import Relapses
 from rescheduler.moves.writer import path_of
 from rescheduler.planner import RETRY_LATER, Refusal, kept_for, validate
-from rescheduler.telemetry.pause import why_paused
 
 log = logging.getLogger(__name__)
 
@@ -144,13 +143,11 @@ class Dispatcher:
         """
         if self.start_lock.locked() or self._deps.planning.busy:
             self._changed.set()
-        elif not self.stopping:
+        elif not self.stopping and any(move.waiting for move in self._open.values()):
             # The last cycle's answer may be a whole interval old.
-            waiting = any(move.waiting for move in self._open.values())
-            on_hold = await why_paused(self._deps.policy()) if waiting else ""
+            await self._deps.pauses.refresh(self._deps.policy())
             async with self._deps.planning.hold(), self.start_lock:
-                if waiting:
-                    await self._start_waiting(with_proposals, on_hold)
+                await self._start_waiting(with_proposals)
 
     def _as_approved(self, move: Move) -> Move:
         """Returns a proposal of ours as approved, once its mode no longer asks for approval."""
@@ -160,7 +157,7 @@ class Dispatcher:
         automatic = effective_mode(view, mode, move.namespace) == "auto"
         return replace(move, spec=replace(move.spec, approved=True)) if automatic else move
 
-    async def _start_waiting(self, with_proposals: bool, on_hold: str) -> None:
+    async def _start_waiting(self, with_proposals: bool) -> None:
         """Validates the waiting Moves, and begins, delays, cancels or expires each."""
         deps, moves = self._deps, list(self._open.values())
         policy, now = deps.policy(), deps.clock.time()
@@ -174,7 +171,7 @@ class Dispatcher:
                 due.append(move)
         if not due:
             return
-        snapshot, checked_at = replace(self._snapshot(), on_hold=on_hold), deps.clock.monotonic()
+        snapshot, checked_at = self._snapshot(), deps.clock.monotonic()
         current = {
             key: waiting.get(key, m) if m.waiting else m for key, m in snapshot.moves.items()
         }

@@ -318,8 +318,11 @@ def _warnings(model: Model) -> list[str]:
         for kind in model.facts.rivals.absent_kinds()
         if kind not in snapshot.unreadable
     ]
-    if snapshot.on_hold:
-        warnings.append(f"no move starts while {snapshot.on_hold}")
+    pauses = [
+        f"no move starts {f'in {namespace}' if namespace else 'anywhere'} while {why}"
+        for namespace, why in sorted(snapshot.pauses.items())
+    ]
+    warnings += _first_few(pauses, "namespaces are paused")
     if snapshot.paused:
         warnings.append(f"the service moves no pod while {snapshot.paused}")
     warnings += _first_few(snapshot.set_aside, "objects are set aside")

@@ -130,7 +130,7 @@ class CycleRunner:
             version,
             snapshot.unreadable,
             snapshot.unsteerable,
-            snapshot.on_hold,
+            snapshot.pauses,
             history.multi_step,
         )
         inputs = (state, snapshot.pool_history, policy, in_window(policy.budgets, now), measured)

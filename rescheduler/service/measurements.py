@@ -16,7 +16,7 @@ from rescheduler.kube.informers import InformerCache
 from rescheduler.planner import Smoother
 from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.threads import in_background
-from rescheduler.telemetry.pause import why_paused
+from rescheduler.telemetry.pause import Pauses
 from rescheduler.telemetry.prices import PriceSource
 from rescheduler.telemetry.profiles import ProfileSource
 from rescheduler.telemetry.traffic import TrafficSource
@@ -48,7 +48,7 @@ class Measurements:
         self.traffic = self._flows = Traffic()
         self.usage: Usage = {}
         self.prices = Prices()
-        self._on_hold = ""
+        self.pauses = Pauses(clock)
 
     def reset(self) -> None:
         """Has the next `refresh` read everything, and take it as it is.
@@ -75,7 +75,7 @@ class Measurements:
                     )
                     self.usage = await in_background(self._smoother.usage, usage)
             self.prices, more = await self._price_source.read(prometheus)
-            self._on_hold = await why_paused(policy)
+            await self.pauses.refresh(policy)
             warnings = self._flows.warnings + self._doubts + more
             self.traffic = replace(self._flows, warnings=warnings)
 
@@ -90,6 +90,6 @@ class Measurements:
             usage=self.usage,
             profiles=self.profile_source.profiles,
             prices=self.prices,
-            on_hold=self._on_hold,
+            pauses=self.pauses.found,
             taints_seen=self._taints.seen(),
         )

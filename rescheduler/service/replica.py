@@ -145,6 +145,7 @@ class Replica:
             Successions(informers.store, clock.monotonic),
             writer,
             self._policy,
+            self._measurements.pauses,
             PlanningCache(),
             ConditionalLock(lambda: len(informers.store.view().pods) >= _MANY_PODS),
             clock,

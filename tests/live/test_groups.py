@@ -25,6 +25,7 @@ from tests.kit.service import (
 )
 
 NODES = zoned("a1 a2 a3"), node("b1", zone="b", cpu=64)
+LAGS = {"default": 30, "elsewhere": 90}
 
 
 def run(box, *arguments):
@@ -109,9 +110,10 @@ async def test_an_only_replica_stops_for_a_move_if_its_owner_accepts_that(servic
     assert [(x.spec.method, x.phase) for x in await at_rest(service)] == [("evict", "Succeeded")]
 
 
-async def test_pause_when_holds_moves_back_also_if_it_is_bad_and_rollbacks_go_on(service):
+async def test_pause_when_holds_moves_back_also_if_it_is_bad_and_rollbacks_go_on(service, tmp_path):
     box = service.box
-    await box.prometheus.load([Series("replica_lag_seconds", {"pod": "db-1"}, value=30)])
+    lags = [Series("replica_lag_seconds", {"namespace": name}, value=s) for name, s in LAGS.items()]
+    await box.prometheus.load(lags)
     await box.add(node("a"), node("b"), c.web(), c.web(name="other"))
     under_way = await surge_held(box)
 
@@ -125,11 +127,18 @@ async def test_pause_when_holds_moves_back_also_if_it_is_bad_and_rollbacks_go_on
     await box.api.delete(kinds.MOVE.path("default", under_way.metadata.name))
     await eventually(lambda: nodes_are(box, ["a"]), "the rollback")
     box.kubelet.reset()
-    assert "warning" in await pausing("replica_lag_seconds > 10")
-    await cycles(service)
-    assert [move.phase for move in await service.moves()] == ["Pending"]
-    assert "ok" in await pausing("replica_lag_seconds > 60")
+    for promql in (
+        ["absent(vector(1))", "replica_lag_seconds > 10"],
+        "max(replica_lag_seconds) > 60",
+    ):
+        assert "warning" in await pausing(promql)
+        await cycles(service)
+        assert [move.phase for move in await service.moves()] == ["Pending"]
+    assert "warning" in await pausing("replica_lag_seconds > 60")
     assert (await ended(box, waiting)).phase == "Succeeded"
+    saved = tmp_path / "cluster.json"
+    await run(box, "snapshot", saved)
+    assert (await command("plan", "--snapshot", saved))[0] == 0
 
 
 async def nodes_are(box, wanted):

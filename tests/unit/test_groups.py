@@ -139,6 +139,15 @@ def test_accepting_a_stop_lifts_no_budget():
 
 
 def test_no_move_starts_while_pause_when_holds_not_even_a_drains():
-    taken = as_drained(snapshot(NODES, c.web(["a1"]), on_hold="pauseWhen finds {}"), ["a1"])
+    taken = as_drained(snapshot(NODES, c.web(["a1"]), pauses={"": "pauseWhen finds {}"}), ["a1"])
     made = plan(taken, policy(), History(), NOW)
     assert (made.moves, [each.code for each in made.drain.left]) == ([], ["paused"])
+
+
+@pytest.mark.parametrize("drained", [[], ["a"]])
+def test_a_series_with_a_namespace_pauses_that_namespace_alone(drained):
+    apps = [c.web(namespace=name, cpu="500m") for name in ("lagging", "sound")]
+    taken = snapshot(c.lopsided(), apps, pauses={"lagging": "pauseWhen finds {}"})
+    made = plan(as_drained(taken, drained), policy(), History(), NOW)
+    assert [move.pod.partition("/")[0] for move in made.moves] == ["sound"]
+    assert "no move starts in lagging while pauseWhen finds {}" in made.warnings

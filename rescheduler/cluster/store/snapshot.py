@@ -107,8 +107,8 @@ class Snapshot(Struct, frozen=True):
     asked_to_leave: frozenset[str] = frozenset()
     # The pods that a person asks us to move, by key.
     requested: frozenset[str] = frozenset()
-    # Why `pauseWhen` lets no move start, or "".
-    on_hold: str = ""
+    # Why `pauseWhen` lets no move start, by namespace or under `EVERYWHERE`.
+    pauses: Mapping[str, str] = field(default_factory=dict)
     # The API server's release, if it is known.
     version: Version | None = None
 
@@ -167,6 +167,8 @@ class Source(NamedTuple):
 _RBAC = "the rbac criterion drops out"
 _ROUTES = "it is unknown which Services are behind one"
 _CLAIMS = "pods with a claim stay"
+# The key of a pause that holds in all namespaces.
+EVERYWHERE = ""
 GUESSED = "any that has pods is taken to wait for room in a quota"
 SOURCES = (
     Source(kinds.POD, "pods", WirePod),

@@ -180,7 +180,7 @@ def _config(policy: Policy) -> Json:
         return {k: changed(v, default.get(k)) for k, v in mine.items() if v != default.get(k)}
 
     mine, default = (msgspec.to_builtins(each, enc_hook=spelled) for each in (policy, Policy()))
-    del mine["prometheus"]
+    del mine["prometheus"], mine["pauseWhen"]
     for key in ("source", "query", "labels"):
         del mine["traffic"][key]
     return {key: value for key, value in changed(mine, default).items() if value != {}}

@@ -12,6 +12,7 @@ from cronsim import CronSim
 
 from rescheduler.cluster.notices import notice
 from rescheduler.cluster.records.moves import Method, Move, timestamp
+from rescheduler.cluster.store.snapshot import EVERYWHERE
 from rescheduler.config.policy import BudgetConfig
 from rescheduler.planner.eligibility.protections import Refusal
 from rescheduler.planner.eligibility.quotas import quota_use
@@ -205,7 +206,8 @@ class Budgets:
         config = self._config
         limits = (config.concurrent, config.per_node, config.per_namespace, config.per_workload)
         own = self._model.tenant(p).spec.budget.concurrent
-        paused = bool(self._model.index.snapshot.on_hold)
+        pauses = self._model.index.snapshot.pauses
+        paused = EVERYWHERE in pauses or self._model.pod_class(p).namespace in pauses
         return paused or own == 0 or not all(limit.of(1) for limit in limits)
 
     def halted(self) -> Refusal | None:
@@ -214,8 +216,8 @@ class Budgets:
 
     def _of_cluster(self) -> Iterator[_Bar]:
         budgets, now = self._config, self._model.now
-        if on_hold := self._model.index.snapshot.on_hold:
-            yield _Kind.PAUSE, Refusal("paused", on_hold)
+        if pause := self._model.index.snapshot.pauses.get(EVERYWHERE):
+            yield _Kind.PAUSE, Refusal("paused", pause)
         if not self._in_window:
             yield _Kind.PACE, Refusal("window", "no window of budgets.windows is open")
         if self._breakers.cluster > now:
@@ -304,6 +306,8 @@ class Budgets:
 
     def _of_namespace(self, p: int) -> Iterator[_Bar]:
         namespace, history = self._model.pod_class(p).namespace, self._model.history
+        if pause := self._model.index.snapshot.pauses.get(namespace):
+            yield _Kind.PAUSE, Refusal("paused", pause)
         if (until := history.namespace_backoff_until(namespace, self._config)) > self._model.now:
             cause = history.refused_in[namespace][-1].status.message
             waits = f"namespace {namespace} waits until {timestamp(until)}"

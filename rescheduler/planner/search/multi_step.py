@@ -109,7 +109,9 @@ def stalled_pods(model: Model, budgets: Budgets) -> Array:
 def _stalled(model: Model, budgets: Budgets, workload: Workload) -> bool:
     """Returns whether a step of this workload could hold up the rest of a plan for hours."""
     tenant = model.tenancy.tenants[model.tenancy.of_namespace.get(workload.namespace, PLATFORM)]
-    return budgets.backoff_until(workload) > model.now or budgets.stalled(tenant)
+    # A pause of all moves holds up nothing that could otherwise go on.
+    paused = workload.namespace in model.index.snapshot.pauses
+    return paused or budgets.backoff_until(workload) > model.now or budgets.stalled(tenant)
 
 
 def resume(simulation: Simulation, budgets: Budgets, multi_step: MultiStepPlan) -> list[Group]:
