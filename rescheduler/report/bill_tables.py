@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.planner import Plan, RoutingChange
 from rescheduler.report.lines import columns, wrapped
-from rescheduler.report.opportunities import other_advice, worth_doing
+from rescheduler.report.findings import other_advice, worth_doing
 from rescheduler.report.terminal import printable
 
 _MOST_ROWS = 10

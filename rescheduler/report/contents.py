@@ -17,7 +17,7 @@ from rescheduler.planner import (
     zone_names,
 )
 from rescheduler.report.heat_lines import heat_sentences
-from rescheduler.report.opportunities import other_advice, worth_doing
+from rescheduler.report.findings import other_advice, worth_doing
 from rescheduler.report.refusals import grouped
 
 # Every node and move is on the page. These two lists could be far longer, with little in the tail.
