@@ -18,7 +18,7 @@ from rescheduler.cluster.store.tables import Store
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
-from rescheduler.files.dumps.folders import find_dumps
+from rescheduler.files.dumps.folders import found_dumps
 from rescheduler.files.snapshots.layout import Context, Reader, Writer
 from rescheduler.files.text import read_text
 from rescheduler.kube.client import Api, connect
@@ -190,17 +190,18 @@ async def _with_profiles(
 async def _from_files(sources: Sources, progress: Progress) -> tuple[Snapshot, Context]:
     policy, store, saved = sources.policy(), Store(), None
     kubelets: set[Version] = set()
-    found = [find_dumps(path) for path in sources.dumps]
-    for path in (path for each in found for path in each.files):
-        progress(f"Reading {path}")
-        reader = Reader(path)
-        try:
-            store.load(reader.objects())
-        except UserError as error:
-            raise error if str(path) in str(error) else UserError(f"{path}: {error}") from None
-        if saved and reader.context:
-            raise UserError(f"{path} is a second file from `rescheduler snapshot`. Give only one.")
-        saved, kubelets = saved or reader.context, kubelets | reader.kubelets
+    warnings: list[str] = []
+    for given in sources.dumps:
+        with found_dumps(given) as found:
+            warnings += found.warnings
+            for path in found.files:
+                progress(f"Reading {path}")
+                reader = _loaded(store, path)
+                if saved and reader.context:
+                    raise UserError(
+                        f"{path} is a second file from `rescheduler snapshot`. Give only one."
+                    )
+                saved, kubelets = saved or reader.context, kubelets | reader.kubelets
     version = (saved and saved.version) or max(kubelets, default=None)
     snapshot = store.snapshot(version=version)
     if not snapshot.nodes:
@@ -208,7 +209,7 @@ async def _from_files(sources: Sources, progress: Progress) -> tuple[Snapshot, C
     context = saved or Context(
         time.time(), Policy(), Traffic(), {}, frozenset(), _absences(snapshot)
     )
-    warnings = [*(warning for each in found for warning in each.warnings), *context.warnings]
+    warnings += context.warnings
     if not context.has_routing and snapshot.services and (sources.traffic or context.traffic.flows):
         warnings.append(
             f"the snapshot has no {kinds.ENDPOINT_SLICE.plural}, so routing by hints or by "
@@ -221,6 +222,15 @@ async def _from_files(sources: Sources, progress: Progress) -> tuple[Snapshot, C
     return snapshot, context
 
 
+def _loaded(store: Store, path: Path) -> Reader:
+    reader = Reader(path)
+    try:
+        store.load(reader.objects())
+    except UserError as error:
+        raise error if str(path) in str(error) else UserError(f"{path}: {error}") from None
+    return reader
+
+
 def _absences(snapshot: Snapshot) -> list[str]:
     """Warns of the kinds that a dump lacks: each counts as empty, which may hide a constraint."""
     pods = snapshot.pods.values()
@@ -228,7 +238,14 @@ def _absences(snapshot: Snapshot) -> list[str]:
     owners |= {each.owner.kind for each in snapshot.replica_sets.values() if each.owner}
     claims = any(mount.type == "persistentVolumeClaim" for pod in pods for mount in pod.spec.mounts)
     stay = "their pods stay"
-    return [
+    namespaces = sorted({pod.namespace for pod in pods})
+    # `kubectl cluster-info dump` takes only kube-system and the current one, unless it is told.
+    partial = not snapshot.namespaces and "kube-system" in namespaces and len(namespaces) <= 2
+    few = (
+        f"the snapshot has pods only in {' and '.join(namespaces)}: if the cluster has others, "
+        "nodes look emptier than they are, so dump it with --all-namespaces"
+    )
+    return [few] * partial + [
         f"the snapshot has no {kind.plural}, so {effect}"
         for kind, table, matters, effect in (
             (kinds.POD, snapshot.pods, True, "there is nothing to move"),

@@ -24,7 +24,7 @@ Snapshots = Annotated[
     Option(
         "--snapshot",
         metavar="PATH...",
-        help="Files from `kubectl get -A -o json`, or folders of them.",
+        help="Files from `kubectl get -A -o json`, or folders or archives of them.",
     ),
 ]
 # An option takes one value, so the second and later files of `--snapshot a b` arrive here.

@@ -28,4 +28,8 @@ async def test_a_cluster_info_dump_gives_the_plan_of_the_live_cluster(box, cli, 
         assert list((tmp_path / form).glob("shop/web-*/logs.txt"))
         assert (routes(dumped), dumped["before"]) == (routes(live), live["before"])
         assert not [each for each in dumped["warnings"] if str(tmp_path) in each]
+        printed = await box.kubectl("cluster-info", "dump", "--all-namespaces", "--output", form)
+        assert "==== START logs" in printed
+        (file := tmp_path / f"{form}.txt").write_text(printed)
+        assert routes(await plan("--snapshot", file)) == routes(live)
     assert "has only some namespaces" in (await dump("some"))["warnings"][0]

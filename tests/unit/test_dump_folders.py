@@ -3,6 +3,8 @@
 import gzip
 import json
 import os
+import shutil
+import tarfile
 
 import pytest
 import yaml
@@ -69,3 +71,44 @@ def test_a_pod_can_be_named_like_the_folder_of_its_logs(cli, folder, monkeypatch
     first = cli("explain", name, "--snapshot", "default", "nodes.json")
     assert first.out.startswith(f"{name} moves")
     assert cli("explain", "--snapshot", "default", "nodes.json", name) == first
+
+
+@pytest.mark.parametrize("form", [None, "zip", "gztar"])
+def test_an_archive_gives_the_plan_of_its_dumps_and_names_the_files_with_no_kind(cli, folder, form):
+    def moves(result):
+        return [(move["pod"], move["to"]) for move in json.loads(result.out)["moves"]]
+
+    clean = moves(cli("plan", "--snapshot", folder, "-o", "json"))
+    owned = {"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node"}]}}
+    (folder / "owned.json").write_text(json.dumps(owned))
+    (folder / "version.yaml").write_text("apiVersion: v1\nversion: 3\n")
+    given = shutil.make_archive(str(folder), form, folder) if form else folder
+    result = cli("plan", "--snapshot", given, "-o", "json")
+    assert moves(result) == clean != []
+    assert f"in {given}, for lack of Kubernetes objects: owned.json, version.yaml" in result.err
+
+
+def test_a_fault_in_an_archive_is_named_and_nothing_is_unpacked_outside(cli, folder, tmp_path):
+    (folder / "pods.json").write_text('{"apiVersion": "v1", "items": [')
+    with tarfile.open(packed := tmp_path / "dump.tgz", "w:gz") as archive:
+        archive.add(folder / "pods.json", f"../../{tmp_path}/escaped.json")
+    result = cli("plan", "--snapshot", packed)
+    assert f"dump {packed}/" in result.err and "cut short" in result.err
+    assert not (tmp_path / "escaped.json").exists()
+    packed.write_bytes(packed.read_bytes()[:40])
+    assert f"archive {packed} cannot be unpacked" in cli("plan", "--snapshot", packed).err
+
+
+@pytest.mark.parametrize("write", [json.dumps, lambda each: yaml.safe_dump(each) + "---\n"])
+def test_logs_between_the_documents_are_passed_over(cli, tmp_path, write):
+    title = "logs for container main of pod default/web ===="
+    # A log may hold anything, and need not end its last line.
+    log = (
+        f'==== START {title}\n{{"kind": "Pod",\n\t]: ==== END logs for x ====\ny==== END {title}\n'
+    )
+    documents = [write(each) + "\n" for each in flatten(c.lopsided(), c.web())]
+    (dump := tmp_path / "dump").write_text(log.join(documents) + log)
+    moves = json.loads(cli("plan", "--snapshot", dump, "-o", "json").out)["moves"]
+    assert [move["to"] for move in moves] == ["b"]
+    dump.write_text(log.join(documents) + log[:70])
+    assert cli("plan", "--snapshot", dump).status == 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import UNSET, Raw
 
 from rescheduler.errors import UserError
-from rescheduler.files.dumps.documents import Head, Malformed, head_of, skip_gap
+from rescheduler.files.dumps.documents import Head, Malformed, NoKind, head_of, skip_gap
 from rescheduler.files.dumps.from_json import json_documents
 from rescheduler.files.dumps.from_yaml import yaml_documents
 from rescheduler.files.text import forget, read_utf8
@@ -24,6 +24,22 @@ def read_dump(path: Path) -> Iterator[tuple[str, str, bytes | Raw]]:
 
     A `Raw` is a view that keeps the whole file mapped, so decode it rather than keep it.
     """
+    try:
+        yield from _read(path)
+    except Malformed as error:
+        raise UserError(f"dump {path}: {error}; {_REMEDY}") from None
+
+
+def has_objects(path: Path) -> bool:
+    """Returns whether a file begins with Kubernetes objects, or is a dump that is damaged."""
+    try:
+        next(_read(path), None)
+    except Malformed as error:
+        return not isinstance(error, NoKind)
+    return True
+
+
+def _read(path: Path) -> Iterator[tuple[str, str, bytes | Raw]]:
     content = read_utf8(path, "dump")
     start = skip_gap(content, 0)
     try:
@@ -39,10 +55,8 @@ def read_dump(path: Path) -> Iterator[tuple[str, str, bytes | Raw]]:
                 forget(content, read, read := read + len(found[2]))
         if not count:
             raise Malformed("it is empty, as when kubectl fails")
-    except Malformed as error:
-        raise UserError(f"dump {path}: {error}; {_REMEDY}") from None
     except RecursionError:
-        raise UserError(f"dump {path}: it is nested too deeply; {_REMEDY}") from None
+        raise Malformed("it is nested too deeply") from None
 
 
 def _objects(head: Head, body: bytes | Raw, place: str) -> Iterator[tuple[str, str, bytes | Raw]]:
@@ -52,7 +66,7 @@ def _objects(head: Head, body: bytes | Raw, place: str) -> Iterator[tuple[str, s
             raise Malformed(f"{place} has items but no kind, so it was probably cut short")
         if not head.kind or not head.api_version:
             missing = "apiVersion" if head.kind else "kind"
-            raise Malformed(f"{place} has no {missing}, so it is not a Kubernetes object")
+            raise NoKind(f"{place} has no {missing}, so it is not a Kubernetes object")
         if (head.api_version, head.kind) in (("v1", "Status"), ("meta.k8s.io/v1", "Table")):
             raise Malformed(f"{place} is the API server's {head.kind}, not the objects")
         yield head.api_version, head.kind, body

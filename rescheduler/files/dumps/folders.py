@@ -1,20 +1,24 @@
-"""Finds the dumps in a folder, such as the one that `kubectl cluster-info dump` writes."""
+"""Finds the dumps in a folder or an archive, such as `kubectl cluster-info dump` writes."""
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from rescheduler.errors import UserError
+from rescheduler.files.dumps import has_objects
+from rescheduler.files.dumps.archives import is_archive, unpack
 from rescheduler.files.text import read_utf8
 
 # A packed dump counts too, so that the reader says to unpack it and its objects are not missed.
 _DUMP_NAME = re.compile(r"[^.].*\.(json|ya?ml)(\.gz|\.zst)?", re.IGNORECASE)
 _API_VERSION, _KIND = (re.compile(rb'\b%b"?\s*:' % key) for key in (b"apiVersion", b"kind"))
 # What a failed kubectl leaves: nothing, its own words, a table, or the start of a List.
-_SPOILED = re.compile(
-    rb'\A(?:\xef\xbb\xbf)?\s*(?:\Z|[Ee]rror\b|NAME|\{?\s*"?(?:apiVersion"?:\s*"?v1|kind|items)\b)'
-)
+_FAILED = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*(?:\Z|[Ee]rror\b|NAME)")
+_BEGUN = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*\{?\s*"?(?:apiVersion"?:\s*"?v1|kind|items)\b')
 _EXAMPLES = 3
 _COMMAND = "`kubectl cluster-info dump --all-namespaces --output-directory FOLDER`"
 
@@ -26,19 +30,31 @@ class Found(NamedTuple):
     warnings: list[str]
 
 
-def find_dumps(path: Path) -> Found:
-    """Returns a file itself, or the dumps at any depth of a folder, by name.
+@contextmanager
+def found_dumps(path: Path) -> Iterator[Found]:
+    """Gives a file itself, or the dumps at any depth of a folder or an archive, by name.
 
     A damaged dump is among them, so that reading it fails: without its objects a plan is wrong.
     """
-    if not os.path.isdir(path):
-        return Found([path], [])
+    if not is_archive(path):
+        yield _in_folder(path) if os.path.isdir(path) else Found([path], [])
+        return
+    with TemporaryDirectory(prefix="rescheduler-") as folder:
+        unpack(path, Path(folder), _DUMP_NAME.fullmatch)
+        try:
+            files, warnings = _in_folder(Path(folder))
+            yield Found(files, [each.replace(folder, str(path)) for each in warnings])
+        except UserError as error:
+            raise UserError(str(error).replace(folder, str(path))) from None
+
+
+def _in_folder(path: Path) -> Found:
     is_dump = {file: _is_dump(file) for file in sorted(_named_like_dumps(path))}
     files = [file for file in is_dump if is_dump[file]]
     others = [file for file in is_dump if not is_dump[file]]
     if not files:
         raise UserError(
-            f"The folder {path} has no .json or .yaml file with Kubernetes objects. "
+            f"{path} has no .json or .yaml file with Kubernetes objects. "
             f"Check the path, or fill it with {_COMMAND}."
         )
     warnings = []
@@ -71,4 +87,5 @@ def _named_like_dumps(top: Path) -> list[Path]:
 
 def _is_dump(file: Path) -> bool:
     content = read_utf8(file, "dump")
-    return bool(_SPOILED.match(content) or (_API_VERSION.search(content) and _KIND.search(content)))
+    named = _API_VERSION.search(content) and _KIND.search(content)
+    return bool(_FAILED.match(content) or ((_BEGUN.match(content) or named) and has_objects(file)))

@@ -13,7 +13,14 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Raw
 
-from rescheduler.files.dumps.documents import Head, Malformed, decode_head, line_at, skip_gap
+from rescheduler.files.dumps.documents import (
+    Head,
+    Malformed,
+    NoKind,
+    decode_head,
+    line_at,
+    skip_gap,
+)
 from rescheduler.files.text import Content, forget
 
 _OFFSET = re.compile(r"(?:JSON is malformed: )?(.*) \(byte (\d+)\)")
@@ -41,7 +48,7 @@ def json_documents(content: Content, start: int) -> Iterator[tuple[Head, bytes |
                 value = _json_value(view[start:end])
         except msgspec.ValidationError as error:
             line = line_at(content, start)
-            raise Malformed(f"line {line} begins no Kubernetes object ({error})") from None
+            raise NoKind(f"line {line} begins no Kubernetes object ({error})") from None
         except msgspec.DecodeError as error:
             found = _OFFSET.fullmatch(str(error))
             line = line_at(content, start + int(found[2]) if found else end)

@@ -8,7 +8,7 @@ import msgspec
 import yaml
 from msgspec import Raw
 
-from rescheduler.files.dumps.documents import Head, Malformed, head_of, line_at
+from rescheduler.files.dumps.documents import LOG, Head, Malformed, head_of, line_at
 from rescheduler.files.text import Content, forget
 
 # kubectl quotes any string that its own parser would take for something else, but PyYAML takes
@@ -28,6 +28,8 @@ def yaml_documents(content: Content, start: int) -> Iterator[tuple[Head, bytes |
 
     A list's items are in its head, and its own JSON is empty.
     """
+    if LOG.search(content):
+        content = LOG.sub(lambda log: b"\n" * log[0].count(b"\n"), content)
     try:
         yield from _YamlReader(_Stream(content, start)).documents()
     except yaml.MarkedYAMLError as error:
