@@ -81,6 +81,7 @@ class Allow(Section, frozen=True):
 
     # If it is set, it decides for every local volume, whatever `empty_dir` or a pod says.
     local_storage: bool | None = None
+    persistent_volumes: bool = True
     stateful_sets: bool = False
     gathering: bool = False
     breaking_preferences: bool = False

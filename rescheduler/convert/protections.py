@@ -13,11 +13,7 @@ _KEPT = {
     "SystemCriticalPods": "system-critical pods",
     "FailedBarePods": "failed pods with no owner",
 }
-# The extra protections that we have no key for.
-_LOST = {
-    "PodsWithPVC": "pods with a PersistentVolumeClaim",
-    "PodsWithoutPDB": "pods with no PodDisruptionBudget",
-}
+_CONVERTED = ("PodsWithLocalStorage", "PodsWithPVC", "PodsWithoutPDB", "PodsWithResourceClaims")
 
 
 def seconds(text: str, key: str) -> float:
@@ -38,18 +34,20 @@ def convert_protections(evictors: list[Evictor], draft: Draft) -> None:
         draft.note("minPodAge: here a pod stays for its first 5m, unless you set that key.")
     if (fewest := max(each.min_replicas for each in evictors)) > 1:
         draft.set("minReplicas", fewest)
-    _local_storage(held, draft)
+    _storage(held, draft)
     if len({(e.min_pod_age, e.min_replicas, frozenset(e.protections())) for e in evictors}) > 1:
         draft.note("The profiles protect different pods. There is one config: the strictest holds.")
-    for name, pods in _LOST.items():
-        if name in held:
-            draft.warn(f"The policy protects {pods} ({name}), and no key here does. {_HOLD}")
+    if "PodsWithoutPDB" in held:
+        draft.warn(
+            "The policy protects pods with no PodDisruptionBudget (PodsWithoutPDB), and no key "
+            f"here does. {_HOLD}"
+        )
     for name, pods in _KEPT.items():
         if any(name not in each for each in by_evictor):
             draft.note(f"The policy may evict {pods}. Here they always stay.")
     if "PodsWithResourceClaims" in held:
         draft.note("PodsWithResourceClaims: those pods always stay.")
-    for name in sorted(held - {*_KEPT, *_LOST, "PodsWithLocalStorage", "PodsWithResourceClaims"}):
+    for name in sorted(held - {*_KEPT, *_CONVERTED}):
         draft.unknown(f"The protection {name}")
     for evictor in evictors:
         _comment_on(evictor, draft)
@@ -59,19 +57,15 @@ def convert_protections(evictors: list[Evictor], draft: Draft) -> None:
     )
 
 
-def _local_storage(held: set[str], draft: Draft) -> None:
+def _storage(held: set[str], draft: Draft) -> None:
+    if "PodsWithPVC" in held:
+        draft.set("allow.persistentVolumes", False, "PodsWithPVC: for claims of any storage class.")
     if "PodsWithLocalStorage" in held:
         comment = (
             "As in the policy, any emptyDir or hostPath holds its pod, even a sidecar's. Without "
             "this key, pods whose emptyDirs are only scratch space may move."
         )
         draft.set("allow.localStorage", False, comment)
-    elif "PodsWithPVC" in held:
-        comment = (
-            "The policy evicts pods with local storage. A hostPath still holds its pod, since "
-            "allow.localStorage would also free those with a local PersistentVolume."
-        )
-        draft.set("allow.emptyDir", "always", comment)
     else:
         draft.set("allow.localStorage", True, "The policy evicts pods with local storage.")
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import fields
 
+from rescheduler.cluster import kinds
 from rescheduler.cluster.owners import OF_STATIC_PODS, OTHER_OWNERS
 from rescheduler.convert.draft import Draft, listed
 from rescheduler.convert.schema import Evictor, StrategyArgs
@@ -20,11 +21,14 @@ class Strategy(NamedTuple):
 
 
 _SPREAD, _PACK = "LowNodeUtilization", "HighNodeUtilization"
+_DUPLICATES = "RemoveDuplicates"
+# The highest `movePrice`.
+_NO_MOVE_PAYS = 1_000_000_000
 # Each with what the planner does for it.
 PLACEMENT = {
     _SPREAD: "evens out each pool of nodes to its own level",
     _PACK: "empties a node only if all its pods can leave, and needs no MostAllocated scheduler",
-    "RemoveDuplicates": "parts replicas that share a node",
+    _DUPLICATES: "parts replicas that share a node",
     "RemovePodsViolatingNodeAffinity": "mends required and preferred node affinity",
     "RemovePodsViolatingNodeTaints": "leaves tainted nodes, also for PreferNoSchedule",
     "RemovePodsViolatingInterPodAntiAffinity": "mends pod affinity and anti-affinity",
@@ -62,37 +66,53 @@ _EXEMPTIONS = {
 UNMOVED_OWNERS = frozenset(
     [OF_STATIC_PODS, *(o.kind.name for o in OTHER_OWNERS if o.per_node or o.runs_to_completion)]
 )
+# The config that we write leaves StatefulSets alone too.
+_STAYING = UNMOVED_OWNERS | {kinds.STATEFUL_SET.name}
 
 
 def convert_placement(strategies: list[Strategy], draft: Draft) -> None:
-    """Sets the objective, and comments on each placement strategy, enabled or not."""
+    """Sets the objective, turns off what the policy does not ask for, and comments on the rest."""
     names = {each.name for each in strategies}
-    if _PACK in names and _SPREAD in names:
-        draft.set("objective", "spread", f"{_SPREAD} and {_PACK} cannot be combined. Or: pack.")
-    elif _PACK in names:
-        draft.set("objective", "pack", f"{_PACK}: it {PLACEMENT[_PACK]}.")
-        if "RemoveDuplicates" in names:
-            draft.note("RemoveDuplicates: packing may stack replicas that declare no spread.")
-    elif _SPREAD in names:
-        draft.set("objective", "spread", f"{_SPREAD}: it {PLACEMENT[_SPREAD]}.")
-    always = [name for name in PLACEMENT if name not in (_SPREAD, _PACK)]
-    if _PACK in names and _SPREAD not in names:
-        always.remove("RemoveDuplicates")
-    elif _SPREAD not in names:
-        always.insert(0, _SPREAD)
-    if on := [name for name in always if name in names]:
-        draft.note(f"{listed(on)}: always on, but a pod with no better node stays.")
     if names.isdisjoint(PLACEMENT):
-        draft.warn(
-            "The policy enables no strategy of placement, and here placement cannot be turned "
-            "off: healthy pods in scope move to even out load and to mend their constraints."
-        )
-    elif off := [PLACEMENT[name] for name in always if name not in names]:
-        draft.note(f"The policy does not ask for it, but the planner also {'; '.join(off)}.")
+        comment = "The policy has no strategy of placement. At this price only triggers move pods."
+        draft.set("movePrice", _NO_MOVE_PAYS, comment)
+        draft.set("keepPlacement", False)
+    else:
+        _choose_aims(strategies, draft)
     if taints := [taint for each in strategies for taint in each.args.excluded_taints]:
         draft.set("scope.ignoreTaints", list(dict.fromkeys(taints)))
     for each in strategies:
         _comment_on_arguments(each, draft)
+
+
+def _choose_aims(strategies: list[Strategy], draft: Draft) -> None:
+    names = {each.name for each in strategies}
+    if _PACK in names and _SPREAD in names:
+        draft.set("objective", "spread", f"{_SPREAD} and {_PACK} cannot be combined. Or: pack.")
+    elif _SPREAD in names:
+        draft.set("objective", "spread", f"{_SPREAD}: it {PLACEMENT[_SPREAD]}.")
+    elif _PACK in names:
+        draft.set("objective", "pack", f"{_PACK}: it {PLACEMENT[_PACK]}.")
+    else:
+        draft.set("balance", 0, f"The policy has no {_SPREAD}, so no pod moves for load.")
+    if _PACK in names and _SPREAD not in names:
+        if _DUPLICATES in names:
+            draft.note(f"{_DUPLICATES}: packing may stack replicas that declare no spread.")
+    elif not any(_parts_replicas(each) for each in strategies) and _SPREAD not in names:
+        comment = f"The policy has no {_DUPLICATES} for Deployments, so replicas may share a node."
+        draft.set("allow.gathering", True, comment)
+    repairs = [name for name in PLACEMENT if name not in (_SPREAD, _PACK, _DUPLICATES)]
+    if on := [name for name in repairs if name in names]:
+        draft.note(f"{listed(on)}: always on, but a pod with no better node stays.")
+    if off := [PLACEMENT[name] for name in repairs if name not in names]:
+        draft.note(f"The policy does not ask for it, but the planner also {'; '.join(off)}.")
+
+
+def _parts_replicas(strategy: Strategy) -> bool:
+    return (
+        strategy.name == _DUPLICATES
+        and kinds.REPLICA_SET.name not in strategy.args.exclude_owner_kinds
+    )
 
 
 def _comment_on_arguments(strategy: Strategy, draft: Draft) -> None:
@@ -105,10 +125,10 @@ def _comment_on_arguments(strategy: Strategy, draft: Draft) -> None:
         for key, text in _EXEMPTIONS.items():
             if given[key]:
                 draft.warn(f"{key} of {strategy.title} has no counterpart. {text}")
-        if owners := [kind for kind in args.exclude_owner_kinds if kind not in UNMOVED_OWNERS]:
+        if owners := [kind for kind in args.exclude_owner_kinds if kind not in _STAYING]:
             draft.warn(
                 f"excludeOwnerKinds of {strategy.title} has no counterpart, so the pods of "
                 f"{listed(owners)} are not held by their kind."
             )
         elif args.exclude_owner_kinds:
-            draft.note(f"excludeOwnerKinds of {strategy.title}: those pods always stay.")
+            draft.note(f"excludeOwnerKinds of {strategy.title}: those pods stay.")

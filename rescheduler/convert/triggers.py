@@ -24,7 +24,6 @@ class _Trigger(NamedTuple):
     # The owners whose pods the trigger leaves alone.
     spared: frozenset[str]
     difference: str
-    warning: str = ""
 
 
 _TRIGGERS = {
@@ -53,8 +52,6 @@ _TRIGGERS = {
         {"Failed"},
         frozenset(each.kind.name for each in OTHER_OWNERS if each.runs_to_completion),
         "the time counts from the failure. Bare pods and those of Jobs stay.",
-        "triggers.failedPods heeds only pins and the scope. It also "
-        "removes failed pods that have local storage or a high priority.",
     ),
 }
 
@@ -71,6 +68,7 @@ def _filters(strategy: Strategy, trigger: _Trigger, scope: Reach) -> list[str]:
         "reasons": args.reasons,
         "exitCodes": args.exit_codes,
         "owner kinds": args.owner_kinds.include or excluded - trigger.spared,
+        "minReplicas": strategy.name == FAILED and strategy.evictor.min_replicas > 1,
     }
     return [name for name, applies in narrower.items() if applies]
 
@@ -93,5 +91,3 @@ def convert_triggers(strategies: list[Strategy], scope: Reach, draft: Draft) -> 
                 amounts.append(max(amount, 1))
         if amounts:
             draft.set(trigger.key, trigger.write(min(amounts)), f"{name}: {trigger.difference}")
-            if trigger.warning:
-                draft.warn(trigger.warning)

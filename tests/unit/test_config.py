@@ -63,7 +63,7 @@ def test_text_is_kept_as_it_was_typed():
         ("weights: {netwrkPolicy: 1}", "did you mean weights.networkPolicy?"),
         ("perHour: 5", "did you mean perHour, under budgets?"),
         ("traffic.weight: 1", "did you mean weight, under traffic?"),
-        ("allow: {zzz: true}", "the keys here are localStorage, statefulSets, gathering"),
+        ("allow: {zzz: true}", "the keys here are localStorage, persistentVolumes, statefulSets"),
         ("mode: off", "mode: 'off' is not a choice: use one of approve, auto, observe"),
         ("mode:", "mode: it is empty: use one of"),
         ("interval: 60", "interval: '60' is not a duration: give a unit"),

@@ -14,11 +14,15 @@ from hypothesis import strategies as st
 from rescheduler.config.parse import parse_policy
 from rescheduler.convert.conversion import convert
 from rescheduler.errors import UserError
+from tests.kit import cases as c
+from tests.kit import storage
+from tests.kit.planning import planned
 
 HEAD = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy"}
 DUPLICATES, TAINTS = "RemoveDuplicates", "RemovePodsViolatingNodeTaints"
 SPREAD, PACK = "LowNodeUtilization", "HighNodeUtilization"
 RESTARTS, AGE, FAILED = "RemovePodsHavingTooManyRestarts", "PodLifeTime", "RemoveFailedPods"
+PLAIN = {"balance": 0, "allow": {"localStorage": False}}
 
 
 def profile(evictor=None, **strategies):
@@ -55,6 +59,52 @@ def test_excluded_taints_are_ignored_here_too():
     document = yaml.safe_dump(policy(**{TAINTS: {"excludedTaints": ["a", "b=c"]}}))
     made = parse_policy(convert(document, "p").config, "")
     assert (made.scope.ignore_taints, made.mode) == (("a", "b=c"), "auto")
+
+
+def moved(document, *objects):
+    """The pods that the converted config moves or removes, by their workload."""
+    made = planned(objects, config=config(document) | {"minPodAge": "0s"})
+    assert "mode" not in config(document)
+    return {re.split("[/-]", key)[1] for key in (*(m.pod for m in made.moves), *made.removals)}
+
+
+@pytest.mark.parametrize(
+    ("strategies", "wanted"),
+    [
+        ({SPREAD: {}}, {"web", "pair", "misfit"}),
+        ({DUPLICATES: {}}, {"pair", "misfit"}),
+        ({TAINTS: {}}, {"misfit"}),
+        ({RESTARTS: {"podRestartThreshold": 5}}, set()),
+    ],
+)
+def test_only_what_the_policy_asks_for_and_repairs_move_pods(strategies, wanted):
+    misfit = c.web("a", "misfit", "10m", spec={"nodeSelector": {"kubernetes.io/hostname": "b"}})
+    apps = c.web(cpu=1), c.web("aa", "pair", "10m"), misfit
+    assert moved(policy(**strategies), c.lopsided(), apps) == wanted
+
+
+@pytest.mark.parametrize(
+    "evictor", [{"ignorePvcPods": True}, {"podProtections": {"extraEnabled": ["PodsWithPVC"]}}]
+)
+def test_pods_with_a_claim_stay_if_the_policy_protects_them(evictor):
+    shared = storage.volume("d", "ReadWriteMany", None), storage.claim("d", mode="ReadWriteMany")
+    objects = c.lopsided(), shared, c.web(cpu=1, spec={"volumes": [storage.mount("d")]})
+    assert moved(policy(**{SPREAD: {}}), *objects) == {"web"}
+    assert moved(policy(evictor, **{SPREAD: {}}), *objects) == set()
+
+
+@pytest.mark.parametrize(
+    ("spec", "removed"),
+    [
+        ({}, {"web"}),
+        ({"volumes": [{"name": "v", "emptyDir": {}}]}, set()),
+        ({"priority": 2_000_000_000}, set()),
+    ],
+)
+def test_no_failed_pod_is_removed_that_the_policy_protects(spec, removed):
+    app = c.web(spec=spec)
+    app[-1]["status"] = {"phase": "Failed"}
+    assert moved(policy(**{FAILED: {}}), c.lopsided(), app) == removed
 
 
 def test_both_versions_give_the_same_config():
@@ -123,15 +173,13 @@ def test_it_finds_the_policy_in_whatever_holds_it():
 )
 def test_the_charts_schedule(values, wanted):
     made = config(values | {"deschedulerPolicy": {"profiles": policy()["profiles"]}})
-    assert made == wanted | {"allow": {"localStorage": False}}
+    assert made == wanted | PLAIN
 
 
 @pytest.mark.parametrize(
     ("document", "named"),
     [
-        (policy({"ignorePvcPods": True}), "PodsWithPVC"),
         (policy({"ignorePodsWithoutPDB": True}), "PodsWithoutPDB"),
-        (policy({"podProtections": {"extraEnabled": ["PodsWithPVC"]}}), "PodsWithPVC"),
         (policy({"podProtections": {"extraEnabled": ["PodsWithGPU"]}}), "PodsWithGPU is unknown"),
         (policy({"priorityThreshold": {"value": 0}}), "priority 0 up"),
         (policy({"priorityThreshold": {"name": "gold"}}), "priority gold up"),
@@ -140,8 +188,6 @@ def test_the_charts_schedule(values, wanted):
         (policy(**{DUPLICATES: {"excludeOwnerKinds": ["Job", "ReplicaSet"]}}), "of ReplicaSet"),
         (policy(**{TAINTS: {"includedTaints": ["a"]}}), "includedTaints"),
         (policy(**{DUPLICATES: {}, "OurFilter": {}}), "OurFilter is unknown"),
-        (policy(**{DUPLICATES: {}, FAILED: {}}), "removes failed pods that have local storage"),
-        (policy(**{AGE: {"maxPodLifeTimeSeconds": 60}}), "placement cannot be turned off"),
         (
             policy(
                 **{
@@ -166,11 +212,11 @@ def test_a_protection_that_is_lost_is_a_warning_and_nothing_moves(cli, tmp_path,
         policy({"priorityThreshold": {"name": "system-cluster-critical"}, "nodeFit": True}),
         policy({"podProtections": {"extraEnabled": ["PodsWithResourceClaims"]}}),
         policy({"evictSystemCriticalPods": True}, {"gracePeriodSeconds": 5}),
-        policy(**{DUPLICATES: {"excludeOwnerKinds": ["Job"]}}),
+        policy(**{DUPLICATES: {"excludeOwnerKinds": ["Job", "StatefulSet"]}}),
     ],
 )
 def test_a_setting_that_loses_no_protection_is_only_a_comment(document):
-    assert config(document) == config(policy()) == {"allow": {"localStorage": False}}
+    assert config(document) == config(policy()) == PLAIN
     assert comments(document) != comments(policy())
 
 

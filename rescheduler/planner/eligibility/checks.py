@@ -69,6 +69,14 @@ def _stateful(subject: Subject) -> str:
     return f"it is a member of {subject.workload.title}, and may have state"
 
 
+def _persistent_volume(subject: Subject) -> str:
+    if subject.policy.allow.persistent_volumes:
+        return ""
+    claims = (m.name for m in subject.pod_class.running.mounts if m.type == "persistentVolumeClaim")
+    name = next(claims, "")
+    return name and f"it has the claim {name}, and allow.persistentVolumes is false"
+
+
 def _local_service(subject: Subject) -> str:
     facts, c = subject.facts, subject.c
     served = (service.name for service in facts.graph.services[c] if service.node_local)
@@ -221,6 +229,7 @@ FOR_NOW = (
     Protection("pinned", _pinned, lasting=True),
     Protection("statefulset", _stateful, lasting=True),
     Protection("local-storage", local_storage, lasting=True),
+    Protection("persistent-volume", _persistent_volume, lasting=True),
     Protection("local-service", _local_service, lasting=True),
     Protection("node-address", _node_address, lasting=True),
     Protection("disruption-budget", _budget_of_zero, lasting=True),

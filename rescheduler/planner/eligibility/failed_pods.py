@@ -1,6 +1,8 @@
 """Finds the failed pods that `triggers.failedPods` removes. They run nothing, so it is no move."""
 
 from rescheduler.cluster.records.pods import Pod
+from rescheduler.cluster.records.podspec import LOCAL_VOLUMES
+from rescheduler.config.policy import Allow
 from rescheduler.planner.eligibility.facts import Facts
 from rescheduler.planner.eligibility.triggers import Context
 from rescheduler.planner.state.workloads import controller_of, head_of
@@ -14,8 +16,16 @@ def failed_pods(facts: Facts, context: Context) -> list[Pod]:
     if not (kept := context.policy.triggers.failed_pods):
         return []
     failed = (pod for pod in facts.snapshot.pods.values() if pod.phase == "Failed")
-    due = [pod for pod in failed if _removable(facts, pod) and context.has_come(pod.ended + kept)]
+    free = (pod for pod in failed if not _holds_storage(pod, context.policy.allow))
+    due = [pod for pod in free if _removable(facts, pod) and context.has_come(pod.ended + kept)]
     return sorted(due, key=lambda pod: (pod.ended, pod.key))
+
+
+def _holds_storage(pod: Pod, allow: Allow) -> bool:
+    """Returns whether a pod has a volume that the config protects outright."""
+    types = {mount.type for mount in pod.spec.mounts}
+    local = allow.local_storage is False and not types.isdisjoint(LOCAL_VOLUMES)
+    return local or (not allow.persistent_volumes and "persistentVolumeClaim" in types)
 
 
 def _removable(facts: Facts, pod: Pod) -> bool:
@@ -28,4 +38,4 @@ def _removable(facts: Facts, pod: Pod) -> bool:
     pinned = any(each and each.pin for each in (pod, namespace, *owners))
     in_scope = facts.scope.namespace(namespace) and facts.scope.pod(pod.labels)
     in_scope &= pod.node not in facts.outside
-    return in_scope and not pinned and pod.namespace != "kube-system"
+    return in_scope and not (pinned or pod.spec.critical) and pod.namespace != "kube-system"

@@ -64,6 +64,11 @@ def changes(subject: Subject, schedulers: Sequence[str]) -> Iterator[Change]:
         ),
         (allow.empty_dir != "always", "allow.emptyDir: always", _allowing(empty_dir="always")),
         (not allow.stateful_sets, "allow.statefulSets: true", _allowing(stateful_sets=True)),
+        (
+            not allow.persistent_volumes,
+            "allow.persistentVolumes: true",
+            _allowing(persistent_volumes=True),
+        ),
         (True, OPT_IN, lambda each: each._replace(evictable=True)),
         (not allow.local_storage, LOCAL_STORAGE, _allowing(local_storage=True)),
         (not policy.surge, "surge: true", _setting(surge=True)),
