@@ -68,6 +68,7 @@ allow:
   # If set, it decides for every local volume. true: pods move, and their data stays behind.
   # false: any emptyDir, hostPath or local volume holds its pod.
   localStorage:
+  persistentVolumes: true # move pods that have a PersistentVolumeClaim, within its reach
   statefulSets: false # move the followers of StatefulSets and of CloudNativePG's Clusters
   gathering: false # let a workload's replicas stack, and gather on one node or in one zone
   breakingPreferences: false # let packing trade a pod's declared preferences for a node
@@ -153,7 +154,7 @@ traffic:
   dataPlanes: {}
   # The zone of each end outside the cluster, as in {db.example.com: eu-west-1a}.
   external: {}
-  # auto, agent, istio, linkerd, beyla, caretta, netobserv, custom or none.
+  # auto, agent, istio, linkerd, beyla, caretta, netobserv, retina, custom or none.
   source: auto
   # Rates are means over this time.
   window: 30m

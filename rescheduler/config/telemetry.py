@@ -86,7 +86,16 @@ class TrafficPolicy(Section, frozen=True):
     max_server_load: Number = 2.0
     price_per_gb: Number = field(default=0.0, name="pricePerGB")
     source: Literal[
-        "auto", "agent", "istio", "linkerd", "beyla", "caretta", "netobserv", "custom", "none"
+        "auto",
+        "agent",
+        "istio",
+        "linkerd",
+        "beyla",
+        "caretta",
+        "netobserv",
+        "retina",
+        "custom",
+        "none",
     ] = "auto"
     window: Duration = Duration(1800)
     stale_after: Duration = Duration(300)

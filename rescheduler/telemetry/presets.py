@@ -248,4 +248,14 @@ PRESETS = {
         sampling=Sampling("netobserv_agent_sampling_rate", 50),
         zones=("SrcK8S_Zone", "DstK8S_Zone"),
     ),
+    # The agents at both ends count a packet, and the client's knows no pod behind a Service.
+    "retina": Preset(
+        ("networkobservability_adv_forward_bytes",),
+        _both('*_podname!~"unknown|kubernetes-apiserver|"', "source", "destination"),
+        EndLabels("source_namespace", pod="source_podname"),
+        EndLabels("destination_namespace", pod="destination_podname"),
+        client_first=False,
+        copies=(*_SCRAPES, "instance", "direction"),
+        parts=(),
+    ),
 }

@@ -119,6 +119,17 @@ def netobserv(client, here, server, there, up, down, life):
             yield counter(name, rate / 50, life, source, destination, instance=node, via=client)
 
 
+def retina(client, here, server, there, up, down, life):
+    """The database is called by its pod's address, and the other server through a Service."""
+    far = server if owner(server) == "db" else "unknown"
+    for node, direction, other in (there, "INGRESS", server), (here, "EGRESS", far):
+        for source, destination, rate in (client, other, up), (other, client, down):
+            ends = {"source_podname": source, "destination_podname": destination}
+            spaces = {"source_namespace": "shop", "destination_namespace": "shop"}
+            seen = {"instance": node, "direction": direction}
+            yield counter("networkobservability_adv_forward_bytes", rate, life, ends, spaces, seen)
+
+
 def cadvisor(pod, containers, spike=0, **life):
     """As two jobs scrape it. Each container runs `spike` cores and GiB higher for two minutes."""
     total = tuple(map(sum, zip(*containers.values(), strict=True)))

@@ -29,6 +29,7 @@ from tests.kit.exporters import (
     netobserv,
     obi,
     read,
+    retina,
     talk,
 )
 
@@ -43,6 +44,7 @@ from tests.kit.exporters import (
         (obi, "beyla", {"workload"}),
         (caretta, "caretta", {"workload", "service"}),
         (netobserv, "netobserv", {"workload"}),
+        (retina, "retina", {"pod"}),
     ],
 )
 async def test_every_preset_yields_the_same_graph(server, exporter, name, kinds):

@@ -13,7 +13,7 @@ from tests.kit.clusters_in_one_store import check_matchers
 from tests.kit.exporters import GRAPH, MIB, cadvisor, exported, graph, labelled, read, talk
 from tests.kit.profile_checks import CHECKS
 
-EXPORTERS = ["agent", "istio", "linkerd", "beyla", "obi", "caretta", "netobserv"]
+EXPORTERS = ["agent", "istio", "linkerd", "beyla", "obi", "caretta", "netobserv", "retina"]
 # When web's pod was replaced, in seconds from now.
 REPLACEMENTS = {"never": [], "once": [-600], "three times": [-1350, -900, -450]}
 APP = {"app": (0.5, 200 * MIB)}
