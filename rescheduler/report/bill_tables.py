@@ -4,20 +4,27 @@ from collections.abc import Iterator, Sequence
 
 from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.planner import Plan, RoutingChange
-from rescheduler.report.lines import columns, wrapped
 from rescheduler.report.findings import other_advice, worth_doing
+from rescheduler.report.lines import columns, wrapped
 from rescheduler.report.terminal import printable
 
 _MOST_ROWS = 10
 
 
 def opening_lines(plan: Plan, width: int) -> Iterator[str]:
-    """Yields the table of what is worth doing, if anything is."""
-    rows = [
-        (each.action, _money(each.saving, "up to " * each.bound), each.effect)
-        for each in worth_doing(plan)
-    ]
-    yield from _table(("Worth doing", ">A month", "Effect"), rows, width)
+    """Yields the largest findings, each with its next step."""
+    if not (found := worth_doing(plan)):
+        return
+    yield from ("Worth doing", "─" * len("Worth doing"))
+    for number, each in enumerate(found, 1):
+        text = f"{each.action}: {each.effect}."
+        if each.saving:
+            money = f"{_money(abs(each.saving), 'up to ' * each.bound)} a month {each.assuming}"
+            text += f" That {'saves' if each.saving > 0 else 'adds'} {money.rstrip()}."
+        first, *more = wrapped(printable(text), width, "   ")
+        yield from (f"{number}. {first.lstrip()}", *more)
+        yield from wrapped(printable(each.next_step), width, "   ")
+    yield ""
 
 
 def routing_lines(plan: Plan, width: int) -> Iterator[str]:

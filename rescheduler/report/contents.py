@@ -16,8 +16,8 @@ from rescheduler.planner import (
     crossings,
     zone_names,
 )
-from rescheduler.report.heat_lines import heat_sentences
 from rescheduler.report.findings import other_advice, worth_doing
+from rescheduler.report.heat_lines import heat_sentences
 from rescheduler.report.refusals import grouped
 
 # Every node and move is on the page. These two lists could be far longer, with little in the tail.

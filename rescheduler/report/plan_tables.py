@@ -8,9 +8,9 @@ from rescheduler.cluster.records.telemetry import byte_rate
 from rescheduler.planner import Drain, Plan, PlannedMove, Refused, Totals
 from rescheduler.report import bill_tables
 from rescheduler.report.failure_lines import loss_lines, weak_point_lines
+from rescheduler.report.findings import bill_saving
 from rescheduler.report.heat_lines import heat_sentences
 from rescheduler.report.lines import columns, counted, print_lines, wrapped
-from rescheduler.report.findings import bill_saving
 from rescheduler.report.refusals import grouped
 from rescheduler.report.terminal import console, printable, table
 

@@ -104,7 +104,8 @@ def test_it_opens_with_what_is_worth_doing_by_money(capsys, monkeypatch, width):
     plan_tables.print_plan(plan := dear(), whole=True)
     lines = capsys.readouterr().out.splitlines()
     out = " ".join(" ".join(lines).split())
-    assert re.match(r"Worth doing.*Route 1 Service.*?2,102.40.*allow.statefulSets.*up to 146", out)
+    assert re.match(r"Worth doing.*1. Route 1 Service.*?2,102.40 a month. Patch default/api", out)
+    assert re.search(r"2. Set allow.statefulSets.*up to 146.*explain node/", out)
     assert re.search(r"default/api .*1.00 -> 1.00.*PreferClose.*db-1 .*it runs db-0", out)
     # The command stays whole, so that it can be copied.
     assert [line.strip() for line in lines if len(line) > width] in ([], [plan.routing[0].command])

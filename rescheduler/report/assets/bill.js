@@ -17,7 +17,9 @@ function worthDoingCard() {
     rows,
     noun: "step",
     words: (row) => [row.action],
-    columns: [textColumn("What", "action"), ...money, textColumn("Effect", "effect", "prose")],
+    columns: [textColumn("What", "action"), ...money,
+      { title: "Effect", kind: "prose", show: (row) => row.effect + (row.assuming && `, ${row.assuming}`) },
+      textColumn("Next", "nextStep", "prose")],
   }));
 }
 
