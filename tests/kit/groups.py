@@ -7,6 +7,7 @@ from tests.kit import storage
 from tests.kit.phrases import manifest
 
 ALLOWED = {"allow": {"statefulSets": True}}
+LEADS = {"state": "writable"}
 
 
 def zoned(names, **more):
@@ -14,15 +15,15 @@ def zoned(names, **more):
     return [node(name, zone=name[0], **more) for name in names.split()]
 
 
-def group(on, name="db", leader=0, volumes="zonal", **more):
+def group(on, name="db", leader=0, volumes="zonal", namespace="default", **more):
     """A StatefulSet on nodes that start with their zone, and a Service that selects its leader.
 
     Each member has a `zonal` or a `local` volume, or with None has none.
     """
-    owner, *pods = stateful_set(name, on.split(), **more)
-    made = [owner, *pods, service(f"{name}-rw", selector={"app": name, "state": "writable"})]
+    owner, *pods = stateful_set(name, on.split(), namespace, **more)
+    made = [owner, *pods, service(f"{name}-rw", namespace, selector={"app": name} | LEADS)]
     for i, pod in enumerate(pods):
-        pod["metadata"]["labels"]["state"] = "writable" if i == leader else "replica"
+        pod["metadata"]["labels"] |= LEADS if i == leader else {"state": "replica"}
         if volumes:
             claim, home = f"data-{name}-{i}", pod["spec"]["nodeName"]
             mount = storage.mount(claim) | {"name": "data"}
@@ -32,7 +33,7 @@ def group(on, name="db", leader=0, volumes="zonal", **more):
             reach = storage.reachable_from(*place)
             made += [
                 storage.volume(claim, driver=None, nodeAffinity=reach, **source),
-                storage.claim(claim),
+                storage.claim(claim, namespace),
             ]
     if volumes:
         spec = storage.claim("data")["spec"]

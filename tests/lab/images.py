@@ -20,6 +20,9 @@ import rescheduler
 
 IPERF = "lab.invalid/iperf:1"
 AGENT = "lab.invalid/agent:1"
+DATABASES = "lab.invalid/databases:1"
+POSTGRES_USER = 999
+_PYTHON = os.path.realpath(sys.executable)
 _UNUSED = {"test", "site-packages", "dist-packages", "idlelib", "tkinter", "ensurepip", "lib2to3"}
 
 
@@ -34,18 +37,39 @@ def iperf(folder):
 
 def agent(folder):
     """This checkout on this Python, with only the libraries that the agent may need."""
-    python = os.path.realpath(sys.executable)
-    files = {python: python}
+    files = _python(["aiohttp", "kubernetes-asyncio", "msgspec", "prometheus-client", "typer"])
+    source = Path(rescheduler.__file__).parent
+    files |= {f"/app/{path.relative_to(source.parent)}": path for path in source.rglob("*.py")}
+    return _archive(folder, AGENT, files, {}, [_PYTHON, "-m", "rescheduler"])
+
+
+def databases(folder, etcd):
+    """etcd, Patroni with this machine's PostgreSQL, and the scripts of `inside/`."""
+    postgres = max(Path("/usr/lib/postgresql").iterdir(), key=lambda each: float(each.name))
+    programs = [*(postgres / "bin").iterdir(), *(postgres / "lib").glob("*.so")]
+    programs = [each for each in programs if "llvm" not in each.name]
+    shared = Path("/usr/share/postgresql", postgres.name).rglob("*")
+    files = {str(each): each for each in (*programs, *shared) if each.is_file()}
+    files |= _python(["patroni", "psycopg", "psycopg-binary"]) | _libraries([etcd, *programs])
+    files |= {f"/app/{each.name}": each for each in Path(__file__).with_name("inside").glob("*.py")}
+    users = folder / "passwd"
+    users.write_text(f"postgres:x:{POSTGRES_USER}:{POSTGRES_USER}::/tmp:/bin/sh\n")
+    files |= {"/bin/etcd": etcd, "/bin/busybox": shutil.which("busybox"), "/etc/passwd": users}
+    links = {"/bin/sh": "busybox", "/bin/python": _PYTHON, "/postgres": str(postgres / "bin")}
+    return _archive(folder, DATABASES, files, links, ["/bin/python"])
+
+
+def _python(packages):
+    """The files of this Python, with these packages in /app."""
+    files = {_PYTHON: _PYTHON}
     for root, folders, names in os.walk(sysconfig.get_path("stdlib")):
         folders[:] = [x for x in folders if x not in _UNUSED and not x.startswith("config-")]
         files |= {f"{root}/{x}": f"{root}/{x}" for x in names if ".opt-" not in x}
-    source = Path(rescheduler.__file__).parent
-    files |= {f"/app/{path.relative_to(source.parent)}": path for path in source.rglob("*.py")}
-    for each in _needed(["aiohttp", "kubernetes-asyncio", "msgspec", "prometheus-client", "typer"]):
+    for each in _needed(packages):
         files |= {f"/app/{x}": x.locate() for x in each.files if ".." not in x.parts}
     files = {inside: path for inside, path in files.items() if os.path.isfile(path)}
-    files |= _libraries([python, *(path for path in files.values() if str(path).endswith(".so"))])
-    return _archive(folder, AGENT, files, {}, [python, "-m", "rescheduler"])
+    modules = (path for path in files.values() if str(path).endswith(".so"))
+    return files | _libraries([_PYTHON, *modules])
 
 
 def _needed(names):

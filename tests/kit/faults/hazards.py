@@ -133,23 +133,6 @@ async def autoscaler(run, pool):
     run.witness.apps[app] = replicas, floor
 
 
-async def slow_stop(run, pool):
-    """Only a StatefulSet waits for its old pod, so the others are pinned until one has moved."""
-
-    async def pin(value):
-        for app in (app for app in pool.apps if "-stateful" not in app):
-            marks = {"metadata": {"annotations": {well_known.EVICT: value}}}
-            await edit(run.box, kinds.DEPLOYMENT, app, marks, pool.name)
-
-    await pin("false")
-    run.box.kubelet.stop_delay = 10
-    async with run.configured(moves={"timeout": "8s"}):
-        move = await run.ended(await run.opened(pool, "Replacing"))
-    await pin(None)
-    run.box.kubelet.reset()
-    run.expect(phase(move) not in MISSES, f"a slow stop counted as a miss: {move['status']}")
-
-
 async def burst(run, pool):
     """The witness holds each pod to the time that it may wait at our gate."""
     box, pods = run.box, run.witness.pods

@@ -9,7 +9,7 @@ from tests.kit.service import edit
 
 _SHARED = ("Pending", "Steering", "Replacing", "Gated", "Landing")
 # The leader is killed at each of these.
-STEPS = {"evict": _SHARED, "surge": (*_SHARED, "Evicting", "RollingBack")}
+STEPS = {"evict": _SHARED, "member": _SHARED, "surge": (*_SHARED, "Evicting", "RollingBack")}
 
 
 async def kill(run, pool, step):

@@ -6,7 +6,7 @@ from collections import Counter
 
 from rescheduler.sandbox import until
 from rescheduler.sandbox.service import configure
-from tests.kit.faults import actors, hazards, outages
+from tests.kit.faults import actors, hazards, members, outages
 from tests.kit.faults.pools import Pool
 from tests.kit.faults.witness import ENDED, Witness, phase
 from tests.kit.proxies import Balancer
@@ -31,7 +31,9 @@ FAULTS = {
         (hazards.eviction_webhook, None),
         (hazards.full_quota, None),
         (hazards.autoscaler, "surge"),
-        (hazards.slow_stop, "member"),
+        (members.slow_stop, "member"),
+        (members.leader_changes, "member"),
+        (members.member_fails, "member"),
         (hazards.burst, None),
         (hazards.approval_lifted, None),
         (hazards.emergency_stop, "surge"),
@@ -86,6 +88,11 @@ class Run:
         await box.prometheus.load(flow for pool in pools for flow in pool.flows)
         apps = {app: counts for pool in pools for app, counts in pool.apps.items()}
         async with Witness(box.api, apps, BUDGETS) as self.witness:
+            self.witness.spared |= {
+                uid
+                for uid, pod in self.witness.pods.items()
+                if any(pod["metadata"]["name"] in pool.staying for pool in pools)
+            }
             await configure(box, quick(**self._config))
             for (method, fault), pool in zip(faults, pools, strict=True):
                 report(fault)

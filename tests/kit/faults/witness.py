@@ -43,6 +43,10 @@ def serves(pod):
     return state(pod) != "leaving" and any(ready <= each.items() for each in conditions)
 
 
+def _unschedulable(pod):
+    return [c for c in pod["status"].get("conditions", ()) if c.get("reason") == "Unschedulable"]
+
+
 class Witness:
     """`apps` gives each app label its replicas and the fewest that must serve at all times."""
 
@@ -149,7 +153,9 @@ class Witness:
             self.violations.add(f"a pod was gated for over {LONGEST_AT_GATE} s")
         self._since[uid] = state(pod), since if before == state(pod) else now
         if uid in self.spared and (state(pod) == "leaving" or uid not in self.pods):
-            self.violations.add(f"pod {pod['metadata']['name']} was evicted for a forged mark")
+            self.violations.add(f"pod {pod['metadata']['name']} was evicted, though it must stay")
+        if any("volume" in each.get("message", "").lower() for each in _unschedulable(pod)):
+            self.violations.add(f"pod {pod['metadata']['name']} was Pending for its volume")
         if app not in self.apps:
             return
         if state(pod) == "gated":
