@@ -85,24 +85,26 @@ lock: .venv/lock.installed
 	$(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version=3.11 --no-annotate \
 		--custom-compile-command="make lock" --output-file=requirements.lock $(UPGRADE)
 
-# A chart cannot read outside its own folder, so it gets copies of what it shares with k8s/.
+# Neither the chart nor k8s/read-only can read outside its own folder, so they share copies.
 CHART_FILES := k8s/chart/files
-CHART_SOURCES := rbac.yaml policy.yaml state.yaml webhook.yaml agent/rbac.yaml \
-	$(patsubst k8s/%,%,$(wildcard k8s/crds/*.yaml)) \
+READ_ONLY := $(patsubst k8s/%,%,$(sort $(wildcard k8s/crds/*.yaml))) \
+	rbac.yaml policy.yaml state.yaml deployment.yaml service.yaml
+CHART_SOURCES := $(READ_ONLY) rbac-moving.yaml webhook.yaml agent/rbac.yaml \
 	$(addprefix monitoring/,agent-monitor.yaml service-monitor.yaml rules.yaml dashboard.json)
 
 chart:
 	rm -rf "$(CHART_FILES)"
 	@set -e; for name in $(CHART_SOURCES); do \
 		mkdir -p "$(CHART_FILES)/$$(dirname $$name)"; cp k8s/$$name "$(CHART_FILES)/$$name"; done
+	@{ echo "resources:"; printf '  - %s\n' $(READ_ONLY); } > "$(CHART_FILES)/kustomization.yaml"
 
 # Real nodes in network namespaces; see docs/node-lab.md. A program, then its Debian package.
 LAB_TOOLS := containerd:containerd runc:runc /usr/lib/cni/bridge:containernetworking-plugins \
 	iperf3:iperf3 conntrack:conntrack nft:nftables iptables:iptables tc:iproute2 \
 	catatonit:catatonit busybox:busybox-static buildah:buildah debootstrap:debootstrap \
-	qemu-x86_64-static:qemu-user-static objdump:binutils
+	qemu-x86_64-static:qemu-user-static objdump:binutils pg_ctlcluster:postgresql
 
-lab: lab-tools .venv/dev.installed
+lab: lab-tools .venv/lab.installed
 	$(BIN)/pytest --capture=no tests/lab
 
 lab-tools:

@@ -4,10 +4,12 @@ resources:
   - crds/moves.yaml
   - crds/tenants.yaml
   - rbac.yaml
+  - rbac-moving.yaml
   - policy.yaml
   - config.yaml
   - state.yaml
   - deployment.yaml
+  - service.yaml
   - webhook.yaml
 # No image is published. Build the Dockerfile, push it, and name it here.
 images:

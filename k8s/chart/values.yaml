@@ -11,7 +11,11 @@ image:
   pullPolicy: "" # empty means Kubernetes' default
 imagePullSecrets: [] # as in {name: registry-login}
 
+# Only observe: no webhook, and an account that can write nothing but its Lease.
+readOnly: false
+
 # The service's config. config/default.yaml lists every key. A change needs no restart.
+# With scope.namespaces, the account can change pods in those namespaces alone. They must exist.
 config:
   mode: auto
 

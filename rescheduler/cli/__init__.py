@@ -5,11 +5,12 @@ Each command imports what it needs as it runs, so that `--help` and the agent ne
 
 import os
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperArgument, TyperCommand
 
+from rescheduler import __version__
 from rescheduler.cli import (
     agent,
     approve,
@@ -63,6 +64,21 @@ for command in (
     agent.agent,
 ):
     app.command(cls=_Command)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"rescheduler {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _flags(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Declares the flags that come before a command."""
 
 
 def main() -> None:

@@ -58,11 +58,12 @@ class _Checks:
     async def run(self, credentials: ImpersonatingCredentials, traffic_file: Path | None) -> None:
         """Fills `found`."""
         api, installed, check = self._api, self._installed, self._check
+        configured = await self._installed_policy() or self._policy or Policy()
         has_crds = await check("CRDs", installation.crds(api))
-        await check("Permissions", installation.permissions(api, installed))
+        await check("Permissions", installation.permissions(api, installed, configured))
         await check("Policies", self._policies(credentials))
         if has_crds:
-            await check("Webhook", installation.webhook(api, installed))
+            await check("Webhook", installation.webhook(api, installed, configured))
         else:
             self._wait_for("CRDs", "Webhook")
         if await check("Leader", leader.leader(api, installed)):
@@ -119,11 +120,15 @@ class _Checks:
         self._policy = policy or Policy()
         return Finding("ok", f"{name} {verdict}. The mode is {self._policy.mode}.")
 
+    async def _installed_policy(self) -> Policy | None:
+        """Returns the ConfigMap's config, if it has a valid one. `_config` says why not."""
+        with contextlib.suppress(UserError):
+            return await installed_policy(self._api, self._installed.namespace)
+        return None
+
     async def _planning(self) -> Finding:
         # The leader may follow either config.
-        known = [self._policy]
-        with contextlib.suppress(UserError):
-            known.append(await installed_policy(self._api, self._installed.namespace))
+        known = self._policy, await self._installed_policy()
         interval = max((each.interval for each in known if each), default=Policy().interval)
         return await leader.planning(self._api, self._installed, interval)
 
@@ -136,6 +141,8 @@ class _Checks:
         return await admission.policies(credentials, self._installed, pods)
 
     async def _detach(self, credentials: ImpersonatingCredentials, policy: Policy) -> Finding:
+        if self._installed.read_only:
+            return Finding("off", "The installation is read-only, so no pod is detached.")
         if not policy.surge:
             return Finding("off", "surge is false, so no pod is detached.")
         pods = admission.sample_pods(await self._cluster(), policy)

@@ -1,6 +1,8 @@
 """Checks of what is installed: the CRDs, the service's rights, and its webhook."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -8,24 +10,24 @@ import msgspec
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.records.namespaces import WireNamespace
+from rescheduler.config.policy import Policy
 from rescheduler.doctor.finding import Finding
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
 from rescheduler.kube.installed import NAME, NAMESPACE, REGISTRATION, find_namespace
 from rescheduler.kube.permissions import Account, Right, lacking, own_user, served
-from rescheduler.service.rights import every_right
-from rescheduler.webhook.registration import probe
+from rescheduler.service.rights import every_right, is_read_only, to_observe
+from rescheduler.webhook.registration import probe, probed_namespace
 
 APPLY = "Run `kubectl apply -k k8s`, or install or upgrade the chart."
-# The webhook never sees kube-system, and this is the other namespace that every cluster has.
-_PROBED = "default"
 
 
 class Installation(NamedTuple):
-    """Where the service is installed, and its ServiceAccount if that exists."""
+    """Where the service is installed, its ServiceAccount if that exists, and what that may do."""
 
     namespace: str
     account: Account | None
+    read_only: bool = False
 
     @property
     def pods(self) -> str:
@@ -43,7 +45,15 @@ async def find(api: Api) -> Installation:
     """Finds the installation. An account that we may not look for is taken to exist."""
     namespace = await find_namespace(api)
     stored = await _find_if_allowed(api, kinds.SERVICE_ACCOUNT.path(namespace, NAME))
-    return Installation(namespace, None if stored is None else Account(namespace, NAME))
+    if stored is None:
+        return Installation(namespace, None)
+    found = Installation(namespace, Account(namespace, NAME))
+    # The check of its permissions reports it if we may not ask.
+    with suppress(ApiError):
+        # With a webhook, an account that cannot move pods is a fault.
+        if await api.find(REGISTRATION) is None:
+            return found._replace(read_only=await is_read_only(partial(found.lacking, api)))
+    return found
 
 
 async def _find_if_allowed(api: Api, path: str) -> Json | None:
@@ -69,18 +79,19 @@ async def crds(api: Api) -> Finding:
     return Finding("ok", f"Moves and Tenants are served as {kinds.MOVE.api_version}.")
 
 
-async def permissions(api: Api, installation: Installation) -> Finding:
+async def permissions(api: Api, installation: Installation, policy: Policy) -> Finding:
     """Checks that the service's account has every right that it uses."""
-    namespace, account = installation
-    who, rights = f"ServiceAccount {namespace}/{NAME}", every_right(namespace)
+    namespace, account, read_only = installation
+    who, scope = f"ServiceAccount {namespace}/{NAME}", policy.scope.namespaces
+    rights = to_observe(namespace) if read_only else every_right(namespace, scope)
     if account is None:
         if "url" not in _client_config(await _find_if_allowed(api, REGISTRATION)):
             return Finding("failed", f"{who} does not exist.", APPLY)
         who = "The service runs outside the cluster, and your own account"
     if not (missing := await installation.lacking(api, rights)):
-        return Finding("ok", f"{who} has all {len(rights)} rights.")
+        return Finding("ok", f"{who} has all {len(rights)} rights{' to observe' * read_only}.")
     fact = f"{who} lacks {_listed(missing)}"
-    remedy = APPLY if account else "Grant it the rules of k8s/rbac.yaml."
+    remedy = APPLY if account else "Grant it the rules of k8s/rbac.yaml and rbac-moving.yaml."
     if all(losses := dict.fromkeys(rights[right] for right in missing)):
         return Finding("warning", f"{fact}, so {'; '.join(losses)}.", remedy)
     return Finding("failed", f"{fact}.", remedy)
@@ -91,12 +102,14 @@ def _listed(rights: list[Right], most: int = 8) -> str:
     return ", ".join(map(str, rights[:most])) + more
 
 
-async def webhook(api: Api, installation: Installation) -> Finding:
+async def webhook(api: Api, installation: Installation, policy: Policy) -> Finding:
     """Checks that the API server calls the webhook and gets an answer.
 
     It sends the same dry-run request without which the service evicts nothing.
     """
-    registration = await api.find(REGISTRATION)
+    if installation.read_only:
+        return Finding("off", "The installation is read-only, so it has none and moves no pod.")
+    registration, probed = await api.find(REGISTRATION), probed_namespace(policy)
     if registration is None:
         fact = f"MutatingWebhookConfiguration {NAME} does not exist, so nothing is evicted."
         return Finding("failed", fact, f"{APPLY} Outside the cluster, give `run` a --webhook-url.")
@@ -104,10 +117,10 @@ async def webhook(api: Api, installation: Installation) -> Finding:
     if reached and not reached.get("caBundle"):
         fact = "Its registration has no caBundle, which the service fills in as it starts."
         return Finding("failed", fact, f"Check {pods}, and their logs.")
-    if await lacking(api, [Right("create", kinds.MOVE, namespace=_PROBED)]):
-        fact = f"Cannot be checked: that takes a dry-run `create` on `moves` in {_PROBED}."
+    if await lacking(api, [Right("create", kinds.MOVE, namespace=probed)]):
+        fact = f"Cannot be checked: that takes a dry-run `create` on `moves` in {probed}."
         return Finding("failed", fact, "Run doctor as an account with that right.")
-    if not (problem := await probe(api, _PROBED)):
+    if not (problem := await probe(api, probed)):
         return Finding("ok", "The API server calls it, and it answers.")
     remedy = f"Check that {pods} shows them Ready, and that no firewall or NetworkPolicy keeps "
     remedy += "the API server from their webhook port, which is 8443 unless the chart sets it."

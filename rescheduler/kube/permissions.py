@@ -73,15 +73,6 @@ async def lacking(api: Api, rights: Iterable[Right], account: Account | None = N
     return [right for right, ok in zip(wanted, answers, strict=True) if not ok]
 
 
-async def require(api: Api, rights: Iterable[Right]) -> None:
-    """Raises one error that names each of `rights` that we lack."""
-    if missing := await lacking(api, rights):
-        raise UserError(
-            f"Our account lacks {', '.join(map(str, missing))}. "
-            "The roles in k8s/ hold all that the rescheduler needs."
-        )
-
-
 async def own_user(api: Api) -> str:
     """Returns the user name that the API server knows us by, or "" if it does not say."""
     try:

@@ -31,3 +31,17 @@ class StateObject:
         else:
             path = self._kind.path(self._namespace, self._name)
             self._last = await self._api.replace(path, self._last | {"data": data})
+
+
+class ReadOnlyState(StateObject):
+    """A state object that our account may not write, so that writes last only for the process."""
+
+    _kept: dict[str, str] | None = None
+
+    async def read(self) -> dict[str, str]:
+        """Returns what was last written, or else what is stored."""
+        return await super().read() if self._kept is None else dict(self._kept)
+
+    async def write(self, data: dict[str, str]) -> None:
+        """Keeps the data in memory."""
+        self._kept = data

@@ -27,8 +27,7 @@ from rescheduler.planner import (
 from rescheduler.service import interpreter
 from rescheduler.service.metrics import Metrics
 from rescheduler.service.stored_plan import StoredPlan
-from rescheduler.service.tenant_status import TenantStatus
-from rescheduler.webhook.registration import probe
+from rescheduler.webhook.registration import probe, probed_namespace
 
 log = logging.getLogger(__name__)
 
@@ -67,14 +66,13 @@ class CycleRunner:
     ) -> None:
         self._deps, self._metrics = deps, metrics
         self._stored, self._start_lock, self._keeper = stored, start_lock, keeper
-        self._tenants = TenantStatus(deps.api)
         # The namespaces that failed the last probe of the webhook.
         self._unsteerable: set[str] = set()
         self._logged: set[str] = set()
         self._last: tuple[object, Outcome] | None = None
 
     async def run_once(self, snapshot: Snapshot, policy: Policy, began: float) -> Plan:
-        """Plans one cycle, creates its Moves, and updates the metrics and the Tenants' status.
+        """Plans one cycle, creates its Moves, and updates the metrics.
 
         `snapshot` must have been taken since the event loop last ran.
         """
@@ -114,8 +112,6 @@ class CycleRunner:
             if text not in self._logged:
                 log.log(level, text)
         self._logged = {text for _, text in notes}
-        await self._tenants.publish(snapshot, plan)
-        metrics.cycles.inc()
         if plan.moves:
             facts = {"moves": len(plan.moves), "misplaced": plan.misplaced, "scored": plan.scored}
             log.info("Planned a cycle", extra={"facts": facts})
@@ -161,7 +157,7 @@ class CycleRunner:
             result = await self._outcome(planned, version, policy, history, now)
             # With no move to make the probe still runs, so that the metric warns ahead of need.
             wanted = set(map(_namespace, _to_make(result.plan)))
-            probed |= await self._probe((wanted or {"default"}) - probed.keys())
+            probed |= await self._probe((wanted or {probed_namespace(policy)}) - probed.keys())
             if not any(probed[name] for name in wanted):
                 break
         problems = {name: problem for name, problem in probed.items() if problem}

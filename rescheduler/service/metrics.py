@@ -13,6 +13,7 @@ from prometheus_client import (
     ProcessCollector,
 )
 
+from rescheduler import __version__
 from rescheduler.cluster.records.moves import Move
 from rescheduler.cluster.records.telemetry import TrafficState
 from rescheduler.ledger.records import Tally as Saved
@@ -30,6 +31,7 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         gauge, counter = self._gauge, self._counter
+        gauge("build_info", "1, with the version as a label.", "version").labels(__version__).set(1)
         self.leader = gauge("leader", "1 on the replica that plans.")
         self.config_valid = gauge("config_valid", "0 while the latest config edit is refused.")
         self.config_valid.set(1)

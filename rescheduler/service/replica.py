@@ -5,10 +5,11 @@ import logging
 import math
 import secrets
 import socket
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -24,8 +25,8 @@ from rescheduler.kube.access import SERVICE_ACCOUNT
 from rescheduler.kube.client import Api, connect
 from rescheduler.kube.informers import InformerCache
 from rescheduler.kube.lease import Lease
-from rescheduler.kube.permissions import require
-from rescheduler.kube.state_object import StateObject
+from rescheduler.kube.permissions import lacking
+from rescheduler.kube.state_object import ReadOnlyState, StateObject
 from rescheduler.moves.assist import Assistant
 from rescheduler.moves.cordons import Cordons
 from rescheduler.moves.deletion_costs import DeletionCosts
@@ -49,8 +50,10 @@ from rescheduler.service.cycles import CycleRunner
 from rescheduler.service.measurements import Measurements
 from rescheduler.service.metrics import Metrics
 from rescheduler.service.profile_keeper import ProfileKeeper
+from rescheduler.service.report_route import ReportRoute
 from rescheduler.service.settings import Settings
 from rescheduler.service.stored_plan import StoredPlan
+from rescheduler.service.tenant_status import TenantStatus
 from rescheduler.telemetry.stored_profiles import StoredProfiles
 from rescheduler.webhook import certificates
 from rescheduler.webhook import server as webhook
@@ -64,12 +67,16 @@ log = logging.getLogger(__name__)
 _SHUTDOWN_TIMEOUT = 30.0
 _LONGEST_LIST = 8.0
 _RETRY_DELAY = 10.0
+_RIGHTS_CHECK = 5.0
 _OLDEST_CHOICES = 300.0
 # A slower query goes on beside the cycle, which uses the last answer.
 _LONGEST_WAIT_FOR_READINGS = 5.0
 # From so many pods on, models of the cluster are built one at a time, to stay within the memory.
 _MANY_PODS = 50_000
 _OWN_NAMESPACE = SERVICE_ACCOUNT / "namespace"
+
+# One planning cycle: it takes a snapshot, the config, and the time at which it began.
+_Cycle = Callable[[Snapshot, Policy, float], Awaitable[object]]
 
 
 @dataclass(frozen=True)
@@ -127,12 +134,6 @@ class Replica:
             api, namespace, options.config, self._metrics, in_cluster
         )
         self._measurements = Measurements(api, informers, options.traffic, clock.time)
-        self._profiles = ProfileKeeper(
-            self._measurements.profile_source,
-            StoredProfiles(api, namespace),
-            self._measurements.fresh_usage,
-            clock,
-        )
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._lease = Lease(
             api, namespace, installed.NAME, identity, duration=options.lease_duration
@@ -167,16 +168,18 @@ class Replica:
         self._cordons = Cordons(self._deps)
         self._timer = CycleTimer()
         self._dispatcher: Dispatcher | None = None
+        # Whether our account may write nothing but the Lease. `run` finds that out.
+        self._read_only = False
         self._stopping = False
         informers.store.listeners.append(self._timer.note)
         settings.listeners.append(self._timer.wake)
 
     def _policy(self) -> Policy:
-        """Returns the config in force, which under the emergency stop only observes."""
+        """Returns the config in force, which only observes if we are stopped or read-only."""
         policy, view = self._settings.policy, self._informers.store.view()
         # The view knows our namespace only if we may read ClusterRoleBindings.
         own = view.namespaces.get(self._namespace)
-        if not view.paused and not (own and own.paused):
+        if not (self._read_only or view.paused or (own and own.paused)):
             return policy
         if self._observing[0] is not policy:
             self._observing = policy, replace(policy, mode="observe")
@@ -195,32 +198,38 @@ class Replica:
         options, deps = self._options, self._deps
         await self._settings.load()
         await self._informers.check()
-        await require(self._api, rights.needed_to_move(self._namespace))
+        scope = self._settings.policy.scope.namespaces
+        lacks = partial(lacking, self._api)
+        self._read_only = await rights.check_at_start(lacks, self._namespace, scope)
         if options.traffic:
             # A bad file ends the process here. Prometheus is asked later, beside the watches.
             await self._measurements.refresh(self._settings.policy)
-        await self._certificates.refresh()
         status = endpoints.application(self._metrics, deps, lambda: self._hints.active)
+        report = ReportRoute(deps, self._measurements, lambda: self._settings.policy)
+        status.router.add_get("/report", report.answer)
+        work: dict[str, Callable[[], Coroutine[None, None, None]]] = {
+            "watches": self._informers.run,
+            "config": self._settings.run,
+            "profiles": partial(_retry_on_exception, self._keep_profiles),
+            "serving": self._serve,
+        }
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(serve(status, options.listen, "--listen"))
             admission = await stack.enter_async_context(AsyncExitStack())
-            app, tls = webhook.application(self._hints, self._holds), self._certificates.context
-            await admission.enter_async_context(
-                serve(app, options.webhook_listen, "--webhook-listen", tls)
-            )
-            group = await stack.enter_async_context(asyncio.TaskGroup())
-            tasks = [
-                group.create_task(work, name=name)
-                for name, work in (
-                    ("watches", self._informers.run()),
-                    ("config", self._settings.run()),
-                    ("certificates", self._certificates.keep_current()),
-                    ("orphans", OrphanCollector(deps).run()),
-                    ("assist", self._assistant.run()),
-                    ("profiles", _retry_on_exception(self._keep_profiles)),
-                    ("serving", self._serve()),
+            if self._read_only:
+                log.warning("Our account may not move pods, so this replica only observes")
+                work["rights"] = partial(self._stop_once_allowed_to_move, stop)
+            else:
+                await self._certificates.refresh()
+                app, tls = webhook.application(self._hints, self._holds), self._certificates.context
+                await admission.enter_async_context(
+                    serve(app, options.webhook_listen, "--webhook-listen", tls)
                 )
-            ]
+                work["certificates"] = self._certificates.keep_current
+                work["orphans"] = OrphanCollector(deps).run
+                work["assist"] = self._assistant.run
+            await stack.enter_async_context(serve(status, options.listen, "--listen"))
+            group = await stack.enter_async_context(asyncio.TaskGroup())
+            tasks = [group.create_task(each(), name=name) for name, each in work.items()]
             await stop.wait()
             log.info("Stopping")
             self._stopping = True
@@ -229,13 +238,31 @@ class Replica:
             # Hanging up sends the API server to another replica, which can still steer.
             await admission.aclose()
             self._hints.active = False
-            await self._shut_down()
+            if not self._read_only:
+                await self._shut_down()
             for task in tasks:
                 task.cancel()
         log.info("Stopped")
 
+    async def _stop_once_allowed_to_move(self, stop: asyncio.Event) -> None:
+        """Ends a read-only replica whose account has gained rights, so that it starts anew."""
+        while not stop.is_set():
+            await asyncio.sleep(_RIGHTS_CHECK)
+            # The watches report an API server that does not answer.
+            with suppress(UserError):
+                if not await rights.is_read_only(partial(lacking, self._api)):
+                    log.info("Our account may now move pods, which takes a restart")
+                    stop.set()
+
+    @property
+    def _state(self) -> type[StateObject]:
+        return ReadOnlyState if self._read_only else StateObject
+
     async def _keep_profiles(self) -> None:
-        await self._profiles.run(self._policy, lambda: self._lease.leading)
+        stored = StoredProfiles(self._api, self._namespace, self._state)
+        source, fresh = self._measurements.profile_source, self._measurements.fresh_usage
+        keeper = ProfileKeeper(source, stored, fresh, self._deps.clock)
+        await keeper.run(self._policy, lambda: self._lease.leading)
 
     async def _serve(self) -> None:
         """Waits for the watches and the kernels, turns steering on, and stands for election."""
@@ -246,50 +273,66 @@ class Replica:
             interpreter.freeze_heap()
             self._deps.successions.active = True
             self._hints.active = not self._stopping
-            log.info("Ready", extra={"facts": {"mode": self._settings.policy.mode}})
+            log.info("Ready", extra={"facts": {"mode": self._policy().mode}})
             tasks.create_task(_retry_on_exception(self._precompute_placements), name="placements")
             await self._lease.lead(self._lead)
 
     async def _lead(self) -> None:
-        """Runs the leader's tasks for one term: the dispatcher, new pods and planning cycles."""
-        deps = self._deps
-        stored = StoredPlan(
-            StateObject(self._api, kinds.CONFIG_MAP, self._namespace, installed.PLAN)
-        )
-
-        def snapshot() -> Snapshot:
-            return replace(self._measurements.snapshot(), pool_history=stored.pool_history)
-
-        steering = self._placements.choose_at_gate, self._hints.may_prefer
+        """Runs the leader's tasks for one term. A read-only replica only plans."""
+        state = self._state(self._api, kinds.CONFIG_MAP, self._namespace, installed.PLAN)
+        stored = StoredPlan(state)
         self._metrics.leading(True)
         try:
-            self._dispatcher = dispatcher = Dispatcher(deps, snapshot)
-            dispatcher.stopping = self._stopping
-            ledger = StateObject(self._api, kinds.CONFIG_MAP, self._namespace, installed.HISTORY)
-            keeper, bookkeeper = RoomKeeper(deps), Bookkeeper(deps, ledger, self._metrics)
-            cycles = CycleRunner(deps, self._metrics, stored, dispatcher.start_lock, keeper)
-            gatekeeper = Gatekeeper(deps, snapshot, *steering, bookkeeper.note_steered)
-            costs = DeletionCosts(deps, snapshot, self._metrics.deletion_costs.inc)
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(dispatcher.run(), name="dispatcher")
-                for name, work in (
-                    ("new pods", gatekeeper.run),
-                    ("deletion costs", costs.run),
-                    ("cordons", self._cordons.run),
-                    ("room", keeper.run),
-                    ("history", bookkeeper.run),
-                ):
-                    tasks.create_task(_retry_on_exception(work), name=name)
-                # Moves resume at once. None starts on what a follower measured, which may be old.
-                async with dispatcher.start_lock:
-                    self._measurements.reset()
-                    await self._measurements.refresh(deps.policy())
-                await _retry_on_exception(lambda: self._plan(cycles, bookkeeper))
+            await (self._observe if self._read_only else self._move)(stored)
         finally:
             self._dispatcher = None
             self._metrics.leading(False)
 
-    async def _plan(self, cycles: CycleRunner, bookkeeper: Bookkeeper) -> None:
+    async def _observe(self, stored: StoredPlan) -> None:
+        cycles = CycleRunner(
+            self._deps, self._metrics, stored, asyncio.Lock(), RoomKeeper(self._deps)
+        )
+        self._measurements.reset()
+        await _retry_on_exception(partial(self._plan, cycles.run_once))
+
+    async def _move(self, stored: StoredPlan) -> None:
+        """Runs the dispatcher, the steering of new pods, the records, and planning cycles."""
+        deps = self._deps
+
+        def snapshot() -> Snapshot:
+            return replace(self._measurements.snapshot(), pool_history=stored.pool_history)
+
+        async def cycle(taken: Snapshot, policy: Policy, began: float) -> None:
+            plan = await cycles.run_once(taken, policy, began)
+            bookkeeper.note(plan)
+            await tenants.publish(taken, plan)
+
+        steering = self._placements.choose_at_gate, self._hints.may_prefer
+        self._dispatcher = dispatcher = Dispatcher(deps, snapshot)
+        dispatcher.stopping = self._stopping
+        ledger = StateObject(self._api, kinds.CONFIG_MAP, self._namespace, installed.HISTORY)
+        keeper, bookkeeper = RoomKeeper(deps), Bookkeeper(deps, ledger, self._metrics)
+        cycles = CycleRunner(deps, self._metrics, stored, dispatcher.start_lock, keeper)
+        tenants = TenantStatus(self._api)
+        gatekeeper = Gatekeeper(deps, snapshot, *steering, bookkeeper.note_steered)
+        costs = DeletionCosts(deps, snapshot, self._metrics.deletion_costs.inc)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(dispatcher.run(), name="dispatcher")
+            for name, work in (
+                ("new pods", gatekeeper.run),
+                ("deletion costs", costs.run),
+                ("cordons", self._cordons.run),
+                ("room", keeper.run),
+                ("history", bookkeeper.run),
+            ):
+                tasks.create_task(_retry_on_exception(work), name=name)
+            # Moves resume at once. None starts on what a follower measured, which may be old.
+            async with dispatcher.start_lock:
+                self._measurements.reset()
+                await self._measurements.refresh(deps.policy())
+            await _retry_on_exception(partial(self._plan, cycle))
+
+    async def _plan(self, cycle: _Cycle) -> None:
         async with asyncio.TaskGroup() as tasks:
             reading: asyncio.Task[None] | None = None
             while not self._stopping:
@@ -299,13 +342,13 @@ class Replica:
                 async with self._deps.planning.hold():
                     synced = self._informers.synced
                     if synced:
-                        await self._cycle(cycles, bookkeeper)
+                        await self._cycle(cycle)
                 await (self._timer.wait(self._policy().interval) if synced else asyncio.sleep(0.5))
 
-    async def _cycle(self, cycles: CycleRunner, bookkeeper: Bookkeeper) -> None:
+    async def _cycle(self, cycle: _Cycle) -> None:
         try:
-            facts = self._measurements.snapshot(), self._policy(), self._deps.clock.monotonic()
-            bookkeeper.note(await cycles.run_once(*facts))
+            await cycle(self._measurements.snapshot(), self._policy(), self._deps.clock.monotonic())
+            self._metrics.cycles.inc()
             self._lease.note_cycle()
         except UserError as error:
             log.warning("The cycle was cut short: %s", error)

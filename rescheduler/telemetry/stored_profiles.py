@@ -16,8 +16,8 @@ KEY = "profiles.v1"
 class StoredProfiles:
     """The slices in the ConfigMap of an installation."""
 
-    def __init__(self, api: Api, namespace: str) -> None:
-        self._state = StateObject(api, kinds.CONFIG_MAP, namespace, PROFILES)
+    def __init__(self, api: Api, namespace: str, kept_in: type[StateObject] = StateObject) -> None:
+        self._state = kept_in(api, kinds.CONFIG_MAP, namespace, PROFILES)
 
     async def read(self) -> Slices:
         """Returns the stored slices, or raises a UserError."""

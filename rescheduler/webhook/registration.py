@@ -5,10 +5,11 @@ from urllib.parse import urlsplit
 
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.decoding.wire import Json
+from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError, passes
-from rescheduler.kube.installed import NAME, REGISTRATION
+from rescheduler.kube.installed import NAME, NAMESPACE, REGISTRATION
 
 # As in k8s/webhook.yaml. One entry takes both pods and probes, so what stops one stops the other.
 WEBHOOK: Json = {
@@ -88,6 +89,11 @@ def client_config_patch(client_config: Json) -> list[Json]:
     return [{"op": "replace", "path": "/webhooks/0/clientConfig", "value": client_config}]
 
 
+def probed_namespace(policy: Policy) -> str:
+    """Returns a namespace in which the webhook must answer. It never sees kube-system."""
+    return next((each for each in policy.scope.namespaces if each != NAMESPACE), "default")
+
+
 async def probe(api: Api, namespace: str, move: str = "") -> str:
     """Checks with a dry-run Move that the API server calls the webhook for this namespace.
 
@@ -119,6 +125,6 @@ async def probe(api: Api, namespace: str, move: str = "") -> str:
     if well_known.PROBE not in (answer["metadata"].get("annotations") or {}):
         return (
             f"the API server got no answer from the webhook for namespace {namespace}; "
-            "check that it can reach the webhook's port in time"
+            "check that it can reach the webhook's port in time, and that we have rights there"
         )
     return ""

@@ -1,4 +1,4 @@
-"""Upgrades from release 0.1, taken from the git history, while it has a pod in mid-move."""
+"""Upgrades from each release, taken from the git history, while it has a pod in mid-move."""
 
 import signal
 import subprocess
@@ -14,16 +14,17 @@ from rescheduler.sandbox.service import Service, configure
 from rescheduler.webhook.registration import client_config_patch
 from tests.kit.service import at_rest, eventually, held_pods, nodes_of, reread, steering_works
 
-ROOT, RELEASE = Path(__file__).parents[2], "24d73a8"
+ROOT = Path(__file__).parents[2]
+RELEASES = {"0.1": "24d73a8", "0.2": "e976879"}
 # As a user of that release has it. The upgrade leaves it so.
 CONFIG = {"interval": "1s", "minPodAge": "0s", "moves": {"soak": "1s"}}
 CONFIG["budgets"] = {"cooldown": "0s", "concurrent": 1}
 
 
-@pytest.fixture(scope="module")
-def earlier(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("earlier")
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True)
+@pytest.fixture(scope="module", params=RELEASES)
+def earlier(request, tmp_path_factory):
+    folder, commit = tmp_path_factory.mktemp("earlier"), RELEASES[request.param]
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True)
     subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
     return folder
 
@@ -52,7 +53,7 @@ async def test_a_surge_is_finished_or_handed_back_and_no_pod_goes_dark(
 
                 [move] = await eventually(landing, "a replacement to be bound")
                 # A metric that it did not have shows that this is the earlier release.
-                assert "rescheduler_paused" not in (await old.get("/metrics"))[1]
+                assert "rescheduler_build_info" not in (await old.get("/metrics"))[1]
                 # Here the webhook has an address, where a cluster's has the Service.
                 await box.api.patch(REGISTRATION, client_config_patch(shipped))
                 await box.install()

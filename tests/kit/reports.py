@@ -35,6 +35,11 @@ class Report(NamedTuple):
     plan: dict
 
 
+def data_of(page):
+    """What a report's script draws."""
+    return json.loads(page.partition('id="data">')[2].partition("</script>")[0])
+
+
 def arguments(folder, case):
     """Writes the case's files, and returns the flags of `plan` for them."""
     (config := folder / "config.yaml").write_text(case.config)

@@ -20,7 +20,9 @@ from tests.kit.cases import account, binding, role
 from tests.kit.phrases import manifest
 from tests.kit.service import eventually, flow
 
-ROLE = kinds.CLUSTER_ROLE.path(name="rescheduler")
+ROLE, OVER_PODS, OVER_MOVES = (
+    kinds.CLUSTER_ROLE.path(name=f"rescheduler{part}") for part in ("", "-pods", "-moves")
+)
 LEASE = kinds.LEASE.path("kube-system", "rescheduler")
 ADMISSION = "/apis/admissionregistration.k8s.io/v1/validatingadmission"
 TENANTS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/tenants.rescheduler.io"
@@ -137,7 +139,8 @@ async def test_a_sound_installation_passes_and_is_left_as_it_was(service, doctor
     assert {powerless[check][0] for check in ("Policies", "Leader", "Planning")} == {"warning"}
 
     # Every right that the manifests give is one that is checked.
-    roles = [await box.api.get(p) for p in (ROLE, kinds.ROLE.path("kube-system", "rescheduler"))]
+    own = (kinds.ROLE.path("kube-system", name) for name in ("rescheduler", "rescheduler-state"))
+    roles = [await box.api.get(path) for path in (ROLE, OVER_PODS, OVER_MOVES, *own)]
     assert {
         (verb, resource)
         for rule in (rule for role in roles for rule in role["rules"])
@@ -145,9 +148,9 @@ async def test_a_sound_installation_passes_and_is_left_as_it_was(service, doctor
         for resource in rule["resources"]
     } == {(r.verb, f"{r.kind.plural}/{r.subresource}".rstrip("/")) for r in every_right("")}
 
-    async with edited(box, ROLE, "rules", without("pods/eviction")):
+    async with edited(box, OVER_PODS, "rules", without("pods/eviction")):
         assert "lacks `create` on `pods/eviction`." in await doctor.finds("Permissions", "failed")
-    async with edited(box, ROLE, "rules", without("events")):
+    async with edited(box, OVER_MOVES, "rules", without("events")):
         assert "no Event is recorded" in await doctor.finds("Permissions", "warning")
     await doctor.finds("Permissions", "ok")
 

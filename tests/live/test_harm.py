@@ -31,7 +31,7 @@ from tests.kit.service import (
     uids_of,
 )
 
-ROLE = kinds.CLUSTER_ROLE.path(name="rescheduler")
+ROLE = kinds.CLUSTER_ROLE.path(name="rescheduler-pods")
 
 
 def only_replicas(count, namespace="default"):

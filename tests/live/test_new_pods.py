@@ -151,7 +151,7 @@ async def test_a_burst_puts_no_more_pods_at_the_gate_than_can_pass_it_in_time(se
     await box.add(node("a", cpu=64, pods=999), STEERED, c.web("a", cpu="1m"))
     await eventually(lambda: gated(box))
     # An account that may not edit pods stands in for a leader that is far behind.
-    role = kinds.CLUSTER_ROLE.path(name="rescheduler")
+    role = kinds.CLUSTER_ROLE.path(name="rescheduler-pods")
     rules = (await box.api.get(role))["rules"]
     await box.api.patch(
         role,

@@ -80,10 +80,13 @@ async def test_a_deadline_that_passed_while_we_were_down_is_no_miss(installed):
 
 
 async def test_a_bad_start_gives_one_clear_message(installed, tmp_path):
-    box, role = installed, kinds.CLUSTER_ROLE.path(name="rescheduler")
+    box = installed
     ours = await box.kubeconfig_for("kube-system", "rescheduler")
-    rules = (await box.api.get(role))["rules"]
-    for resource, right in (("nodes", "`list` on `nodes`"), ("pods/status", "`patch` on `pods/")):
+    for name, resource, right in (
+        ("rescheduler-pods", "pods/status", "`patch` on `pods/"),
+        ("rescheduler", "nodes", "`list` on `nodes`"),
+    ):
+        rules = (await box.api.get(role := kinds.CLUSTER_ROLE.path(name=name)))["rules"]
         await box.api.patch(role, {"rules": [r for r in rules if resource not in r["resources"]]})
         assert right in await complaint(ours)
 
@@ -155,7 +158,7 @@ async def test_run_needs_only_the_crds(box, tmp_path):
 
 
 async def test_a_failed_write_of_the_long_plan_is_made_again(installed):
-    box, role = installed, kinds.ROLE.path("kube-system", "rescheduler")
+    box, role = installed, kinds.ROLE.path("kube-system", "rescheduler-state")
     rules, steps = (await box.api.get(role))["rules"], ((PlannedStep("a/Deployment/b", "c", "d"),),)
 
     def stored(api):
@@ -166,7 +169,7 @@ async def test_a_failed_write_of_the_long_plan_is_made_again(installed):
         await plan.read()
         await box.api.patch(role, {"rules": []})
         await eventually(
-            lambda: lacking(ours, [Right("get", kinds.CONFIG_MAP, "", "kube-system", PLAN)])
+            lambda: lacking(ours, [Right("update", kinds.CONFIG_MAP, "", "kube-system", PLAN)])
         )
         await plan.write(steps)
         assert (await plan.read(), await stored(box.api).read()) == (steps, ())

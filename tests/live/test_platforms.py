@@ -12,7 +12,7 @@ from tests.kit.service import ended, eventually, nodes_of, order, steering_works
 
 LEASE = kinds.LEASE.path("kube-system", "rescheduler")
 ROLE = kinds.ROLE.path("kube-system", "rescheduler")
-CLUSTER_ROLE = kinds.CLUSTER_ROLE.path(name="rescheduler")
+CLUSTER_ROLE = kinds.CLUSTER_ROLE.path(name="rescheduler-pods")
 
 
 async def revoke(box, path, verb, resource):

@@ -3,11 +3,11 @@
 import json
 import re
 import subprocess
-import tomllib
 
 import pytest
 import yaml
 
+from rescheduler import __version__
 from rescheduler.config.parse import policy_from_data
 from rescheduler.config.policy import Policy
 from rescheduler.errors import UserError
@@ -37,8 +37,8 @@ def files_in(folder):
 def test_the_charts_files_are_what_make_generates_from_k8s(tmp_path):
     subprocess.run(["make", "chart", f"CHART_FILES={tmp_path}/files"], cwd=K8S.parent, check=True)
     generated = files_in(tmp_path / "files")
-    assert generated
-    assert generated == {name: (K8S / name).read_bytes() for name in generated}
+    copies = {name: text for name, text in generated.items() if name.stem != "kustomization"}
+    assert copies and copies == {name: (K8S / name).read_bytes() for name in copies}
     assert files_in(CHART / "files") == generated, "Edit the file in k8s/, and run: make chart"
 
 
@@ -46,6 +46,7 @@ def test_the_charts_files_are_what_make_generates_from_k8s(tmp_path):
     ("folders", "values"),
     [
         (["."], {}),
+        (["read-only"], {"readOnly": True, "config": {"mode": "observe"}}),
         ([".", "agent", "monitoring"], {"agent": {"enabled": True}, "monitoring": MONITORED}),
     ],
 )
@@ -59,9 +60,8 @@ async def test_the_chart_makes_what_the_kustomizations_make(folders, values):
 
 async def test_the_chart_passes_lint_and_has_the_packages_version():
     await helm("lint", "--strict", CHART)
-    version = tomllib.loads((K8S.parent / "pyproject.toml").read_text())["project"]["version"]
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
-    assert chart["version"] == chart["appVersion"] == version
+    assert chart["version"] == chart["appVersion"] == __version__
 
 
 async def test_the_shipped_config_is_the_default_one():

@@ -1,3 +1,4 @@
+# The account, and all the rights of a read-only installation. rbac-moving.yaml has the others.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -13,9 +14,9 @@ metadata:
   labels:
     app.kubernetes.io/name: rescheduler
 rules:
-  # What planning reads.
   - apiGroups: [""]
     resources:
+      - pods
       - nodes
       - namespaces
       - services
@@ -78,42 +79,9 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [list]
-  # Moving pods. policy.yaml holds these patches to a few fields.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch, patch]
-  # policy.yaml refuses every use of these but a dry run of `create`, which shows whether a
-  # replacement would be admitted. OpenShift asks for `delete` when a pod's owner is changed.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [create, delete]
-  - apiGroups: [""]
-    resources: [pods/status]
-    verbs: [patch]
-  - apiGroups: [""]
-    resources: [pods/eviction, events]
-    verbs: [create]
-  # policy.yaml holds this to the cordon of a node that is marked for a drain.
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [patch]
-  # Our own objects.
   - apiGroups: [rescheduler.io]
-    resources: [moves]
-    verbs: [get, list, watch, create, delete]
-  - apiGroups: [rescheduler.io]
-    resources: [tenants]
+    resources: [moves, tenants]
     verbs: [list, watch]
-  - apiGroups: [rescheduler.io]
-    resources: [moves/status]
-    verbs: [patch]
-  - apiGroups: [rescheduler.io]
-    resources: [tenants/status]
-    verbs: [get, patch]
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
-    resourceNames: [rescheduler]
-    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -139,12 +107,8 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [rescheduler-plan, rescheduler-history, rescheduler-profiles]
-    verbs: [get, update]
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [rescheduler-webhook]
-    verbs: [get, update]
+    resourceNames: [rescheduler-plan, rescheduler-profiles]
+    verbs: [get]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [rescheduler]

@@ -1,5 +1,5 @@
 {{- /* `make chart` generates files/ from k8s/, since a chart cannot read outside its folder. */}}
-{{- range list "rbac" "policy" "webhook" "state" }}
+{{- range list "rbac" "policy" "service" "state" }}
 ---
 {{ include "rescheduler.file" (list $ .) }}
 {{- end }}

@@ -33,6 +33,10 @@ spec:
         {{- if .Values.monitoring.annotations }}
         {{- include "rescheduler.scrape" $metricsPort | nindent 8 }}
         {{- end }}
+        {{- /* A replica reads its rights as it starts, so a change must replace it. */}}
+        {{- if .Values.readOnly }}
+        rescheduler.io/read-only: "true"
+        {{- end }}
         {{- include "rescheduler.all" .Values.podAnnotations | nindent 8 }}
     spec:
       serviceAccountName: rescheduler

@@ -9,6 +9,7 @@ annotations:
   helm.sh/hook-weight: {{ last . | quote }}
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
+{{- if not .Values.readOnly }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -58,3 +59,4 @@ spec:
             limits: {memory: 512Mi}
           {{- include "rescheduler.given" (list .Values "env") | nindent 10 }}
           {{- include "rescheduler.confined" . | nindent 10 }}
+{{- end }}
