@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-unit test-bounds test-live test-neighbours compiled
+.PHONY: demo test test-unit test-bounds test-live test-neighbours test-docs compiled
 .PHONY: test-slow test-install test-stores test-versions test-browser chromium lint lock chart lab lab-tools clean
 
 demo: .venv/demo.installed
@@ -37,6 +37,10 @@ compiled: .venv/dev.installed
 # Slow: it installs the last commit twice, from a wheel and from git, and runs the demo in each.
 test-install: .venv/dev.installed
 	$(BIN)/pytest tests/install
+
+# The commands of the tutorial and of the task pages.
+test-docs: compiled
+	$(BIN)/pytest tests/docs
 
 # The demo, and the tests of steering, surge and fit, on other versions of Kubernetes.
 VERSIONS ?= 1.30 1.32 1.35-stand-in
@@ -98,7 +102,7 @@ chart:
 		mkdir -p "$(CHART_FILES)/$$(dirname $$name)"; cp k8s/$$name "$(CHART_FILES)/$$name"; done
 	@{ echo "resources:"; printf '  - %s\n' $(READ_ONLY); } > "$(CHART_FILES)/kustomization.yaml"
 
-# Real nodes in network namespaces; see docs/node-lab.md. A program, then its Debian package.
+# Real nodes in network namespaces; see docs/internals/node-lab.md. A program, then its Debian package.
 LAB_TOOLS := containerd:containerd runc:runc /usr/lib/cni/bridge:containernetworking-plugins \
 	iperf3:iperf3 conntrack:conntrack nft:nftables iptables:iptables tc:iproute2 \
 	catatonit:catatonit busybox:busybox-static buildah:buildah debootstrap:debootstrap \

@@ -27,7 +27,7 @@ movePrice: 1.0
 # Scales the cost of uneven load, pod slots included. 0 ignores load.
 balance: 1.0
 
-# What makes a node better for a pod; see docs/criteria.md. Only the ratios count.
+# What makes a node better for a pod; see docs/reference/cost.md. Only the ratios count.
 weights:
   cpu: 0.15 # more CPU stays free
   memory: 0.15 # more memory stays free
@@ -73,7 +73,7 @@ allow:
   gathering: false # let a workload's replicas stack, and gather on one node or in one zone
   breakingPreferences: false # let packing trade a pod's declared preferences for a node
 
-# What nodes cost and who removes them; see docs/costs.md.
+# What nodes cost and who removes them; see docs/tasks/node-bill.md.
 nodes:
   # The price of an hour by instance type, as in {m6i.large: {onDemand: 0.096, spot: 0.04}}. A node's
   # annotation rescheduler.io/hourly-price wins over it, and it wins over Prometheus.
@@ -119,7 +119,7 @@ drain:
   # Hold another tool's eviction from a cordoned node, if it would do harm, while the pod surges.
   assist: false
 
-# Further reasons to move a pod; see docs/triggers.md. 0 turns one off.
+# Further reasons to move a pod; see docs/reference/triggers.md. 0 turns one off.
 triggers:
   restarts: 0 # a pod that crash-loops with so many restarts, unlike its siblings, tries another node
   maxPodAge: 0s # older pods are renewed by surge

@@ -1,1 +1,1 @@
-"""The largest supported cluster. See docs/scale.md."""
+"""The largest supported cluster. See docs/benchmarks.md."""

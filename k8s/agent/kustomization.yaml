@@ -1,4 +1,4 @@
-# Optional: for clusters with no other source of pod-to-pod bytes. See docs/agent.md.
+# Optional: for clusters with no other source of pod-to-pod bytes. See docs/reference/agent.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,4 +1,4 @@
-# See docs/install.md, and docs/platforms.md for what each platform needs.
+# See docs/tasks/install.md, which also says what each platform needs.
 
 # Where the objects go, whatever the release's namespace. It must exist, and its pods never move.
 namespace: kube-system
@@ -41,7 +41,7 @@ env: []
 volumes: []
 volumeMounts: []
 
-# Counts the bytes between pods, for clusters with no other source. See docs/agent.md.
+# Counts the bytes between pods, for clusters with no other source. See docs/reference/agent.md.
 agent:
   enabled: false
   args: [] # as in --max-series=5000

@@ -1,4 +1,4 @@
-# Optional: for the Prometheus Operator, and Grafana's dashboard sidecar. See docs/metrics.md.
+# Optional: for the Prometheus Operator, and Grafana's dashboard sidecar. See docs/reference/metrics.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

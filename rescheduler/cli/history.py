@@ -30,7 +30,7 @@ def history(
         if found is None:
             raise UserError(
                 f"There is no ConfigMap {namespace}/{installed.HISTORY}, in which the service "
-                "keeps its history. Install or upgrade the service; see docs/install.md."
+                "keeps its history. Install or upgrade the service; see docs/tasks/install.md."
             )
         return decoded(found.get("data") or {})
 

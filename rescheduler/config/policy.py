@@ -183,7 +183,7 @@ class Search(Section, frozen=True):
 
 
 class Policy(Section, frozen=True):
-    """The whole config. docs/configuration.md describes each key."""
+    """The whole config. docs/reference/configuration.md describes each key."""
 
     mode: Mode = "auto"
     interval: Duration = Duration(60)

@@ -54,7 +54,7 @@ class Draft:
 
     def text(self) -> str:
         """Writes the config as YAML: the warnings, then the settings, then the other comments."""
-        blocks = [["# Converted from a descheduler policy. See docs/descheduler.md."]]
+        blocks = [["# Converted from a descheduler policy. See docs/tasks/descheduler.md."]]
         blocks.append([line for each in self.warnings for line in _comment(f"WARNING: {each}")])
         sections: dict[str, list[str]] = {}
         for key in sorted(self._settings, key=lambda key: (key != "mode", "." in key)):

@@ -1,6 +1,6 @@
 """The planner: from a snapshot of a cluster to a plan. It does no I/O and reads no clock.
 
-Other packages use only the names below. Start at `plan`, and see docs/architecture.md.
+Other packages use only the names below. Start at `plan`, and see docs/internals/architecture.md.
 """
 
 from rescheduler.planner.draining import as_drained, plan_assists

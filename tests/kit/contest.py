@@ -118,7 +118,7 @@ def _best_filling(kind, wanted, values):
 
 
 def load(folder):
-    """Reads nodes.csv and pods.csv, as docs/costs.md describes them."""
+    """Reads nodes.csv and pods.csv, as docs/tasks/node-bill.md describes them."""
     columns, sizes, groups = ("cores", "memory_gb", "disk_gb"), {}, defaultdict(list)
     with (folder / "nodes.csv").open(newline="") as file:
         nodes = {

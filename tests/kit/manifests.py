@@ -6,10 +6,13 @@ import os
 
 import yaml
 
+from rescheduler.cluster import kinds
 from rescheduler.sandbox import until
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.discovery import Discovery
 from rescheduler.sandbox.processes import run_client
+from tests.kit.command import command
+from tests.kit.service import eventually
 
 K8S = shipped("k8s")
 CHART = K8S / "chart"
@@ -61,3 +64,19 @@ async def assert_left(cluster, wanted):
     with contextlib.suppress(TimeoutError):
         await until(done, 90)
     assert (found := await left()) == wanted, found
+
+
+async def run_hook(box, namespace="kube-system", says="is back with its ReplicaSet"):
+    """No container runs here, so this runs the Job's command under its account and ends its pod."""
+    hook = {"app.kubernetes.io/name": "rescheduler-uninstall"}
+    [pod] = await eventually(lambda: box.pods(namespace, **hook), "the hook's pod")
+    access = await box.kubeconfig_for(namespace, pod["spec"]["serviceAccountName"])
+    status, output, complaints = await command(
+        *pod["spec"]["containers"][0]["args"], "--kubeconfig", access
+    )
+    assert (status, complaints) == (0, "")
+    assert says in output
+    assert not await box.api.find(kinds.DEPLOYMENT.path(namespace, "rescheduler"))
+    assert not await box.pods(namespace, **{"app.kubernetes.io/name": "rescheduler"})
+    path = kinds.POD.path(namespace, pod["metadata"]["name"], "status")
+    await box.api.patch(path, {"status": {"phase": "Succeeded"}})

@@ -8,7 +8,7 @@ import yaml
 from tests.kit.manifests import K8S
 
 MONITORING = K8S / "monitoring"
-# As docs/metrics.md makes a plain rule file.
+# As docs/reference/metrics.md makes a plain rule file.
 _GROUPS = yaml.safe_load((MONITORING / "rules.yaml").read_text().partition("\nspec:\n")[2])
 ALERTS = {rule["alert"]: rule for group in _GROUPS["groups"] for rule in group["rules"]}
 _GROUPING = r"\b(?:by|on|without|ignoring) \(([^)]*)\)"

@@ -1,4 +1,4 @@
-"""The cluster cost and the traffic model of docs/criteria.md, the slow and obvious way.
+"""The cluster cost and the traffic model of docs/reference/cost.md, the slow and obvious way.
 
 It reads plain objects and sets pod against pod, where the kernels keep sums and counts. Of the
 planner it takes the constants, and two things that no move changes and that have tests of their

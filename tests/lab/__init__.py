@@ -1,1 +1,1 @@
-"""The node lab: real kubelets, containerd and kube-proxy on one machine. See docs/node-lab.md."""
+"""The node lab: real nodes on one machine. See docs/internals/node-lab.md."""

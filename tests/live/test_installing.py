@@ -18,7 +18,17 @@ from rescheduler.webhook.certificates import Certificates
 from rescheduler.webhook.registration import Registration, probe
 from tests.kit.cases import ballast, web
 from tests.kit.command import command
-from tests.kit.manifests import CHART, CRDS, K8S, RELEASE, assert_left, charted, helm, ours
+from tests.kit.manifests import (
+    CHART,
+    CRDS,
+    K8S,
+    RELEASE,
+    assert_left,
+    charted,
+    helm,
+    ours,
+    run_hook,
+)
 from tests.kit.service import (
     at_rest,
     cycles,
@@ -146,19 +156,3 @@ async def test_in_another_namespace_it_moves_pods_but_not_those_beside_it(box):
         tasks.create_task(helm("uninstall", *release, on=box))
         await run_hook(box, "ours", "No pod is gated or detached")
     await assert_left(box, CRDS)
-
-
-async def run_hook(box, namespace="kube-system", says="is back with its ReplicaSet"):
-    """No container runs here, so this runs the Job's command under its account and ends its pod."""
-    hook = {"app.kubernetes.io/name": "rescheduler-uninstall"}
-    [pod] = await eventually(lambda: box.pods(namespace, **hook), "the hook's pod")
-    access = await box.kubeconfig_for(namespace, pod["spec"]["serviceAccountName"])
-    status, output, complaints = await command(
-        *pod["spec"]["containers"][0]["args"], "--kubeconfig", access
-    )
-    assert (status, complaints) == (0, "")
-    assert says in output
-    assert not await box.api.find(kinds.DEPLOYMENT.path(namespace, "rescheduler"))
-    assert not await box.pods(namespace, **{"app.kubernetes.io/name": "rescheduler"})
-    path = kinds.POD.path(namespace, pod["metadata"]["name"], "status")
-    await box.api.patch(path, {"status": {"phase": "Succeeded"}})

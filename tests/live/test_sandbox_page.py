@@ -1,4 +1,4 @@
-"""The example in docs/sandbox.md runs as written."""
+"""The example in docs/internals/sandbox.md runs as written."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rescheduler.sandbox.processes import run_to_end
 
-PAGE = Path(__file__).parents[2] / "docs" / "sandbox.md"
+PAGE = Path(__file__).parents[2] / "docs/internals/sandbox.md"
 
 
 async def test_the_example_prints_two_running_pods_on_the_first_node():

@@ -48,7 +48,7 @@ def comments(document):
 
 
 def test_the_manuals_example_is_what_the_command_prints():
-    page = (Path(__file__).parents[2] / "docs" / "descheduler.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/tasks/descheduler.md").read_text()
     theirs, ours = re.findall(r"```yaml\n(.*?)```", page, re.S)
     command = [sys.executable, "-m", "rescheduler", "convert", "-"]
     ran = subprocess.run(command, input=theirs, capture_output=True, text=True, check=True)

@@ -9,14 +9,17 @@ from urllib.parse import unquote, urlsplit
 import pytest
 import yaml
 from markdown_it import MarkdownIt
-from msgspec import inspect
+from msgspec import convert, inspect, to_builtins
 
+from rescheduler.cluster.records.moves import Move
 from rescheduler.config.parse import parse_policy
 from rescheduler.config.policy import Policy
+from rescheduler.planner.eligibility.checks import FOR_GOOD, FOR_NOW
+from rescheduler.planner.filters.table import FILTERS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
-CONFIGURATION = ROOT / "docs" / "configuration.md"
+CONFIGURATION = ROOT / "docs/reference/configuration.md"
 
 
 def tokens(page):
@@ -80,7 +83,7 @@ def missing_paths(page):
 
 
 def test_every_source_path_in_the_architecture_exists():
-    page = ROOT / "docs" / "architecture.md"
+    page = ROOT / "docs/internals/architecture.md"
     assert "moves/reconciler.py" in source_paths(page)
     assert missing_paths(page) == []
 
@@ -120,10 +123,30 @@ def test_the_configuration_page_has_the_defaults_and_the_choices():
         assert [each for each in choices if f"`{each}`" not in meaning] == [], key
 
 
-@pytest.mark.parametrize("name", ["configuration.md", "descheduler.md"])
-def test_the_examples_are_valid_configs(name):
-    examples = [each.content for each in tokens(ROOT / "docs" / name) if each.info == "yaml"]
-    ours = [text for text in examples if "kind" not in yaml.safe_load(text)]
-    assert ours
+def test_the_examples_are_valid_configs():
+    examples = [each.content for page in PAGES for each in tokens(page) if each.info == "yaml"]
+    # The others are manifests, and annotations.
+    ours = [x for x in examples if not re.search(r"^(kind|\S+/\S+):", x, re.MULTILINE)]
+    assert len(ours) > 10
     for text in ours:
-        assert parse_policy(text, name) != Policy()
+        assert parse_policy(text, text) != Policy()
+
+
+def test_the_sample_move_is_read_whole():
+    [sample] = (each.content for each in tokens(ROOT / "docs/concepts.md") if each.info == "yaml")
+    written = yaml.safe_load(sample)
+    read = to_builtins(convert(written, Move))
+    for part in "spec", "status":
+        assert written[part].items() <= read[part].items()
+
+
+def test_every_page_that_the_code_names_exists():
+    sources = [*ROOT.glob("rescheduler/**/*.py"), *ROOT.glob("[ck]*/**/*.yaml"), ROOT / "Makefile"]
+    named = {page for each in sources for page in re.findall(r"docs/[\w/-]+\.md", each.read_text())}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
+
+
+def test_every_protection_and_filter_has_its_code_in_the_reference():
+    page = (ROOT / "docs/reference/refusals.md").read_text()
+    codes = {each.code for each in (*FOR_GOOD, *FOR_NOW, *FILTERS)}
+    assert [code for code in codes if f"`{code}`" not in page] == []

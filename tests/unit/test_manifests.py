@@ -185,7 +185,7 @@ async def test_the_schema_refuses_a_wrong_value(values, named):
 def test_the_schema_and_the_manual_name_every_value():
     schema = json.loads((CHART / "values.schema.json").read_text())["properties"]
     assert schema.keys() - {"global"} == VALUES.keys()
-    manual = (K8S.parent / "docs" / "install.md").read_text()
+    manual = (K8S.parent / "docs/tasks/install.md").read_text()
     table = manual.partition("| Value |")[2].partition("\n\n")[0]
     first_cells = " ".join(re.findall(r"^\| (.*?) \|", table, re.M))
     assert set(re.findall(r"`(\w+)`", first_cells)) == VALUES.keys()

@@ -1,4 +1,4 @@
-"""docs/metrics.md lists exactly the metrics and alerts that there are."""
+"""docs/reference/metrics.md lists exactly the metrics and alerts that there are."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from rescheduler.service.metrics import OUTCOMES, TRAFFIC_STATES, Metrics
 from tests.kit.monitoring import ALERTS, described
 
-PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
 
 
 def rows(heading, columns):

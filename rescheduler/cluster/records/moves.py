@@ -14,7 +14,7 @@ from rescheduler.cluster.decoding.wire import Object, Unusable, Wire, seconds
 Method = Literal["surge", "evict", "member"]
 # The highest tier of the cost in which a move, or its group, gains.
 Tier = Literal["must", "preference", "weighed"]
-# How the replacement is sent to its node; see docs/safety.md.
+# How the replacement is sent to its node; see docs/reference/safety.md.
 Steering = Literal["nominated", "required", "preferred"]
 # What calls for a move besides the cost. Somebody waits for the urgent ones.
 TriggerName = Literal[

@@ -1,6 +1,6 @@
 """The ten criteria. Each adds its term to the cost, and its column to TOPSIS.
 
-`docs/criteria.md` has the formulas. Each constant says what a unit of its criterion costs at
+`docs/reference/cost.md` has the formulas. Each constant says what a unit of its criterion costs at
 weight 1, in moves.
 """
 

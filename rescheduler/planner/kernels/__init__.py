@@ -1,1 +1,1 @@
-"""The numba kernels, and the arrays that they work on. docs/kernels.md has a worked example."""
+"""The numba kernels and their arrays. docs/internals/kernels.md has a worked example."""

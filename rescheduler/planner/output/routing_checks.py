@@ -17,7 +17,7 @@ _LOCATED = 0.8
 # and those come to this share of `traffic.worthAMove`.
 _LEAST_SHARE = 0.1
 _MOST_NAMED = 3
-_REMEDY = "see traffic.routing and traffic.dataPlanes in docs/routing.md"
+_REMEDY = "see traffic.routing and traffic.dataPlanes in docs/tasks/cross-zone-bill.md"
 
 
 def routing_warnings(model: Model, shares: Array) -> list[str]:
