@@ -6,10 +6,12 @@ from fnmatch import fnmatchcase
 
 from rescheduler.cluster.decoding.wire import Condition
 
+# The Cluster Autoscaler, or Karpenter, is draining the node.
+SCALED_DOWN, DISRUPTED = "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"
 # The node is about to go, with all its pods.
 REMOVAL_TAINTS = (
-    "ToBeDeletedByClusterAutoscaler",
-    "karpenter.sh/disrupted",
+    SCALED_DOWN,
+    DISRUPTED,
     "karpenter.sh/disruption",
     "node.kubernetes.io/out-of-service",
     "node.kubernetes.io/unschedulable",

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from rescheduler.cluster.notices import notice
+from rescheduler.cluster.notices import gets_room, notice
 from rescheduler.cluster.records.moves import Move
 from rescheduler.cluster.records.nodes import Node
 from rescheduler.cluster.records.pods import Pod
@@ -90,7 +90,7 @@ class Assistant:
         if now >= ends or self._leaderless() > (_ELECTION if patient else 0):
             return ""
         spent = deps.clock.monotonic() - began
-        if not (hold.running or hold.queued or await self._gets_time(hold, exposure, spent)):
+        if not (hold.running or hold.queued or await self._gets_time(hold, node, exposure, spent)):
             return ""
         wait = f"for {ends - now:.0f} s more at most"
         wait += " unless it makes progress" if hold.notice is None else ""
@@ -127,7 +127,7 @@ class Assistant:
             timeout=self._deps.policy().moves.timeout,
         )
 
-    async def _gets_time(self, hold: Hold, exposure: Exposure, spent: float) -> bool:
+    async def _gets_time(self, hold: Hold, node: Node, exposure: Exposure, spent: float) -> bool:
         """Whether a pod with no open Move gets one, or is replaced anyway, or may yet be."""
         pod, clock = hold.pod, self._deps.clock
         declined = self._attempts[pod.node].declined
@@ -148,7 +148,8 @@ class Assistant:
             # A large cluster takes longer to plan. The evictor's next try finds the answer.
             return True
         if written is None:
-            return unhurried
+            # Evicted, it would wait for that same node, and serve nobody meanwhile.
+            return unhurried or gets_room(node)
         rolled = Exposure(self._deps.informers.store, pod, clock.time()).rolling_out()
         return written or (unhurried and rolled)
 

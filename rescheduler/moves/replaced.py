@@ -5,6 +5,7 @@ replacement, and buy a node for the second.
 """
 
 from rescheduler.cluster import well_known
+from rescheduler.cluster.node_states import DISRUPTED, SCALED_DOWN
 from rescheduler.cluster.notices import notice
 from rescheduler.cluster.records.nodes import Node
 from rescheduler.cluster.records.pods import Pod
@@ -20,9 +21,9 @@ def replaced_mark(node: Node, pod: Pod, now: float) -> tuple[str, str] | None:
     On any other pod, the Cluster Autoscaler's would make the node look empty.
     """
     taints = {taint.key for taint in node.taints}
-    if "ToBeDeletedByClusterAutoscaler" in taints:
+    if SCALED_DOWN in taints:
         return well_known.NOT_RECREATED, "true"
-    if "karpenter.sh/disrupted" in taints:
+    if DISRUPTED in taints:
         lasts = min((notice(node) or 0) / 2, _LONGEST)
         return well_known.DO_NOT_DISRUPT, f"{max(now - pod.started, 0) + lasts:.0f}s"
     return None

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from rescheduler.cluster.notices import gets_room
 from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
 from rescheduler.planner.model import Model
@@ -28,7 +29,7 @@ def plan_assists(
 ) -> tuple[list[PlannedMove], list[str]]:
     """Plans a surge for each of these pods that can make one. Another tool evicts them.
 
-    It also returns the pods that lack only a node, while one is starting.
+    It also returns the pods that lack only a node, while one is starting or will be bought.
     """
     asked = replace(snapshot, asked_to_leave=frozenset(pods))
     model = Model(asked, policy, History(snapshot.moves.values()), now, cache=cache)
@@ -45,4 +46,6 @@ def plan_assists(
     moves = [
         apply_and_describe(simulation, step, g, False, "must") for g, step in enumerate(surges)
     ]
-    return moves, [model.index.pod(p).key for p in homeless] if starting_node(model) else []
+    starting, nodes = starting_node(model), model.index.nodes.records
+    awaiting = (p for p in homeless if starting or gets_room(nodes[model.node(p)]))
+    return moves, [model.index.pod(p).key for p in awaiting]

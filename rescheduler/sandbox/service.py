@@ -95,7 +95,7 @@ class Service:
             self._kubeconfig = await self.box.kubeconfig_for(
                 await find_namespace(self.box.api), NAME
             )
-        await self._register()
+        await self.register()
         with self._log.open("ab") as log:
             self._logged_before = log.tell()
             self.process = await asyncio.create_subprocess_exec(
@@ -108,7 +108,7 @@ class Service:
                 start_new_session=True,
             )
 
-    async def _register(self) -> None:
+    async def register(self) -> None:
         """Points the webhook at this process, which its own account may not do."""
         if found := await self.box.api.find(REGISTRATION):
             present = found["webhooks"][0]["clientConfig"]

@@ -22,7 +22,15 @@ from rescheduler.sandbox.demo import shop
 from rescheduler.sandbox.processes import run_to_end
 from rescheduler.sandbox.programs import locate
 from rescheduler.sandbox.service import Service
-from tests.kit.manifests import CHART, CRDS, RELEASE, assert_left, helm, run_hook
+from tests.kit.manifests import (
+    CHART,
+    CRDS,
+    RELEASE,
+    assert_left,
+    helm,
+    run_hook,
+    webhook_as_shipped,
+)
 from tests.kit.phrases import manifest
 from tests.kit.service import STILL, at_rest, eventually, nodes_of, quick, steering_works
 
@@ -63,7 +71,11 @@ class Reader:
 
     async def run(self, line):
         script = f"set -o pipefail; cd '{self._folder}'; {line}"
-        status, out, err = await run_to_end("bash", "-c", script, env=self._env)
+        upgrade = line.startswith("helm upgrade")
+        async with (
+            webhook_as_shipped(self.box, self.service) if upgrade else contextlib.nullcontext()
+        ):
+            status, out, err = await run_to_end("bash", "-c", script, env=self._env)
         print(f"$ {line}\n{out[:1500]}{err}")
         assert status == 0, line
         await self.play_kubelet()

@@ -7,10 +7,12 @@ import os
 import yaml
 
 from rescheduler.cluster import kinds
+from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox import until
 from rescheduler.sandbox.box import shipped
 from rescheduler.sandbox.discovery import Discovery
 from rescheduler.sandbox.processes import run_client
+from rescheduler.webhook.registration import client_config_patch
 from tests.kit.command import command
 from tests.kit.service import eventually
 
@@ -24,6 +26,20 @@ async def helm(*arguments, on=None, values=None):
     """`on` is a sandbox or a lab."""
     kubeconfig, more = on.kubeconfig if on else os.devnull, ["--values=-"] if values else []
     return await run_client("helm", kubeconfig, *arguments, *more, input=json.dumps(values))
+
+
+@contextlib.asynccontextmanager
+async def webhook_as_shipped(box, service):
+    """For an upgrade: here the webhook has a replica's address, where the chart has our Service."""
+    if found := await box.api.find(REGISTRATION):
+        shipped = {
+            "service": {"name": "rescheduler", "namespace": "kube-system", "path": "/mutate"}
+        }
+        shipped["caBundle"] = found["webhooks"][0]["clientConfig"].get("caBundle")
+        await box.api.patch(REGISTRATION, client_config_patch(shipped))
+    yield
+    if service:
+        await service.register()
 
 
 def _by_name(text):

@@ -149,12 +149,16 @@ class Patroni(Database):
     async def _containers(self):
         config = {
             "scope": self.name,
-            "kubernetes": {"namespace": self.namespace, "labels": {"app": self.name}},
+            "kubernetes": {
+                "namespace": self.namespace,
+                "scope_label": "app",
+                "labels": {"app": self.name},
+            },
             "restapi": {"listen": "0.0.0.0:8008", "connect_address": "$(ADDRESS):8008"},
             "name": "$(NAME)",
             "bootstrap": {
                 "dcs": {"loop_wait": 2, "ttl": 30, "synchronous_mode": True},
-                "initdb": ["no-sync"],
+                "initdb": ["no-sync", {"encoding": "UTF8"}],
             },
             "postgresql": {
                 "listen": f"0.0.0.0:{self.port}",

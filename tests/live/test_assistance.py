@@ -86,6 +86,19 @@ async def test_under_a_deadline_all_replacements_start_at_once_and_the_hold_ends
     assert await outcomes(timed) == {"Succeeded"}
 
 
+@pytest.mark.parametrize("origin", [DISRUPTED, SCALE_DOWN])
+async def test_a_pod_that_fits_nowhere_is_held_only_if_a_node_will_be_bought_for_it(timed, origin):
+    box = timed.box
+    [pod] = await cordoned(timed, c.web(cpu=6), origin=origin | {"cpu": 8})
+    assert await held(box, [pod]) == [pod] * (origin is DISRUPTED)
+    if origin is DISRUPTED:
+        await box.add(node("bought", cpu=8))
+        await cycles(timed)
+        assert await held(box, [pod]) == [pod]
+        [new] = await starting(box, 1)
+        assert new["spec"]["nodeName"] == "bought"
+
+
 async def test_under_a_deadline_a_pod_that_is_known_to_start_too_slowly_goes_at_once(timed):
     box = timed.box
     pods = await cordoned(timed, only_replicas(2), origin=SPOT)

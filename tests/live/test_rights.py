@@ -16,7 +16,7 @@ from rescheduler.sandbox.service import Service
 from rescheduler.webhook.registration import probe
 from tests.kit.cases import ballast, tenant, web
 from tests.kit.command import command
-from tests.kit.manifests import CHART, RELEASE, helm
+from tests.kit.manifests import CHART, RELEASE, helm, webhook_as_shipped
 from tests.kit.reports import data_of
 from tests.kit.service import at_rest, cycles, eventually, nodes_of, quick, requests_counted, same
 
@@ -65,7 +65,7 @@ async def test_helm_goes_from_read_only_to_one_namespace_to_all(box, tmp_path):
     apps = [web(namespace=each, cpu="500m") for each in ("shop", "bank")]
     await box.add(node("a"), node("b"), ballast("a"), apps, tenant("shop"))
     account = await box.kubeconfig_for("kube-system", "rescheduler")
-    async with connect(account, qps=None) as api, Service(box) as service:
+    async with connect(account, qps=2000) as api, Service(box) as service:
         lease = {(verb, "Lease", "kube-system") for verb in ("create", "update")}
         assert await writes_allowed(box, api) == lease
         refused = await requests_counted(box, code="403")
@@ -97,6 +97,7 @@ async def test_helm_goes_from_read_only_to_one_namespace_to_all(box, tmp_path):
         await box.api.delete(kinds.ROLE_BINDING.path("shop", "rescheduler-pods"))
         await eventually(lambda: probe(box.api, "shop"), "the webhook to be left out")
 
-        await release(config=quick())
+        async with webhook_as_shipped(box, service):
+            await release(config=quick())
         assert await moves_web_in("bank") == {"shop", "bank"}
     await helm("uninstall", *RELEASE, "--no-hooks", on=box)

@@ -67,6 +67,19 @@ async def test_an_assisted_drain_leaves_no_workload_dark_and_buys_no_node(servic
     assert (autoscaler.bought, autoscaler.given_up, min(observer.fewest.values())) == ([], [], 1)
 
 
+async def test_karpenter_buys_a_node_for_pods_that_are_held_and_none_goes_dark(service, programs):
+    box = service.box
+    async with Karpenter(
+        box, programs / "karpenter", programs / "karpenter-crds", types=["m4"]
+    ) as k:
+        await box.add(apps(nodes := await k.provide(2), (3, 3), "1100m"))
+        await tune(service, drain={"assist": True}, **STILL)
+        async with Observer(box.api) as observer:
+            await k.release()
+            await box.kubectl("delete", "node", nodes[0], "--timeout=120s")
+    assert (len(k.bought), observer.departures, min(observer.fewest.values())) == (1, 3, 1)
+
+
 async def test_nothing_is_packed_in_groups_at_their_least_size(service, programs):
     program = programs / "cluster-autoscaler"
     async with ClusterAutoscaler(service.box, program, least=1) as autoscaler:
