@@ -130,7 +130,7 @@ def _packing(plan: Plan) -> Iterator[Finding]:
         cost = plan.after.monthly_node_cost
         yield Finding(
             "Try packing",
-            f"{requested:.0%} of the mean node is requested, so about {spare:,} of the "
+            f"{requested:.0%} of the mean node is requested, so up to {spare:,} of the "
             f"{len(nodes):,} nodes are spare",
             "Plan again with --until-stable, and a --config that has objective: pack.",
             cost and round(cost * spare / len(nodes), 2),

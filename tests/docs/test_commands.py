@@ -120,7 +120,9 @@ async def test_the_tutorial_moves_no_pod_until_its_last_step_and_then_only_the_s
     assert "The installation is read-only" in said["rescheduler doctor"][0]
     assert "Proposed" in said["kubectl -n shop get moves"][0]
     moves = await at_rest(reader.service)
-    assert {(move.namespace, move.phase) for move in moves} == {("shop", "Succeeded")}
+    # Here an upgrade takes the webhook away for a moment, which cancels a Move that is starting.
+    made = {(move.namespace, move.phase) for move in moves if move.status.disrupted}
+    assert made == {("shop", "Succeeded")}
     assert len(set(await nodes_of(box, "web", "shop"))) == 3
     assert await nodes_of(box, "redis", "shop") == pinned
 

@@ -43,7 +43,7 @@ class InProcess(Service):
         assert not self._task.done(), self._task.result()
 
     async def start(self):
-        await self._register()
+        await self.register()
         self._stop = asyncio.Event()
         self._task = asyncio.create_task(self._run(), name="replica")
 

@@ -2,7 +2,7 @@
 
 from rescheduler.cluster import kinds
 from tests.kit import troubles
-from tests.kit.faults.witness import MISSES, MOVES, app_of, phase
+from tests.kit.faults.witness import MISSES, MOVES, app_of, phase, serves
 from tests.kit.groups import LEADS
 from tests.kit.service import edit
 
@@ -61,6 +61,8 @@ async def member_fails(run, pool):
         own = [m for m in run.moves_in(pool) if m["spec"]["workload"] == move["spec"]["workload"]]
         stops = sum(bool(m.get("status", {}).get("disrupted")) for m in own)
         run.expect(stops == 1, f"a member of {app} was stopped while another had failed")
+    await troubles.set_pod_ready(run.box, failing, True)
+    await run.until(lambda: serves(run.witness.pods[uid]), "the member to be back")
     run.witness.apps[app] = replicas, floor
 
 
