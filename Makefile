@@ -23,8 +23,8 @@ test-bounds: .venv/dev.installed
 test-live: compiled
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile tests/live $(addprefix --ignore=,$(SLOW))
 
-# The tests of the sandbox itself start whole control planes, for which CI has no time.
-SLOW = tests/live/test_sandbox.py
+# These start whole control planes, or install one release after another, for which CI has no time.
+SLOW = $(patsubst %,tests/live/test_%.py,sandbox rights)
 test-slow: compiled
 	$(BIN)/pytest $(SLOW)
 

@@ -5,6 +5,9 @@ resources:
   # kustomize cannot read the folder above, so this takes the copies that `make chart` generates.
   - ../chart/files
   - config.yaml
+# With no webhook to serve, a second replica would only wait.
+replicas:
+  - {name: rescheduler, count: 1}
 # A replica reads its rights as it starts, so a later `kubectl apply -k k8s` must replace it.
 patches:
   - target: {kind: Deployment}

@@ -88,11 +88,11 @@ async def _checked_service(api: "Api") -> "Policy":
     """Returns the service's config, or raises if it would move no pod."""
     from rescheduler.config.policy import Policy
     from rescheduler.kube import installed
-    from rescheduler.webhook.registration import probe, probed_namespace
+    from rescheduler.webhook.registration import probe_scope
 
     namespace = await installed.find_namespace(api)
     policy = await installed.installed_policy(api, namespace) or Policy()
-    if problem := await probe(api, probed_namespace(policy)):
+    if problem := await probe_scope(api, policy):
         raise UserError(f"A drain needs the running service, but {problem}. Nothing was changed.")
     if policy.mode == "observe":
         raise UserError("The mode is observe, so no pod would move. Nothing was changed.")

@@ -116,6 +116,10 @@ class _Checks:
         except UserError as error:
             edit = f"Run `kubectl -n {namespace} edit configmap {NAME}`."
             return Finding("failed", str(error), edit)
+        if policy is None and self._installed.account:
+            self._policy = Policy(mode="observe")
+            fact = f"{name} does not exist, so a replica that starts now moves no pod."
+            return Finding("warning", fact, installation.APPLY)
         verdict = "is valid" if policy else "does not exist, so the defaults hold"
         self._policy = policy or Policy()
         return Finding("ok", f"{name} {verdict}. The mode is {self._policy.mode}.")

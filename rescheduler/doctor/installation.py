@@ -17,9 +17,9 @@ from rescheduler.kube.failures import ApiError
 from rescheduler.kube.installed import NAME, NAMESPACE, REGISTRATION, find_namespace
 from rescheduler.kube.permissions import Account, Right, lacking, own_user, served
 from rescheduler.service.rights import every_right, is_read_only, to_observe
-from rescheduler.webhook.registration import probe, probed_namespace
+from rescheduler.webhook.registration import probe_scope, probed_namespaces
 
-APPLY = "Run `kubectl apply -k k8s`, or install or upgrade the chart."
+APPLY = "Install or upgrade the chart, or run `kubectl apply -k k8s` (or `k8s/read-only`)."
 
 
 class Installation(NamedTuple):
@@ -109,7 +109,7 @@ async def webhook(api: Api, installation: Installation, policy: Policy) -> Findi
     """
     if installation.read_only:
         return Finding("off", "The installation is read-only, so it has none and moves no pod.")
-    registration, probed = await api.find(REGISTRATION), probed_namespace(policy)
+    registration, probed = await api.find(REGISTRATION), probed_namespaces(policy)[0]
     if registration is None:
         fact = f"MutatingWebhookConfiguration {NAME} does not exist, so nothing is evicted."
         return Finding("failed", fact, f"{APPLY} Outside the cluster, give `run` a --webhook-url.")
@@ -120,7 +120,7 @@ async def webhook(api: Api, installation: Installation, policy: Policy) -> Findi
     if await lacking(api, [Right("create", kinds.MOVE, namespace=probed)]):
         fact = f"Cannot be checked: that takes a dry-run `create` on `moves` in {probed}."
         return Finding("failed", fact, "Run doctor as an account with that right.")
-    if not (problem := await probe(api, probed)):
+    if not (problem := await probe_scope(api, policy)):
         return Finding("ok", "The API server calls it, and it answers.")
     remedy = f"Check that {pods} shows them Ready, and that no firewall or NetworkPolicy keeps "
     remedy += "the API server from their webhook port, which is 8443 unless the chart sets it."

@@ -27,7 +27,7 @@ from rescheduler.planner import (
 from rescheduler.service import interpreter
 from rescheduler.service.metrics import Metrics
 from rescheduler.service.stored_plan import StoredPlan
-from rescheduler.webhook.registration import probe, probed_namespace
+from rescheduler.webhook.registration import probe, probed_namespaces
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +78,7 @@ class CycleRunner:
         """
         version, now = self._deps.informers.store.version, self._deps.clock.time()
         history = History(snapshot.moves.values(), await self._stored.read())
+        # A leader's first snapshot is older than its reading of the ConfigMap.
         snapshot = replace(snapshot, pool_history=self._stored.pool_history)
         result, problems = await self._steerable_outcome(snapshot, version, policy, history, now)
         plan, metrics = result.plan, self._metrics
@@ -151,13 +152,14 @@ class CycleRunner:
         if policy.mode == "observe":
             return await self._outcome(snapshot, version, policy, history, now), {}
         probed = await self._probe(self._unsteerable & snapshot.namespaces.keys())
+        spare = [name for name in probed_namespaces(policy) if name in snapshot.namespaces][:1]
         for _ in range(_MOST_PLANS):
             known = {name: problem for name, problem in probed.items() if problem}
             planned = replace(snapshot, unsteerable=known)
             result = await self._outcome(planned, version, policy, history, now)
             # With no move to make the probe still runs, so that the metric warns ahead of need.
             wanted = set(map(_namespace, _to_make(result.plan)))
-            probed |= await self._probe((wanted or {probed_namespace(policy)}) - probed.keys())
+            probed |= await self._probe((wanted or set(spare)) - probed.keys())
             if not any(probed[name] for name in wanted):
                 break
         problems = {name: problem for name, problem in probed.items() if problem}

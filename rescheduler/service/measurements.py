@@ -16,6 +16,7 @@ from rescheduler.kube.informers import InformerCache
 from rescheduler.planner import Smoother
 from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.threads import in_background
+from rescheduler.service.stored_plan import StoredPlan
 from rescheduler.telemetry.pause import Pauses
 from rescheduler.telemetry.prices import PriceSource
 from rescheduler.telemetry.profiles import ProfileSource
@@ -49,6 +50,8 @@ class Measurements:
         self.usage: Usage = {}
         self.prices = Prices()
         self.pauses = Pauses(clock)
+        # Only the leader has watched the pools.
+        self.stored_plan: StoredPlan | None = None
 
     def reset(self) -> None:
         """Has the next `refresh` read everything, and take it as it is.
@@ -91,5 +94,6 @@ class Measurements:
             profiles=self.profile_source.profiles,
             prices=self.prices,
             pauses=self.pauses.found,
+            pool_history=self.stored_plan.pool_history if self.stored_plan else None,
             taints_seen=self._taints.seen(),
         )

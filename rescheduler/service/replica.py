@@ -280,12 +280,12 @@ class Replica:
     async def _lead(self) -> None:
         """Runs the leader's tasks for one term. A read-only replica only plans."""
         state = self._state(self._api, kinds.CONFIG_MAP, self._namespace, installed.PLAN)
-        stored = StoredPlan(state)
+        stored = self._measurements.stored_plan = StoredPlan(state)
         self._metrics.leading(True)
         try:
             await (self._observe if self._read_only else self._move)(stored)
         finally:
-            self._dispatcher = None
+            self._dispatcher = self._measurements.stored_plan = None
             self._metrics.leading(False)
 
     async def _observe(self, stored: StoredPlan) -> None:
@@ -297,10 +297,7 @@ class Replica:
 
     async def _move(self, stored: StoredPlan) -> None:
         """Runs the dispatcher, the steering of new pods, the records, and planning cycles."""
-        deps = self._deps
-
-        def snapshot() -> Snapshot:
-            return replace(self._measurements.snapshot(), pool_history=stored.pool_history)
+        deps, snapshot = self._deps, self._measurements.snapshot
 
         async def cycle(taken: Snapshot, policy: Policy, began: float) -> None:
             plan = await cycles.run_once(taken, policy, began)

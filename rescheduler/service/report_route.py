@@ -41,6 +41,9 @@ class ReportRoute:
             return web.Response(status=503, text="The cluster is still being read. Try again.\n")
         async with self._busy:
             policy = self._configured()
+            if self._measurements.stored_plan is None:
+                # What a follower has smoothed may be hours old.
+                self._measurements.reset()
             await self._measurements.refresh(policy)
             async with deps.planning.hold():
                 facts = self._measurements.snapshot(), policy, deps.clock.time()

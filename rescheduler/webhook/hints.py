@@ -77,12 +77,17 @@ class Hints:
             elif isinstance(old, Pod) and old.owner:
                 # Its gate could not be lifted, which says nothing of other owners' pods.
                 self._leave_alone(old.namespace, old.owner.uid)
-        if now and was != now:
+        if now and was != now and self._may_have_gated(new):
             self._at_gate[now] = time.monotonic()
             if self._just_gated:
                 self._just_gated.popleft()
         if isinstance(new, Pod) and new.unschedulable and new.hinted and new.owner:
             self._leave_alone(new.namespace, new.owner.uid)
+
+    def _may_have_gated(self, record: object) -> bool:
+        """Elsewhere we may lack the right to lift a copied gate, and would seem behind for ever."""
+        namespace, named = getattr(record, "namespace", ""), self._policy().scope.namespaces
+        return namespace != "kube-system" and (not named or namespace in named)
 
     def _leave_alone(self, namespace: str, owner: str) -> None:
         now, since = time.monotonic(), self._unschedulable_at

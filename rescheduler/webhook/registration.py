@@ -89,9 +89,19 @@ def client_config_patch(client_config: Json) -> list[Json]:
     return [{"op": "replace", "path": "/webhooks/0/clientConfig", "value": client_config}]
 
 
-def probed_namespace(policy: Policy) -> str:
-    """Returns a namespace in which the webhook must answer. It never sees kube-system."""
-    return next((each for each in policy.scope.namespaces if each != NAMESPACE), "default")
+def probed_namespaces(policy: Policy) -> list[str]:
+    """Lists the namespaces in which the webhook must answer, if they exist."""
+    return [each for each in policy.scope.namespaces if each != NAMESPACE] or ["default"]
+
+
+async def probe_scope(api: Api, policy: Policy) -> str:
+    """Returns "" if the webhook answers for some namespace in scope, or else the first problem."""
+    problems = []
+    for namespace in probed_namespaces(policy):
+        if not (problem := await probe(api, namespace)):
+            return ""
+        problems.append(problem)
+    return problems[0]
 
 
 async def probe(api: Api, namespace: str, move: str = "") -> str:

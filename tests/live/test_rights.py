@@ -18,7 +18,16 @@ from tests.kit.cases import ballast, tenant, web
 from tests.kit.command import command
 from tests.kit.manifests import CHART, RELEASE, helm, webhook_as_shipped
 from tests.kit.reports import data_of
-from tests.kit.service import at_rest, cycles, eventually, nodes_of, quick, requests_counted, same
+from tests.kit.service import (
+    at_rest,
+    cycles,
+    eventually,
+    nodes_of,
+    quick,
+    requests_counted,
+    same,
+    tune,
+)
 
 WRITES = ("create", "update", "patch", "delete", "deletecollection")
 SUBRESOURCES = {kinds.POD: ("eviction", "status"), kinds.MOVE: ("status",)}
@@ -49,7 +58,7 @@ async def eviction_status(box, api, space):
 
 async def test_helm_goes_from_read_only_to_one_namespace_to_all(box, tmp_path):
     async def release(**values):
-        flags = "--install", "--take-ownership", "--reset-values"
+        flags = "--install", "--take-ownership", "--reset-values", "--force-conflicts"
         await helm("upgrade", *RELEASE, CHART, *flags, on=box, values={"replicas": 0} | values)
 
     async def doctor():
@@ -89,6 +98,8 @@ async def test_helm_goes_from_read_only_to_one_namespace_to_all(box, tmp_path):
         assert await service.process.wait() == 0
         await service.__aenter__()
         assert await moves_web_in("shop") == {"shop"}
+        await tune(service, scope={"namespaces": ["deleted", "shop"]})
+        await cycles(service)
         assert [await eviction_status(box, api, each) for each in ("shop", "bank")] == [201, 403]
         assert await probe(box.api, "bank") and await service.metric("webhook_reachable") == 1
         await doctor()

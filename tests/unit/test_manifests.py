@@ -174,6 +174,7 @@ async def test_on_openshift_the_platform_chooses_the_user():
         ({"agent": {"enabled": "yes"}}, "enabled"),
         ({"config": {"mode": "automatic"}}, "mode"),
         ({"config": {"intervall": "5s"}}, "intervall"),
+        ({"config": {"scope": {"namespace": ["shop"]}}}, "namespace"),
         ({"podLabels": {"app.kubernetes.io/name": "other"}}, "podLabels"),
     ],
 )
@@ -195,6 +196,7 @@ def test_the_schema_knows_every_key_of_the_config():
     schema = json.loads((CHART / "values.schema.json").read_text())["properties"]["config"]
     keys = yaml.safe_load((K8S.parent / "config" / "default.yaml").read_text())
     assert set(schema["propertyNames"]["enum"]) == keys.keys(), "Edit k8s/chart/values.schema.json"
+    assert set(schema["properties"]["scope"]["propertyNames"]["enum"]) == keys["scope"].keys()
 
 
 async def test_the_monitors_select_our_pods_and_their_ports():

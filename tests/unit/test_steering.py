@@ -91,23 +91,25 @@ def test_the_pods_own_heaviest_preference_stays_the_one_that_karpenter_reads(own
     assert all(0 < term["weight"] < max(own[0], 2) for term in merged[-2:])
 
 
-def test_no_further_pod_is_gated_while_one_has_waited_for_long(monkeypatch):
-    clock, store = [0.0], Store()
+@pytest.mark.parametrize("namespace", ["default", "beyond-our-rights"])
+def test_no_further_pod_is_gated_while_one_of_ours_has_waited_for_long(monkeypatch, namespace):
+    clock, store, scoped = [0.0], Store(), policy(scope={"namespaces": ["default"]})
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
     hints = Hints(
-        store, PlacementCache(store), Successions(store, float), policy, has_leader=lambda: True
+        store, PlacementCache(store), Successions(store, float), lambda: scoped, lambda: True
     )
     hints.active = True
     [new] = c.pods_of(objects.deployment("web", ["a"]))
     new["spec"]["nodeName"] = ""
     waiting = json.loads(json.dumps(new))
+    waiting["metadata"]["namespace"] = namespace
     waiting["metadata"]["labels"][well_known.GATE] = "true"
     waiting["spec"]["schedulingGates"] = [{"name": well_known.GATE}]
     found = objects.namespace("default", {well_known.STEER_NEW_PODS: "true"}), waiting
     store.load((o["apiVersion"], o["kind"], json.dumps(o).encode()) for o in found)
     assert hints.for_pod("default", new, dry_run=True).gate
     clock[0] = 3.0
-    assert hints.for_pod("default", new, dry_run=True) is None
+    assert (hints.for_pod("default", new, dry_run=True) is None) == (namespace == "default")
 
 
 @pytest.mark.parametrize(("replicas", "gated"), [(151, True), (152, False)])

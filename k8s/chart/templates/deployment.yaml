@@ -12,7 +12,8 @@ metadata:
   labels:
     app.kubernetes.io/name: rescheduler
 spec:
-  replicas: {{ .Values.replicas }}
+  {{- /* With no webhook to serve, a second replica would only wait. */}}
+  replicas: {{ if .Values.readOnly }}{{ min .Values.replicas 1 }}{{ else }}{{ .Values.replicas }}{{ end }}
   strategy:
     {{- if .Values.hostNetwork }}
     # A new replica may need the node whose ports an old one holds.
