@@ -98,11 +98,11 @@ async def test_helm_goes_from_read_only_to_one_namespace_to_all(box, tmp_path):
         assert await service.process.wait() == 0
         await service.__aenter__()
         assert await moves_web_in("shop") == {"shop"}
+        await doctor()
         await tune(service, scope={"namespaces": ["deleted", "shop"]})
         await cycles(service)
         assert [await eviction_status(box, api, each) for each in ("shop", "bank")] == [201, 403]
         assert await probe(box.api, "bank") and await service.metric("webhook_reachable") == 1
-        await doctor()
 
         # As when a namespace is deleted and made anew: no pod may be gated there.
         await box.api.delete(kinds.ROLE_BINDING.path("shop", "rescheduler-pods"))
