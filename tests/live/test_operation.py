@@ -87,7 +87,9 @@ async def test_a_bad_start_gives_one_clear_message(installed, tmp_path):
         ("rescheduler", "nodes", "`list` on `nodes`"),
     ):
         rules = (await box.api.get(role := kinds.CLUSTER_ROLE.path(name=name)))["rules"]
-        await box.api.patch(role, {"rules": [r for r in rules if resource not in r["resources"]]})
+        for rule in rules:
+            rule["resources"] = [each for each in rule["resources"] if each != resource]
+        await box.api.patch(role, {"rules": [rule for rule in rules if rule["resources"]]})
         assert right in await complaint(ours)
 
     await configure(box, {"mode": "automatic"})
