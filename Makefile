@@ -23,8 +23,8 @@ test-bounds: .venv/dev.installed
 test-live: compiled
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile tests/live $(addprefix --ignore=,$(SLOW))
 
-# These start whole control planes, or install the service in many ways, for which CI has no time.
-SLOW = $(patsubst %,tests/live/test_%.py,sandbox rights installing platforms)
+# CI has no time for these.
+SLOW = $(patsubst %,tests/live/test_%.py,sandbox rights installing platforms faults fit)
 test-slow: compiled
 	$(BIN)/pytest $(SLOW)
 
