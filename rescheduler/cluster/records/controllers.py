@@ -75,6 +75,11 @@ class Controller(Record, frozen=True):
         return _CHANGING[self.state]
 
 
+def key_of(namespace: str, owner: Controller | Owner) -> str:
+    """Returns an owner's key, as in "shop/Deployment/web"."""
+    return f"{namespace}/{owner.kind}/{owner.name}"
+
+
 def replica_failure(conditions: tuple[Condition, ...] | None) -> bool:
     """Returns whether a controller's conditions say that its pods cannot be created."""
     return any(each.type == "ReplicaFailure" and each.status == "True" for each in conditions or ())
@@ -119,6 +124,7 @@ class _Spec(Wire, frozen=True):
     strategy: _Strategy = _Strategy()
     pod_management_policy: str = ""
     volume_claim_templates: tuple[_ClaimTemplate, ...] | None = None
+    paused: bool = False
 
     def pod_template(self) -> Template | None:
         """A member's own claim takes the place of the template's volume of that name."""
@@ -127,8 +133,6 @@ class _Spec(Wire, frozen=True):
         own, spec = {each.metadata.name for each in self.volume_claim_templates}, self.template.spec
         volumes = tuple(each for each in spec.volumes or () if each.get("name") not in own)
         return replace(self.template, spec=replace(spec, volumes=volumes)).record()
-
-    paused: bool = False
 
 
 class _Status(Wire, frozen=True):

@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from rescheduler.cluster.decoding.wire import Owner
 from rescheduler.cluster.owners import OWNERS, heads_replica_sets, owner_kind, traits
-from rescheduler.cluster.records.controllers import Controller
+from rescheduler.cluster.records.controllers import Controller, key_of
 from rescheduler.cluster.records.pods import Pod
 from rescheduler.cluster.records.podspec import PodSpec
 from rescheduler.cluster.store.tables import Store
@@ -65,10 +64,6 @@ class _Record:
     unclaimed: dict[str, Redirect] = field(default_factory=dict)
 
 
-def _key(namespace: str, owner: Controller | Owner) -> str:
-    return f"{namespace}/{owner.kind}/{owner.name}"
-
-
 class Successions:
     """Follows the workloads that own their pods through ReplicaSets, by the store's events."""
 
@@ -97,7 +92,7 @@ class Successions:
                 self._on_revision(old, record, gone=new is None)
 
     def _on_head(self, old: Controller | None, head: Controller, *, gone: bool) -> None:
-        workload = _key(head.namespace, head)
+        workload = key_of(head.namespace, head)
         if gone:
             self._records.pop(workload, None)
             self.scaled_at.pop(workload, None)
@@ -111,7 +106,7 @@ class Successions:
     def _on_revision(self, old: Controller | None, revision: Controller, *, gone: bool) -> None:
         if not (revision.owner and heads_replica_sets(revision.owner)):
             return
-        workload = _key(revision.namespace, revision.owner)
+        workload = key_of(revision.namespace, revision.owner)
         others = tuple(name for name in self._revisions.pop(workload, ()) if name != revision.name)
         if names := others if gone else (*others, revision.name):
             self._revisions[workload] = names
@@ -170,7 +165,7 @@ class Successions:
 
     def pods(self, workload: str) -> list[Pod]:
         """Lists a workload's pods that are not on their way out."""
-        owners = (_key(each.namespace, each) for each in self._replica_sets(workload))
+        owners = (key_of(each.namespace, each) for each in self._replica_sets(workload))
         return [pod for owner in owners for pod in self._store.pods_by_owner.of(owner) if pod.alive]
 
     def head(self, workload: str) -> Controller | None:
@@ -191,7 +186,7 @@ class Successions:
             return ""
         if known := self._view.replica_sets.get(f"{namespace}/{name}"):
             headed = known.owner and heads_replica_sets(known.owner)
-            return _key(namespace, known.owner) if known.owner and headed else ""
+            return key_of(namespace, known.owner) if known.owner and headed else ""
         kinds = (each.kind.name for each in OWNERS if each.through_replica_sets)
         keys = (f"{namespace}/{each}/{name.rpartition('-')[0]}" for each in kinds)
         return next(filter(self.head, keys), "")

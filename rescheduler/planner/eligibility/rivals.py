@@ -10,11 +10,10 @@ import numpy as np
 
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.owners import OTHER_OWNERS, OWNERS
-from rescheduler.cluster.records.controllers import Controller
+from rescheduler.cluster.records.controllers import Controller, key_of
 from rescheduler.cluster.records.other_controllers import OtherController
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.pod_classes import PodClass
-from rescheduler.planner.state.workloads import key_of
 
 
 class Waiter(NamedTuple):

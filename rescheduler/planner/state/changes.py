@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 from rescheduler.cluster.owners import OWNERS
+from rescheduler.cluster.records.controllers import key_of
 from rescheduler.cluster.store.snapshot import Snapshot
-from rescheduler.planner.state.workloads import key_of
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")

@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from rescheduler.cluster.owners import owner_kind
+from rescheduler.cluster.records.controllers import key_of
 from rescheduler.cluster.records.namespaces import LimitRange
 from rescheduler.cluster.records.pods import Pod
 from rescheduler.cluster.store.snapshot import Snapshot
@@ -21,7 +22,6 @@ from rescheduler.planner.state.workloads import (
     Workload,
     controller_of,
     head_of,
-    key_of,
     workload_key,
 )
 

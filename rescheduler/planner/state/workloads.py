@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from rescheduler.cluster.decoding.wire import Owner
 from rescheduler.cluster.owners import OwnerKind, owner_kind, traits
-from rescheduler.cluster.records.controllers import Controller
+from rescheduler.cluster.records.controllers import Controller, key_of
 from rescheduler.cluster.records.pods import Pod
 from rescheduler.cluster.records.telemetry import Use
 from rescheduler.cluster.store.snapshot import Snapshot
@@ -58,11 +58,6 @@ class Workload:
     def title(self) -> str:
         """Its name in messages, as in "Deployment/web"."""
         return f"{self.kind}/{self.name}"
-
-
-def key_of(namespace: str, owner: Owner) -> str:
-    """Returns an owner's key, as in "shop/Deployment/web"."""
-    return f"{namespace}/{owner.kind}/{owner.name}"
 
 
 def controller_of(snapshot: Snapshot, namespace: str, owner: Owner | None) -> Controller | None:
