@@ -23,6 +23,9 @@ from rescheduler.telemetry.profiles import ProfileSource
 from rescheduler.telemetry.traffic import TrafficSource
 from rescheduler.telemetry.usage import STEPS, UsageSource
 
+# A slower query goes on beside the cycle, which uses the last answer.
+LONGEST_WAIT_FOR_READINGS = 5.0
+
 
 class Measurements:
     """Holds the latest smoothed traffic, measured use and prices, and adds them to snapshots."""

@@ -5,7 +5,7 @@ import logging
 import math
 import secrets
 import socket
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,7 +15,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from rescheduler.cluster import kinds
-from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.cluster.store.successions import Successions
 from rescheduler.config.policy import Policy
 from rescheduler.config.scope import opted_in
@@ -28,14 +27,9 @@ from rescheduler.kube.lease import Lease
 from rescheduler.kube.permissions import lacking
 from rescheduler.kube.state_object import ReadOnlyState, StateObject
 from rescheduler.moves.assist import Assistant
-from rescheduler.moves.cordons import Cordons
-from rescheduler.moves.deletion_costs import DeletionCosts
 from rescheduler.moves.dependencies import Dependencies
-from rescheduler.moves.dispatcher import Dispatcher
-from rescheduler.moves.new_pods import Gatekeeper
 from rescheduler.moves.orphans import OrphanCollector, lift_all_gates, release_known
 from rescheduler.moves.pod_index import PodIndex
-from rescheduler.moves.room_keeper import RoomKeeper
 from rescheduler.moves.writer import MoveWriter
 from rescheduler.planner import Choice, PlanningCache, precompute_choices, warm_up
 from rescheduler.runtime.clock import Clock
@@ -44,16 +38,12 @@ from rescheduler.runtime.pace import Pace
 from rescheduler.runtime.serving import serve
 from rescheduler.runtime.threads import in_background
 from rescheduler.service import endpoints, interpreter, rights
-from rescheduler.service.bookkeeper import Bookkeeper
-from rescheduler.service.cycle_timer import CycleTimer
-from rescheduler.service.cycles import CycleRunner
-from rescheduler.service.measurements import Measurements
+from rescheduler.service.leader import Leader, retry_on_exception
+from rescheduler.service.measurements import LONGEST_WAIT_FOR_READINGS, Measurements
 from rescheduler.service.metrics import Metrics
 from rescheduler.service.profile_keeper import ProfileKeeper
 from rescheduler.service.report_route import ReportRoute
 from rescheduler.service.settings import Settings
-from rescheduler.service.stored_plan import StoredPlan
-from rescheduler.service.tenant_status import TenantStatus
 from rescheduler.telemetry.stored_profiles import StoredProfiles
 from rescheduler.webhook import certificates
 from rescheduler.webhook import server as webhook
@@ -66,17 +56,11 @@ log = logging.getLogger(__name__)
 # Within terminationGracePeriodSeconds of k8s/deployment.yaml.
 _SHUTDOWN_TIMEOUT = 30.0
 _LONGEST_LIST = 8.0
-_RETRY_DELAY = 10.0
 _RIGHTS_CHECK = 5.0
 _OLDEST_CHOICES = 300.0
-# A slower query goes on beside the cycle, which uses the last answer.
-_LONGEST_WAIT_FOR_READINGS = 5.0
 # From so many pods on, models of the cluster are built one at a time, to stay within the memory.
 _MANY_PODS = 50_000
 _OWN_NAMESPACE = SERVICE_ACCOUNT / "namespace"
-
-# One planning cycle: it takes a snapshot, the config, and the time at which it began.
-_Cycle = Callable[[Snapshot, Policy, float], Awaitable[object]]
 
 
 @dataclass(frozen=True)
@@ -105,19 +89,6 @@ async def run(options: Options, stop: asyncio.Event) -> None:
         namespace = own or await installed.find_namespace(api)
         with ungrouped():
             await Replica(api, options, namespace, in_cluster, Clock()).run(stop)
-
-
-async def _retry_on_exception(work: Callable[[], Awaitable[None]]) -> None:
-    """Runs planning work, and starts it again after any exception.
-
-    An object that crashed the process on every start would strand the moves under way.
-    """
-    while True:
-        try:
-            return await work()
-        except Exception:
-            log.exception("Planning failed, and will be tried again")
-            await asyncio.sleep(_RETRY_DELAY)
 
 
 class Replica:
@@ -165,14 +136,19 @@ class Replica:
             options.certificate_lifetime,
         )
         self._assistant = Assistant(self._deps, self._measurements.snapshot, self._leaderless)
-        self._cordons = Cordons(self._deps)
-        self._timer = CycleTimer()
-        self._dispatcher: Dispatcher | None = None
+        self._leader = Leader(
+            self._deps,
+            namespace,
+            self._lease,
+            self._measurements,
+            self._metrics,
+            self._placements,
+            self._hints,
+        )
         # Whether our account may write nothing but the Lease. `run` finds that out.
         self._read_only = False
-        self._stopping = False
-        informers.store.listeners.append(self._timer.note)
-        settings.listeners.append(self._timer.wake)
+        informers.store.listeners.append(self._leader.timer.note)
+        settings.listeners.append(self._leader.timer.wake)
 
     def _policy(self) -> Policy:
         """Returns the config in force, which only observes if we are stopped or read-only."""
@@ -205,12 +181,12 @@ class Replica:
             # A bad file ends the process here. Prometheus is asked later, beside the watches.
             await self._measurements.refresh(self._settings.policy)
         status = endpoints.application(self._metrics, deps, lambda: self._hints.active)
-        report = ReportRoute(deps, self._measurements, lambda: self._settings.policy)
+        report = ReportRoute(deps, self._measurements, lambda: self._settings.policy, self._lease)
         status.router.add_get("/report", report.answer)
         work: dict[str, Callable[[], Coroutine[None, None, None]]] = {
             "watches": self._informers.run,
             "config": self._settings.run,
-            "profiles": partial(_retry_on_exception, self._keep_profiles),
+            "profiles": partial(retry_on_exception, self._keep_profiles),
             "serving": self._serve,
         }
         async with AsyncExitStack() as stack:
@@ -232,9 +208,7 @@ class Replica:
             tasks = [group.create_task(each(), name=name) for name, each in work.items()]
             await stop.wait()
             log.info("Stopping")
-            self._stopping = True
-            if self._dispatcher:
-                self._dispatcher.stopping = True
+            self._leader.stop()
             # Hanging up sends the API server to another replica, which can still steer.
             await admission.aclose()
             self._hints.active = False
@@ -254,12 +228,9 @@ class Replica:
                     log.info("Our account may now move pods, which takes a restart")
                     stop.set()
 
-    @property
-    def _state(self) -> type[StateObject]:
-        return ReadOnlyState if self._read_only else StateObject
-
     async def _keep_profiles(self) -> None:
-        stored = StoredProfiles(self._api, self._namespace, self._state)
+        state = ReadOnlyState if self._read_only else StateObject
+        stored = StoredProfiles(self._api, self._namespace, state)
         source, fresh = self._measurements.profile_source, self._measurements.fresh_usage
         keeper = ProfileKeeper(source, stored, fresh, self._deps.clock)
         await keeper.run(self._policy, lambda: self._lease.leading)
@@ -268,91 +239,14 @@ class Replica:
         """Waits for the watches and the kernels, turns steering on, and stands for election."""
         async with asyncio.TaskGroup() as tasks:
             reading = tasks.create_task(self._measurements.refresh(self._settings.policy))
-            measured = asyncio.wait([reading], timeout=_LONGEST_WAIT_FOR_READINGS)
+            measured = asyncio.wait([reading], timeout=LONGEST_WAIT_FOR_READINGS)
             await asyncio.gather(self._informers.first_sync(), in_background(warm_up), measured)
             interpreter.freeze_heap()
             self._deps.successions.active = True
-            self._hints.active = not self._stopping
+            self._hints.active = not self._leader.stopping
             log.info("Ready", extra={"facts": {"mode": self._policy().mode}})
-            tasks.create_task(_retry_on_exception(self._precompute_placements), name="placements")
-            await self._lease.lead(self._lead)
-
-    async def _lead(self) -> None:
-        """Runs the leader's tasks for one term. A read-only replica only plans."""
-        state = self._state(self._api, kinds.CONFIG_MAP, self._namespace, installed.PLAN)
-        stored = self._measurements.stored_plan = StoredPlan(state)
-        self._metrics.leading(True)
-        try:
-            await (self._observe if self._read_only else self._move)(stored)
-        finally:
-            self._dispatcher = self._measurements.stored_plan = None
-            self._metrics.leading(False)
-
-    async def _observe(self, stored: StoredPlan) -> None:
-        cycles = CycleRunner(
-            self._deps, self._metrics, stored, asyncio.Lock(), RoomKeeper(self._deps)
-        )
-        self._measurements.reset()
-        await _retry_on_exception(partial(self._plan, cycles.run_once))
-
-    async def _move(self, stored: StoredPlan) -> None:
-        """Runs the dispatcher, the steering of new pods, the records, and planning cycles."""
-        deps, snapshot = self._deps, self._measurements.snapshot
-
-        async def cycle(taken: Snapshot, policy: Policy, began: float) -> None:
-            plan = await cycles.run_once(taken, policy, began)
-            bookkeeper.note(plan)
-            await tenants.publish(taken, plan)
-
-        steering = self._placements.choose_at_gate, self._hints.may_prefer
-        self._dispatcher = dispatcher = Dispatcher(deps, snapshot)
-        dispatcher.stopping = self._stopping
-        ledger = StateObject(self._api, kinds.CONFIG_MAP, self._namespace, installed.HISTORY)
-        keeper, bookkeeper = RoomKeeper(deps), Bookkeeper(deps, ledger, self._metrics)
-        cycles = CycleRunner(deps, self._metrics, stored, dispatcher.start_lock, keeper)
-        tenants = TenantStatus(self._api)
-        gatekeeper = Gatekeeper(deps, snapshot, *steering, bookkeeper.note_steered)
-        costs = DeletionCosts(deps, snapshot, self._metrics.deletion_costs.inc)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(dispatcher.run(), name="dispatcher")
-            for name, work in (
-                ("new pods", gatekeeper.run),
-                ("deletion costs", costs.run),
-                ("cordons", self._cordons.run),
-                ("room", keeper.run),
-                ("history", bookkeeper.run),
-            ):
-                tasks.create_task(_retry_on_exception(work), name=name)
-            # Moves resume at once. None starts on what a follower measured, which may be old.
-            async with dispatcher.start_lock:
-                self._measurements.reset()
-                await self._measurements.refresh(deps.policy())
-            await _retry_on_exception(partial(self._plan, cycle))
-
-    async def _plan(self, cycle: _Cycle) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            reading: asyncio.Task[None] | None = None
-            while not self._stopping:
-                if reading is None or reading.done():
-                    reading = tasks.create_task(self._measurements.refresh(self._policy()))
-                await asyncio.wait([reading], timeout=_LONGEST_WAIT_FOR_READINGS)
-                async with self._deps.planning.hold():
-                    synced = self._informers.synced
-                    if synced:
-                        await self._cycle(cycle)
-                await (self._timer.wait(self._policy().interval) if synced else asyncio.sleep(0.5))
-
-    async def _cycle(self, cycle: _Cycle) -> None:
-        try:
-            await cycle(self._measurements.snapshot(), self._policy(), self._deps.clock.monotonic())
-            self._metrics.cycles.inc()
-            self._lease.note_cycle()
-        except UserError as error:
-            log.warning("The cycle was cut short: %s", error)
-            self._lease.note_failure(str(error))
-        except Exception as error:
-            self._lease.note_failure(type(error).__name__)
-            raise
+            tasks.create_task(retry_on_exception(self._precompute_placements), name="placements")
+            await self._lease.lead(partial(self._leader.lead, self._read_only))
 
     async def _precompute_placements(self) -> None:
         """Keeps the webhook's choices of node for new pods current.
@@ -390,8 +284,8 @@ class Replica:
                 # A pod that we gated a moment ago may not be stored yet.
                 await asyncio.sleep(0.2)
                 await self._await_a_leader()
-                if self._dispatcher:
-                    await self._dispatcher.shut_down()
+                if self._leader.dispatcher:
+                    await self._leader.dispatcher.shut_down()
                     await self._release()
         except (UserError, TimeoutError) as error:
             cause = str(error) or "Time ran out."
@@ -422,7 +316,7 @@ class Replica:
         pod_index = self._deps.pod_index
         # The first renewal that we see may be a dead leader's last.
         alive = self._lease.renewals + 2
-        while (pod_index.gated or pod_index.detached) and not self._dispatcher:
+        while (pod_index.gated or pod_index.detached) and not self._leader.dispatcher:
             if self._lease.renewals >= alive and not self._lease.leading:
                 return
             await asyncio.sleep(0.1)

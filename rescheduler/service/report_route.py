@@ -7,6 +7,7 @@ from aiohttp import web
 
 from rescheduler.cluster.store.snapshot import Snapshot
 from rescheduler.config.policy import Policy
+from rescheduler.kube.lease import Lease
 from rescheduler.moves.dependencies import Dependencies
 from rescheduler.planner import History, plan
 from rescheduler.report.page import page
@@ -27,9 +28,14 @@ class ReportRoute:
     """
 
     def __init__(
-        self, deps: Dependencies, measurements: Measurements, configured: Callable[[], Policy]
+        self,
+        deps: Dependencies,
+        measurements: Measurements,
+        configured: Callable[[], Policy],
+        lease: Lease,
     ) -> None:
         self._deps, self._measurements, self._configured = deps, measurements, configured
+        self._lease = lease
         self._busy = asyncio.Lock()
 
     async def answer(self, request: web.Request) -> web.Response:
@@ -41,7 +47,7 @@ class ReportRoute:
             return web.Response(status=503, text="The cluster is still being read. Try again.\n")
         async with self._busy:
             policy = self._configured()
-            if self._measurements.stored_plan is None:
+            if not self._lease.leading:
                 # What a follower has smoothed may be hours old.
                 self._measurements.reset()
             await self._measurements.refresh(policy)
