@@ -236,7 +236,7 @@ def _absences(snapshot: Snapshot) -> list[str]:
     pods = snapshot.pods.values()
     owners = {pod.owner.kind for pod in pods if pod.owner}
     owners |= {each.owner.kind for each in snapshot.replica_sets.values() if each.owner}
-    claims = any(mount.type == "persistentVolumeClaim" for pod in pods for mount in pod.spec.mounts)
+    claims = any(pod.spec.claims for pod in pods)
     stay = "their pods stay"
     namespaces = sorted({pod.namespace for pod in pods})
     # `kubectl cluster-info dump` takes only kube-system and the current one, unless it is told.

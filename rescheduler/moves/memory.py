@@ -68,5 +68,4 @@ class Memory(Struct, frozen=True):
 
 
 def _has_claims(seen: Observation) -> bool:
-    mounts = seen.replacement.spec.mounts if seen.replacement else ()
-    return any(mount.type == "persistentVolumeClaim" for mount in mounts)
+    return bool(seen.replacement and seen.replacement.spec.claims)

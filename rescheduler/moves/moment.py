@@ -55,8 +55,8 @@ class Moment(NamedTuple):
         """When the Move runs out of time. It counts from when the old pod last held up the new."""
         began = max(self.seen.move.started, self.memory.held_up_at)
         new, seen = self.seen.replacement, self.seen
-        mounts = new.spec.mounts if new and new.node and seen.move.spec.method != "surge" else ()
-        detach = _DETACH * any(each.type == "persistentVolumeClaim" for each in mounts)
+        waits = new and new.node and new.spec.claims and seen.move.spec.method != "surge"
+        detach = _DETACH if waits else 0
         return began + seen.timeout + time_to_start(new) + detach
 
     @property

@@ -109,6 +109,11 @@ class PodSpec(Record, frozen=True, cache_hash=True):
     runtime_class: str = ""
 
     @property
+    def claims(self) -> list[str]:
+        """The names of the PersistentVolumeClaims that it mounts."""
+        return [mount.name for mount in self.mounts if mount.type == "persistentVolumeClaim"]
+
+    @property
     def critical(self) -> bool:
         """Whether it has a system-critical priority."""
         return self.priority >= _CRITICAL_PRIORITY or self.priority_class.startswith("system-")

@@ -72,8 +72,7 @@ def _stateful(subject: Subject) -> str:
 def _persistent_volume(subject: Subject) -> str:
     if subject.policy.allow.persistent_volumes:
         return ""
-    claims = (m.name for m in subject.pod_class.running.mounts if m.type == "persistentVolumeClaim")
-    name = next(claims, "")
+    name = next(iter(subject.pod_class.running.claims), "")
     return name and f"it has the claim {name}, and allow.persistentVolumes is false"
 
 

@@ -25,7 +25,7 @@ def _holds_storage(pod: Pod, allow: Allow) -> bool:
     """Returns whether a pod has a volume that the config protects outright."""
     types = {mount.type for mount in pod.spec.mounts}
     local = allow.local_storage is False and not types.isdisjoint(LOCAL_VOLUMES)
-    return local or (not allow.persistent_volumes and "persistentVolumeClaim" in types)
+    return local or (not allow.persistent_volumes and bool(pod.spec.claims))
 
 
 def _removable(facts: Facts, pod: Pod) -> bool:
