@@ -246,3 +246,7 @@ def move(workload, to="b", phase="Pending", ago=0, index=0, status=None, **spec)
         state |= {"finishedAt": timestamp(NOW - ago), "disrupted": True}
     name, state = f"{metadata['name']}-{ago}", state | (status or {})
     return manifest(kinds.MOVE, name, metadata["namespace"], spec=spec, status=state)
+
+
+def cordoned(name):
+    return node(name) | {"spec": {"unschedulable": True}}

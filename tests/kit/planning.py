@@ -51,3 +51,9 @@ def routes(result):
 def refusal(result, name):
     """The first refusal of a pod whose name starts so."""
     return next(r for r in result.refused if r.pod.partition("/")[2].startswith(name))
+
+
+def triggered(result):
+    return [
+        (*route, move.trigger) for route, move in zip(routes(result), result.moves, strict=True)
+    ]
