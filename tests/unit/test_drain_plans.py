@@ -110,8 +110,8 @@ def cordoned_since(name, ago):
     return c.patched(node(name), "Node", {"spec": spec})
 
 
-def drain_move(phase, ago):
-    return c.move(web("x", "drained"), "y", phase, ago, trigger="drain")
+def drain_move(phase, ago, **status):
+    return c.move(web("x", "drained"), "y", phase, ago, status=status, trigger="drain")
 
 
 @pytest.mark.parametrize(
@@ -120,6 +120,9 @@ def drain_move(phase, ago):
         ([], False),
         (drain_move("Succeeded", 60), True),
         (drain_move("Succeeded", 600), False),
+        (drain_move("Cancelled", 60, startedAt=None, finishedAt=timestamp(NOW - 60)), False),
+        (drain_move("Pending", 0, startedAt=None), False),
+        ([drain_move("Pending", 0, startedAt=None), cordoned("x")], True),
         ([cordoned("old"), joined("new", 60)], True),
         ([cordoned("old"), joined("new", 600)], False),
         ([cordoned_since("old", 86400), joined("new", 60)], False),

@@ -20,7 +20,9 @@ def nodes_replaced_until(snapshot: Snapshot, settling: float, now: float) -> flo
     """
     signs: dict[str, float] = {}
     for move in snapshot.moves.values():
-        if move.urgent:
+        origin = snapshot.nodes.get(move.spec.origin)
+        # A tenant can create a Move that claims a drain, but cannot make it start.
+        if move.urgent and (move.started or (origin and (origin.cordoned or origin.leaving))):
             until = math.inf if move.open else move.as_of(now).finished + settling
             signs[move.spec.origin] = max(until, signs.get(move.spec.origin, 0))
     nodes = snapshot.nodes.values()
