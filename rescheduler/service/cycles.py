@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import secrets
 from collections import Counter
 from collections.abc import Iterable
@@ -150,6 +151,7 @@ class CycleRunner:
         Their moves would never start, and would take the budget from the others' in every cycle.
         """
         if policy.mode == "observe":
+            self._metrics.set_gauge("webhook_reachable", math.nan)
             return await self._outcome(snapshot, version, policy, history, now), {}
         probed = await self._probe(self._unsteerable & snapshot.namespaces.keys())
         spare = [name for name in probed_namespaces(policy) if name in snapshot.namespaces][:1]

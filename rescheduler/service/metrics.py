@@ -109,6 +109,7 @@ class Metrics:
             ["by"],
             registry=self.of_leader,
         )
+        self._exported: dict[Counter, float] = {}
         self.leading(False)
 
     def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
@@ -124,7 +125,7 @@ class Metrics:
     def leading(self, leading: bool) -> None:
         """Records that this replica has become the leader, or has ceased to be."""
         self.leader.set(leading)
-        # Before the first probe nothing is known, and `observe` never probes.
+        # Before the first probe nothing is known.
         self.set_gauge("webhook_reachable", math.nan)
         self._planned = False
 
@@ -160,24 +161,31 @@ class Metrics:
 
     def observe_ledger(self, total: Saved) -> None:
         """Exports the ledger's totals, which a new leader takes over from the last."""
-        self._recorded_moves.clear()
         for trigger, outcomes in total.moves.items():
             for outcome, count in outcomes.items():
-                self._recorded_moves.labels(trigger, outcome).inc(count)
-        self._recorded_nodes.clear()
+                self._raise(self._recorded_moves.labels(trigger, outcome), count)
         for event in ("emptied", "removed", "refilled"):
-            self._recorded_nodes.labels(event).inc(getattr(total, f"nodes_{event}"))
+            self._raise(self._recorded_nodes.labels(event), getattr(total, f"nodes_{event}"))
         rates = self._leader_gauges["saved_cross_zone_bytes_per_second"]
         money = self._leader_gauges["saved_monthly_cost"]
-        self._recorded_gain.clear()
-        self._recorded_gain.labels("moves").inc(max(total.gain_by_moves, 0))
-        self._recorded_gain.labels("rollouts").inc(max(total.gain_by_rollouts, 0))
-        self._recorded_hours.clear()
+        self._raise(self._recorded_gain.labels("moves"), total.gain_by_moves)
+        self._raise(self._recorded_gain.labels("rollouts"), total.gain_by_rollouts)
         for basis in ("predicted", "measured"):
-            self._recorded_hours.labels(basis).inc(getattr(total, f"{basis}_hot_node_hours"))
+            self._raise(
+                self._recorded_hours.labels(basis), getattr(total, f"{basis}_hot_node_hours")
+            )
             rates.labels(basis).set(getattr(total, f"{basis}_cross_zone_bytes"))
             money.labels("nodes", basis).set(getattr(total, f"{basis}_node_saving"))
             money.labels("traffic", basis).set(getattr(total, f"{basis}_traffic_saving"))
+
+    def _raise(self, series: Counter, total: float) -> None:
+        """Brings a counter up to a total, or leaves it to wait for one that has fallen.
+
+        A success that fails after all leaves its total, and Prometheus takes a fall for a reset.
+        """
+        exported = self._exported.get(series, 0.0)
+        series.inc(max(total - exported, 0))
+        self._exported[series] = max(total, exported)
 
     def observe_plan(self, plan: Plan, refused: Mapping[str, int], traffic_state: str) -> None:
         """Sets the gauges that describe the latest plan."""

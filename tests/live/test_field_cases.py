@@ -4,6 +4,7 @@ A bare number is an issue of kubernetes-sigs/descheduler.
 """
 
 import json
+import math
 
 import pytest
 
@@ -168,8 +169,13 @@ async def test_autoscaler_2715_evictions_stop_without_the_registration(service):
     await cycles(service, 3)
     assert await service.metric("webhook_reachable") == 0
     assert (await service.moves(), await uids_of(box, "web")) == ([], before)
+    # With no probe, an alert must not fire on the last one.
+    await tune(service, mode="observe")
+    await cycles(service, 2)
+    assert math.isnan(await service.metric("webhook_reachable"))
 
     await box.add(registration | {"metadata": {"name": "rescheduler"}})
+    await tune(service)
     assert await moves_succeed(service)
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from pathlib import Path
 
+from rescheduler.ledger.records import Tally
 from rescheduler.service.metrics import OUTCOMES, TRAFFIC_STATES, Metrics
 from tests.kit.monitoring import ALERTS, described
 
@@ -30,3 +31,13 @@ def test_every_alert_is_listed_with_its_severity_and_wait():
 
 def test_the_webhook_is_not_called_unreachable_before_a_probe():
     assert math.isnan(Metrics().of_leader.get_sample_value("rescheduler_webhook_reachable"))
+
+
+def test_no_counter_falls_when_a_success_fails_after_all():
+    metrics, seen = Metrics(), []
+    for succeeded in (5, 4, 5, 6):
+        metrics.observe_ledger(Tally({"cost": {"succeeded": succeeded}}, gain_by_moves=succeeded))
+        value, labels = metrics.of_leader.get_sample_value, {"trigger": "cost"}
+        moves = value("rescheduler_history_moves_total", labels | {"outcome": "succeeded"})
+        seen.append((moves, value("rescheduler_history_gain_total", {"by": "moves"})))
+    assert seen == [(5, 5), (5, 5), (5, 5), (6, 6)]
