@@ -52,6 +52,7 @@ class DeletionCosts:
         self._due: dict[str, list[tuple[Pod, int]]] = {}
         # When each workload's order was last worked out.
         self._ordered_at: dict[str, float] = {}
+        self._began = deps.clock.monotonic()
 
     async def run(self) -> None:
         """Orders and writes until it is cancelled."""
@@ -85,8 +86,8 @@ class DeletionCosts:
     def _scaling(self) -> dict[str, int]:
         """Returns the workloads that scale, each with the fewest replicas that it may have."""
         successions, since = self._successions, self._deps.clock.monotonic() - _REMEMBERED_FOR
-        ranked = self._deps.pod_index.ranked.values()
-        # Our own costs show which did before a restart.
+        # Our own costs show which did before we began.
+        ranked = self._deps.pod_index.ranked.values() if self._began > since else ()
         found = {successions.workload_of(pod): 1 for pod in ranked if pod.rank > 0}
         found |= {workload: 1 for workload, at in successions.scaled_at.items() if at > since}
         return found | {each.target: each.least for each in self._view.hpas.values()}

@@ -18,6 +18,7 @@ from tests.kit.other_actors import (
     evictions_throttled,
     rollouts_defined,
 )
+from tests.kit.rollouts import scale_all
 from tests.kit.service import (
     edit,
     ended,
@@ -181,6 +182,20 @@ async def test_a_deletion_cost_that_a_crash_left_behind_is_put_back(timed):
         return await annotations_of(box, name) == {well_known.DELETION_COST: "7"}
 
     await eventually(put_back)
+
+
+async def test_a_workload_that_has_not_scaled_for_a_week_loses_our_deletion_costs(timed):
+    box = timed.box
+    await box.add(NODES, c.web("abc"))
+
+    async def ranked():
+        marks = (pod["metadata"].get("annotations", {}) for pod in await box.pods())
+        return sum(well_known.RANK in each for each in marks)
+
+    await scale_all(box, 4)
+    await eventually(same(ranked, 4))
+    timed.clock.turn(8 * 86400)
+    await eventually(same(ranked, 0))
 
 
 async def test_a_move_whose_check_has_grown_old_is_checked_again(timed, monkeypatch):
