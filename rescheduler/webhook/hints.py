@@ -127,7 +127,10 @@ class Hints:
             move = None
         if move:
             steering, target = move.spec.steering, move.spec.target
-            required = (target, move.spec.origin) if steering == "required" else ()
+            # A pod that is left Pending by our affinity has to be one that we can replace.
+            known = owner_kind(owner.get("kind", ""), owner.get("apiVersion", ""))
+            binds = steering == "required" and known is not None and known.remakes_pods
+            required = (target, move.spec.origin) if binds else ()
             nominated = steering == "nominated"
             preferred = [(target, 100)] if self.may_prefer() or not nominated else []
             return Hint(preferred, required, nominated, move.metadata.name)

@@ -130,3 +130,24 @@ def test_no_pod_of_a_burst_is_gated(replicas, gated):
     [new] = c.pods_of(made)
     new["spec"]["nodeName"] = ""
     assert bool(hints.for_pod("default", new, dry_run=True)) == gated
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "required"),
+    [
+        ("apps/v1", "ReplicaSet", ("b", "a")),
+        ("postgresql.cnpg.io/v1", "Cluster", ()),
+        ("example.com/v1", "ReplicaSet", ()),
+    ],
+)
+def test_only_a_pod_that_we_could_replace_is_bound_to_nodes(api_version, kind, required):
+    made = objects.deployment("web", ["a"])
+    move = c.move(made, "b", "Steering", steering="required")
+    hints = Hints(store := Store(), PlacementCache(store), Successions(store, float), policy, bool)
+    hints.active = True
+    store.load([(move["apiVersion"], move["kind"], json.dumps(move).encode())])
+    [new] = c.pods_of(made)
+    new["spec"]["nodeName"] = ""
+    new["metadata"]["ownerReferences"][0] |= {"apiVersion": api_version, "kind": kind}
+    expected = Hint([("b", 100)], required, False, move["metadata"]["name"])
+    assert hints.for_pod("default", new, dry_run=True) == expected
