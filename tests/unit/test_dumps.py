@@ -112,6 +112,7 @@ def test_yaml_values_keep_their_types(read):
         ("kind: Pod\nspec: *other\n", "line 2 uses the unknown alias"),
         ("kind: Pod\nspec: {{ .Values.spec }}\n", "line 2 has a key"),
         ("kind: Pod\n", "no apiVersion"),
+        ("apiVersion: v1\nkind: Node.\n", "document 1 has the kind 'Node.'"),
         ("mode: auto\n", "document 1 has no kind"),
         pytest.param('{"a": ' + "[" * 5000, "nested too deeply", id="deep"),
     ],

@@ -103,6 +103,12 @@ def test_a_malformed_tenant_is_named_with_its_field(spec, field):
         snapshot(c.tenant("red", **spec))
 
 
+@pytest.mark.parametrize("name", ["Shop", "shop.", " shop"])
+def test_an_object_in_a_namespace_that_cannot_exist_is_refused(name):
+    with pytest.raises(UserError, match=f"'{name}' cannot be the name of a namespace"):
+        snapshot(c.web(namespace=name))
+
+
 def test_a_pin_with_no_value_still_pins():
     assert record("pods", c.web(annotations={"rescheduler.io/evict": None})).pin
 

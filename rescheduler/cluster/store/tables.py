@@ -1,6 +1,7 @@
 """The current records of a cluster, kept up by watch events, from which snapshots are taken."""
 
 import contextlib
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
@@ -17,6 +18,8 @@ from rescheduler.errors import UserError
 _TEXT_MAPS = ("labels", "annotations", "matchLabels", "nodeSelector", "selector")
 # A Service's `selector` is a map of text. That of a budget or a workload has these parts.
 _SELECTOR_PARTS = {"matchLabels", "matchExpressions"}
+
+_NAMESPACE = re.compile(r"[a-z0-9-]*")
 
 
 class _Name(Wire, frozen=True):
@@ -127,6 +130,8 @@ class Table:
             wire = self._wire(item)
             if not wire.metadata.name:
                 raise ValueError("it has no metadata.name")
+            if strict and not _NAMESPACE.fullmatch(name := wire.metadata.namespace):
+                raise ValueError(f"{name!r} cannot be the name of a namespace")
             return self._key(wire.metadata), wire.record(), None
         except ValueError as error:
             key, record = "with no readable name", None

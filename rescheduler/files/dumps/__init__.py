@@ -15,6 +15,7 @@ from rescheduler.files.text import forget, read_utf8
 _REMEDY = "save it again with `kubectl get KINDS -A -o json > FILE`"
 _JSON = re.compile(rb'\{\s*["}]|\[\s*[{\]]|[{\[]\s*\Z')
 _TABLE = re.compile(rb"(?:NAMESPACE|NAME)(?: {2,}|\t)[A-Z]")
+_KIND = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 # A line of prose above the first object.
 _TITLE = re.compile(rb"\w[^\n:{}\[\]]*\n\s*(?=[{\[]|---|apiVersion:|kind:)")
 
@@ -67,6 +68,8 @@ def _objects(head: Head, body: bytes | Raw, place: str) -> Iterator[tuple[str, s
         if not head.kind or not head.api_version:
             missing = "apiVersion" if head.kind else "kind"
             raise NoKind(f"{place} has no {missing}, so it is not a Kubernetes object")
+        if not _KIND.fullmatch(head.kind):
+            raise Malformed(f"{place} has the kind {head.kind!r}, which Kubernetes does not allow")
         if (head.api_version, head.kind) in (("v1", "Status"), ("meta.k8s.io/v1", "Table")):
             raise Malformed(f"{place} is the API server's {head.kind}, not the objects")
         yield head.api_version, head.kind, body
