@@ -102,7 +102,8 @@ budgets:
   backoff:
     first: 5m
     longest: 6h
-  # So many misses among the last moves halt all moves. After the pause, one trial must succeed.
+  # So many misses among the last moves halt a tenant's moves, and misses of so many tenants halt
+  # all. After the pause, one trial must succeed.
   breaker:
     misses: 3
     ofLast: 10
@@ -112,7 +113,7 @@ moves:
   timeout: 5m # for a replacement to be Ready, besides what its startup probe allows
   soak: 5s # the wait after it is Available, before the old pod is evicted
   probation: 30s # the least such wait on a node where no pod has yet been Ready for that long
-  proposalLifetime: 1h # an unapproved proposal expires after this
+  proposalLifetime: 1h # a Move that has not started expires after this
   retention: 24h # how long finished Moves are kept; longer if a budget still needs them
 
 drain:
@@ -172,7 +173,7 @@ traffic:
 load:
   # Profiles take each part of the day at its highest over this time. 0 reads no history.
   history: 7d
-  # A node that uses more of its CPU is hot.
+  # A node that uses more of its CPU or memory is hot.
   hot: 80%
 
 # Where traffic and measured use are read.

@@ -87,7 +87,7 @@ def plan(
     made = replace(made, drain=made.drain and with_fates(made.drain, model, made.moves))
     if only_drain:
         return made
-    made = replace(made, weak_points=weak_points(model, made.moves))
+    made = replace(made, weak_points=weak_points(model, made))
     shares = edge_shares(model)
     changes = routing.routing_changes(model, shares, routing.TABLE_ROWS)
     advice = routing.advice(model, shares, changes)

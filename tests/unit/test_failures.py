@@ -97,6 +97,12 @@ def test_a_single_point_of_failure_comes_with_what_mends_it(objects, config, poi
     assert remedy in found.remedy
 
 
+def test_a_move_that_only_waits_calls_for_no_change_to_the_workload():
+    config = {"budgets": {"windows": [{"schedule": "0 0 29 2 *", "duration": "1m"}]}}
+    [found] = planned(NODES, c.web(["a1", "a1"]), config=config, until_stable=False).weak_points
+    assert "waits: no window" in found.remedy
+
+
 def test_two_zones_cannot_keep_a_majority():
     [found] = planned(zoned("a1 a2 b1"), group("a1 a2 b1")).weak_points
     assert "only with a third" in found.remedy

@@ -44,7 +44,7 @@ def test_each_setting_is_credited_with_the_pods_that_it_alone_frees():
 
 def test_what_the_config_itself_holds_back_is_named():
     assert freed(minReplicas=3)[1]["minReplicas: 1"] == 2
-    assert freed(scope={"namespaces": ["shop"]}) == (0, {"no limit under scope": 2})
+    assert freed(scope={"namespaces": ["shop"]}) == (0, {"a wider scope": 2})
 
 
 def test_plan_prints_it(cli, tmp_path):

@@ -1,7 +1,7 @@
 """Says what the loss of some nodes would do, and where one node or zone is such a loss."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from msgspec.structs import replace
@@ -12,12 +12,22 @@ from rescheduler.cluster.well_known import HOSTNAME, ZONE
 from rescheduler.planner.model import Model
 from rescheduler.planner.output.displaced import UNKNOWN, unplaceable
 from rescheduler.planner.output.remedies import Remedies
-from rescheduler.planner.output.result import Effect, Loss, Outage, PlannedMove, Refused, WeakPoint
+from rescheduler.planner.output.result import (
+    Effect,
+    Loss,
+    Outage,
+    Plan,
+    PlannedMove,
+    Refused,
+    WeakPoint,
+)
 from rescheduler.planner.state.index import ClusterIndex
 from rescheduler.planner.state.workloads import Workload
 
 Level = Literal["node", "zone"]
 _KEYS = {"node": HOSTNAME, "zone": ZONE}
+# The refusals that only put a move off.
+_DELAYS = ("budget", "tenant-budget", "cooldown", "window", "paused", "waiting")
 
 
 def _serving(index: ClusterIndex) -> Iterator[tuple[Workload, list[Pod]]]:
@@ -62,33 +72,49 @@ def loss_of(snapshot: Snapshot, names: Collection[str], now: float) -> Loss:
     return Loss(sorted(lost), len(gone), fits, outages, refused)
 
 
-def weak_points(model: Model, moves: Sequence[PlannedMove]) -> list[WeakPoint]:
+def weak_points(model: Model, plan: Plan) -> list[WeakPoint]:
     """Lists the workloads of several replicas that one node or one zone would take down."""
     index, remedies = model.index, Remedies(model)
     zones = {name: node.topology(ZONE) for name, node in index.snapshot.nodes.items()}
     levels: dict[Level, dict[str, str]] = {"node": {name: name for name in zones}, "zone": zones}
     levels = {level: of for level, of in levels.items() if len(set(of.values()) - {""}) > 1}
     moved = defaultdict(list)
-    for move in moves:
+    for move in plan.moves:
         moved[f"{move.pod.partition('/')[0]}/{move.workload}"].append(move)
+    delayed = {each.pod: each for each in plan.refused if each.gain and each.code in _DELAYS}
     found = []
     for workload, pods in _serving(index):
         for level, of in levels.items() if len(pods) > 1 else ():
             [(domain, count)] = Counter(of[pod.node] for pod in pods).most_common(1)
             if not (domain and (effect := _effect(workload, len(pods) - count))):
                 continue
-            later = {pod.key: pod.node for pod in pods}
-            later |= {move.pod: move.target for move in moved[workload.key]}
-            most = max(Counter(of[node] for node in later.values()).values())
-            leaving = [m for m in moved[workload.key] if of[m.origin] == domain != of[m.target]]
-            if leaving and not _effect(workload, len(later) - most):
-                remedy = f"the plan moves {' and '.join(f'{m.pod} to {m.target}' for m in leaving)}"
-            else:
-                there = [pod for pod in pods if of[pod.node] == domain]
-                remedy = _change(model, remedies, there, level, effect, of)
+            there = [pod for pod in pods if of[pod.node] == domain]
+            # A delayed move surely leaves its node, but may stay in its zone.
+            due = [delayed[pod.key] for pod in there if level == "node" and pod.key in delayed]
+            remedy = (
+                _mending(workload, pods, moved[workload.key], domain, of)
+                or next((f"the move of {each.pod} waits: {each.reason}" for each in due), "")
+                or _change(model, remedies, there, level, effect, of)
+            )
             found.append(WeakPoint(workload.key, level, domain, effect, count, len(pods), remedy))
             break
     return sorted(found, key=lambda each: (each.level, each.effect, each.workload))
+
+
+def _mending(
+    workload: Workload,
+    pods: list[Pod],
+    moves: list[PlannedMove],
+    domain: str,
+    domain_of: dict[str, str],
+) -> str:
+    """Returns the planned moves that mend a weak point in words, or "" if they leave one."""
+    later = {pod.key: pod.node for pod in pods} | {move.pod: move.target for move in moves}
+    most = max(Counter(domain_of[node] for node in later.values()).values())
+    leaving = [m for m in moves if domain_of[m.origin] == domain != domain_of[m.target]]
+    if not leaving or _effect(workload, len(later) - most):
+        return ""
+    return f"the plan moves {' and '.join(f'{m.pod} to {m.target}' for m in leaving)}"
 
 
 def _change(

@@ -74,7 +74,7 @@ def changes(subject: Subject, schedulers: Sequence[str]) -> Iterator[Change]:
         (not policy.surge, "surge: true", _setting(surge=True)),
         (policy.min_replicas > 1, "minReplicas: 1", _setting(min_replicas=1)),
         (policy.min_pod_age, "minPodAge: 0s", _setting(min_pod_age=Duration(0))),
-        (policy.scope != _unlimited(policy.scope), "no limit under scope", _scoped(_unlimited)),
+        (policy.scope != _unlimited(policy.scope), "a wider scope", _scoped(_unlimited)),
         (schedulers, f"scope.schedulerNames: [{', '.join(names)}]", listed),
         (True, DOWNTIME, lambda each: each._replace(evictable=True, stoppable=True)),
     ):
