@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 import yaml
-from markdown_it import MarkdownIt
 
 from rescheduler.cluster import kinds
 from rescheduler.kube.installed import REGISTRATION
@@ -31,12 +30,13 @@ from tests.kit.manifests import (
     run_hook,
     webhook_as_shipped,
 )
+from tests.kit.manual import blocks, commands
 from tests.kit.phrases import manifest
 from tests.kit.service import STILL, at_rest, eventually, nodes_of, quick, steering_works
 
 ROOT = Path(__file__).parents[2]
 DEPLOYMENT = kinds.DEPLOYMENT.path("kube-system", "rescheduler")
-# Each needs a network, a kubelet or a person. tests/install and tests/lab cover the first two.
+# Each needs a network, a kubelet or a person. tests/lab/test_tutorial.py runs them.
 NOT_RUN = re.compile(r"^(python3 -m venv|docker) | (logs|port-forward) |--watch$")
 PROMETHEUS = "http://prometheus.monitoring:9090"
 
@@ -59,13 +59,12 @@ class Reader:
         """Runs the commands of a page, and returns the outputs of each."""
         text = (ROOT / "docs" / page).read_text().replace(PROMETHEUS, self.box.prometheus.url)
         outputs = {}
-        for block in MarkdownIt().parse(text):
+        for block in blocks(text):
             if block.info == "yaml" and (named := re.match(r"# (\S+)\n", block.content)):
                 (self._folder / named[1]).write_text(block.content)
-            elif block.info == "sh":
-                for line in block.content.replace("\\\n", "").splitlines():
-                    if not NOT_RUN.search(line):
-                        outputs.setdefault(line, []).append(await self.run(line))
+            for line in commands(block):
+                if not NOT_RUN.search(line):
+                    outputs.setdefault(line, []).append(await self.run(line))
         assert outputs
         return outputs
 

@@ -9,11 +9,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from rescheduler import __version__
 from rescheduler.errors import UserError
 from rescheduler.sandbox.programs import cache_folder
 from tests.lab.namespaces import require
 
-IMAGE = "lab.invalid/rescheduler:1"
+IMAGE = f"lab.invalid/rescheduler:{__version__}"
 # An archive from an earlier run, for work on the manifests or the tests.
 READY_MADE = "RESCHEDULER_LAB_IMAGE"
 _BASE = "lab.invalid/python:1"
