@@ -1,3 +1,3 @@
 """Moves misplaced Kubernetes pods to the right node, without harm and with a reason."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -8,4 +8,4 @@ resources:
 images:
   - name: rescheduler
     newName: rescheduler
-    newTag: 0.2.0
+    newTag: 0.3.0

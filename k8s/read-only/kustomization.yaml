@@ -17,4 +17,4 @@ patches:
 images:
   - name: rescheduler
     newName: rescheduler
-    newTag: 0.2.0
+    newTag: 0.3.0

@@ -12,7 +12,7 @@ from rescheduler.kube.informers import read_once
 DATA = Path(__file__).parents[1] / "data"
 
 
-@pytest.mark.parametrize("release", ["0.1", "0.2"])
+@pytest.mark.parametrize("release", ["0.1", "0.2", "0.3"])
 async def test_no_field_is_lost(installed, release):
     *tenants, move = yaml.safe_load_all((DATA / f"resources-{release}.yaml").read_text())
     await installed.add(tenants, move)
