@@ -1,6 +1,6 @@
 """Packing the cluster of Alibaba's Tianchi contest of 2020, and random parts of it.
 
-The folder has its two tables, as docs/tasks/node-bill.md describes them.
+The folder has its two tables, as docs/benchmarks.md describes them.
 
     python -m bench.contest FOLDER [--draws 4] [--share 0.4]
 """

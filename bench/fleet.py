@@ -1,6 +1,6 @@
 """What packing saves on a fleet of EC2 instances, against the bound that HiGHS proves.
 
-The file is a table of instance types, as docs/tasks/node-bill.md describes it.
+The file is a table of instance types, as docs/benchmarks.md describes it.
 
     python -m bench.fleet us-east-1.csv [--seeds 10] [--only nodes lopsided traffic]
 """

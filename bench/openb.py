@@ -1,6 +1,6 @@
 """How many nodes packing frees in Alibaba's GPU cluster "openb", against what capacity allows.
 
-The folder has the trace's two tables, as docs/tasks/node-bill.md describes them.
+The folder has the trace's two tables, as docs/benchmarks.md describes them.
 
     python -m bench.openb FOLDER [--seeds 5]
 """

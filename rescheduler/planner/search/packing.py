@@ -70,9 +70,11 @@ class Packing:
     def run(self, *, shared: bool) -> Task | None:
         """Leaves the best placement in the model. Returns the task that keeps its nodes empty.
 
-        Unless the limit is `shared`, no move is left for any other gain.
+        Unless the limit is `shared`, no move is left for any other gain, and nodes are chosen
+        without regard to what their pods may gain: both ends of a flow promise the same bytes.
         """
-        self._singles = self._singles if shared else self._singles[:0]
+        if not shared:
+            self._singles, self._gains = self._singles[:0], np.zeros_like(self._gains)
         annealer, effort = self._annealer, self._model.policy.search.effort
         best, best_profit, best_task = annealer.placement(), 0.0, None
         added, later = self._choose(len(self._model.nodes))
