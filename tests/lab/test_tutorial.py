@@ -33,6 +33,9 @@ async def stack_on_one_node(lab):
     for namespace, app in APPS:
         made = deployment(namespace, app, "httpd -f")
         made["spec"]["replicas"] = 2
+        # More in all than our own new pod asks for, or its node would be no target for a while.
+        [container] = made["spec"]["template"]["spec"]["containers"]
+        container["resources"]["requests"] = {"cpu": "50m", "memory": "256Mi"}
         await lab.add(made)
     await lab.ready("shop", 4)
     await lab.ready("bank", 2)
