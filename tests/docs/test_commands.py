@@ -36,8 +36,8 @@ from tests.kit.service import STILL, at_rest, eventually, nodes_of, quick, steer
 
 ROOT = Path(__file__).parents[2]
 DEPLOYMENT = kinds.DEPLOYMENT.path("kube-system", "rescheduler")
-# Each needs a network, a kubelet or a person. tests/lab/test_tutorial.py runs them.
-NOT_RUN = re.compile(r"^(python3 -m venv|docker) | (logs|port-forward) |--watch$")
+# Each needs a network or a kubelet. tests/lab/test_tutorial.py runs them.
+NOT_RUN = re.compile(r"^(python3 -m venv|docker) | (logs|port-forward) ")
 PROMETHEUS = "http://prometheus.monitoring:9090"
 
 
@@ -63,10 +63,15 @@ class Reader:
             if block.info == "yaml" and (named := re.match(r"# (\S+)\n", block.content)):
                 (self._folder / named[1]).write_text(block.content)
             for line in commands(block):
-                if not NOT_RUN.search(line):
+                if line.endswith("--watch"):
+                    await eventually(self.approved_moves_ended, "the approved Moves to end")
+                elif not NOT_RUN.search(line):
                     outputs.setdefault(line, []).append(await self.run(line))
         assert outputs
         return outputs
+
+    async def approved_moves_ended(self):
+        return not any(move.open and move.spec.approved for move in await self.service.moves())
 
     async def run(self, line):
         script = f"set -o pipefail; cd '{self._folder}'; {line}"
