@@ -18,6 +18,8 @@ _AUTHORIZATION = "authorization.k8s.io/v1"
 _OWN_REVIEW = Kind("SelfSubjectAccessReview", _AUTHORIZATION, "selfsubjectaccessreviews", False)
 _REVIEW = Kind("SubjectAccessReview", _AUTHORIZATION, "subjectaccessreviews", False)
 _IDENTITY = Kind("SelfSubjectReview", "authentication.k8s.io/v1", "selfsubjectreviews", False)
+# Each review under way takes a connection, and hundreds of handshakes time out on a busy server.
+_AT_ONCE = 10
 
 
 class Right(NamedTuple):
@@ -66,10 +68,12 @@ async def lacking(api: Api, rights: Iterable[Right], account: Account | None = N
 
     Asking about another account needs `create` on SubjectAccessReviews.
     """
-    first, *others = wanted = list(rights)
+    wanted = list(rights)
     # If we may not ask, one request finds that out.
-    answers = [await _allowed(api, first, account)]
-    answers += await asyncio.gather(*(_allowed(api, right, account) for right in others))
+    answers = [await _allowed(api, wanted[0], account)]
+    for start in range(1, len(wanted), _AT_ONCE):
+        batch = wanted[start : start + _AT_ONCE]
+        answers += await asyncio.gather(*(_allowed(api, right, account) for right in batch))
     return [right for right, ok in zip(wanted, answers, strict=True) if not ok]
 
 

@@ -74,7 +74,7 @@ async def test_helm_goes_from_read_only_to_one_namespace_to_all(box, tmp_path):
     apps = [web(namespace=each, cpu="500m") for each in ("shop", "bank")]
     await box.add(node("a"), node("b"), ballast("a"), apps, tenant("shop"))
     account = await box.kubeconfig_for("kube-system", "rescheduler")
-    async with connect(account, qps=200) as api, Service(box) as service:
+    async with connect(account, qps=2000) as api, Service(box) as service:
         lease = {(verb, "Lease", "kube-system") for verb in ("create", "update")}
         assert await writes_allowed(box, api) == lease
         refused = await requests_counted(box, code="403")
