@@ -18,13 +18,17 @@ class Discovery:
     async def kind_of(self, manifest: Json) -> Kind:
         """Returns a manifest's kind, or raises `UserError` if it is not served."""
         version, name = key = manifest["apiVersion"], manifest["kind"]
-        if key not in self._known:
-            await self._read(version)
-        if key not in self._known:
+        if not await self.serves(version, name):
             raise UserError(
                 f"The sandbox serves no {name} in {version}. Check the spelling, or add its CRD."
             )
         return self._known[key]
+
+    async def serves(self, version: str, name: str) -> bool:
+        """Returns whether a kind is listed, which may be a moment after its CRD is established."""
+        if (version, name) not in self._known:
+            await self._read(version)
+        return (version, name) in self._known
 
     async def path_of(self, manifest: Json) -> str:
         """Returns the API path of the object that a manifest describes."""
