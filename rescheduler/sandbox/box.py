@@ -19,7 +19,7 @@ from rescheduler.kube.failures import ApiError
 from rescheduler.kube.watch import list_pages
 from rescheduler.sandbox.cleanup import Cleanup
 from rescheduler.sandbox.control_plane import ControlPlane
-from rescheduler.sandbox.discovery import Discovery
+from rescheduler.sandbox.discovery import CRD, Discovery
 from rescheduler.sandbox.kubelet import Kubelet
 from rescheduler.sandbox.objects import flatten
 from rescheduler.sandbox.polling import until
@@ -143,13 +143,15 @@ class Sandbox:
             if each["kind"] == "Deployment":
                 each["spec"]["replicas"] = 0
         await self.kubectl("apply", "-f", "-", input="\n".join(map(json.dumps, manifests)))
-        definitions = [each for each in manifests if each["kind"] == "CustomResourceDefinition"]
-        if definitions:
-            names = (f"crd/{each['metadata']['name']}" for each in definitions)
-            await self.kubectl("wait", "--for=condition=Established", *names)
+        await self._discovery.await_crds()
         for each in manifests:
-            if each not in definitions:
+            if each["kind"] != CRD.name:
                 self._installed[await self._discovery.path_of(each)] = each
+
+    async def apply_crds(self, folder: Path) -> None:
+        """Applies a folder's CRDs, and waits until their kinds can be used."""
+        await self.kubectl("apply", "--server-side", "-f", folder.resolve())
+        await self._discovery.await_crds()
 
     async def uninstall(self) -> None:
         """Undoes `install`, but for CRDs, and resets."""

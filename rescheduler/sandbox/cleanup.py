@@ -110,11 +110,11 @@ class Cleanup:
         return name in _SYSTEM_NAMESPACES or (NAMESPACE.name, "", name) in self._kept
 
     async def _list(self, kind: Kind) -> list[_Metadata]:
-        return [
-            msgspec.json.decode(item, type=_Object).metadata
-            async for page in list_pages(self._api, kind)
-            for item in page
-        ]
+        found = []
+        with _tolerating_races():
+            async for page in list_pages(self._api, kind):
+                found += [msgspec.json.decode(item, type=_Object).metadata for item in page]
+        return found
 
     async def _delete(self, path: str, grace: int | None = None) -> None:
         with _tolerating_races():
@@ -133,7 +133,7 @@ class Cleanup:
 
 @contextlib.contextmanager
 def _tolerating_races() -> Iterator[None]:
-    """The garbage collector and the namespace controller are deleting the same things."""
+    """Controllers are deleting the same things, and discovery outlives a deleted CRD a moment."""
     try:
         yield
     except ApiError as error:

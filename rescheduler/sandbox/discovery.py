@@ -6,6 +6,12 @@ from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import Kind
 from rescheduler.errors import UserError
 from rescheduler.kube.client import Api
+from rescheduler.sandbox.objects import has_condition
+from rescheduler.sandbox.polling import until
+
+CRD = Kind(
+    "CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", False
+)
 
 
 class Discovery:
@@ -18,17 +24,13 @@ class Discovery:
     async def kind_of(self, manifest: Json) -> Kind:
         """Returns a manifest's kind, or raises `UserError` if it is not served."""
         version, name = key = manifest["apiVersion"], manifest["kind"]
-        if not await self.serves(version, name):
+        if key not in self._known:
+            await self._read(version)
+        if key not in self._known:
             raise UserError(
                 f"The sandbox serves no {name} in {version}. Check the spelling, or add its CRD."
             )
         return self._known[key]
-
-    async def serves(self, version: str, name: str) -> bool:
-        """Returns whether a kind is listed, which may be a moment after its CRD is established."""
-        if (version, name) not in self._known:
-            await self._read(version)
-        return (version, name) in self._known
 
     async def path_of(self, manifest: Json) -> str:
         """Returns the API path of the object that a manifest describes."""
@@ -43,6 +45,23 @@ class Discovery:
         return [
             kind for kinds in await asyncio.gather(*map(self._read, versions)) for kind in kinds
         ]
+
+    async def await_crds(self) -> None:
+        """Waits until every CRD's kind is listed, which lags behind its condition Established."""
+
+        async def usable(crd: Json) -> bool:
+            spec = crd["spec"]
+            for version in (each["name"] for each in spec["versions"] if each["served"]):
+                listed = await self._read(f"{spec['group']}/{version}")
+                if not any(kind.name == spec["names"]["kind"] for kind in listed):
+                    return False
+            return has_condition(crd["status"], "Established")
+
+        async def all_usable() -> bool:
+            crds = (await self._api.get(CRD.path()))["items"]
+            return all(await asyncio.gather(*map(usable, crds)))
+
+        await until(all_usable, 120, "the CRDs to be served")
 
     async def _read(self, version: str) -> list[Kind]:
         served = await self._api.find(f"/apis/{version}" if "/" in version else f"/api/{version}")

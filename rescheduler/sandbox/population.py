@@ -8,7 +8,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from copy import deepcopy
-from functools import partial
 
 from rescheduler.cluster.decoding.wire import Json
 from rescheduler.cluster.kinds import NAMESPACE, POD, SERVICE_ACCOUNT
@@ -117,12 +116,7 @@ class Population:
         elif kind == "ResourceQuota":
             await self._wait(manifest, lambda status: "used" in status)
         elif kind == "CustomResourceDefinition":
-            await self._wait(manifest, lambda status: has_condition(status, "Established"))
-            spec = manifest["spec"]
-            name = spec["names"]["kind"]
-            for version in (each["name"] for each in spec["versions"] if each["served"]):
-                listed = partial(self._discovery.serves, f"{spec['group']}/{version}", name)
-                await until(listed, what=f"{name} to be served")
+            await self._discovery.await_crds()
 
     async def _settle_owner(self, owner: Json) -> None:
         replicas = owner["spec"]["replicas"]

@@ -45,11 +45,6 @@ def status(**groups):
     return _config_map("cluster-autoscaler-status", status={"nodeGroups": told})
 
 
-async def apply_crds(box, folder):
-    await box.kubectl("apply", "--server-side", "-f", Path(folder).resolve())
-    await box.kubectl("wait", "--for=condition=Established", "crd", "--all")
-
-
 class Autoscaler:
     """Runs while it is entered. It removes no node until `release` is called.
 
@@ -207,7 +202,7 @@ class Karpenter(Autoscaler):
         self._crds, self._types = crds, types
 
     async def _provide(self, zones):
-        await apply_crds(self.box, self._crds)
+        await self.box.apply_crds(self._crds)
         types = self._processes.folder / "types.json"
         types.write_text(json.dumps([_instance_type(name) for name in self._types]))
         await self._start(

@@ -11,12 +11,10 @@ from rescheduler.cluster.kinds import Kind
 from rescheduler.kube.client import connect
 from rescheduler.kube.evictions import evict
 from rescheduler.kube.failures import ApiError
+from rescheduler.sandbox.discovery import CRD
 from tests.kit.phrases import manifest
-from tests.kit.service import edit, eventually
+from tests.kit.service import edit, eventually, same
 
-CRD = Kind(
-    "CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", False
-)
 _FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
 _FLOW_SCHEMA = Kind("FlowSchema", _FLOW_CONTROL, "flowschemas", False)
 _LEVEL = Kind("PriorityLevelConfiguration", _FLOW_CONTROL, "prioritylevelconfigurations", False)
@@ -46,7 +44,9 @@ async def registered(box, kind, name, **fields):
     try:
         yield
     finally:
-        await box.api.delete(kind.path(name=name))
+        path = kind.path(name=name)
+        await box.api.delete(path)
+        await eventually(same(lambda: box.api.find(path), None), f"{name} to go")
 
 
 def rollouts_defined(box):

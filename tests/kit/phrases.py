@@ -3,12 +3,10 @@
 from rescheduler.cluster.kinds import Kind
 from rescheduler.cluster.records.selectors import PREFERRED, REQUIRED
 from rescheduler.cluster.well_known import HOSTNAME
+from rescheduler.sandbox.discovery import CRD
 
 # Kinds that the product has no use for.
 PRIORITY_CLASS = Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", False)
-CRD = Kind(
-    "CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", False
-)
 
 
 def manifest(kind, name, namespace=None, labels=None, **fields):

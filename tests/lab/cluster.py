@@ -12,6 +12,7 @@ from rescheduler.kube.client import connect
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox import Prometheus, Sandbox, until
 from rescheduler.sandbox.box import shipped
+from rescheduler.sandbox.discovery import Discovery
 from rescheduler.sandbox.objects import has_condition
 from rescheduler.sandbox.processes import Processes
 from rescheduler.sandbox.programs import locate
@@ -96,7 +97,7 @@ class Lab(Sandbox):
         # A service that ran outside has left its URL there, which `apply` cannot replace.
         await self.api.delete(REGISTRATION)
         await self.add(*manifests)
-        await self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        await Discovery(self.api).await_crds()
 
     async def install_agent(self, image=None):
         """The shipped DaemonSet at a quicker pace, scraped by the lab's Prometheus."""

@@ -151,8 +151,7 @@ async def test_run_needs_only_the_crds(box, tmp_path):
     await box.kubectl("delete", "--ignore-not-found", "-f", crds)
     assert "kubectl apply -f k8s/crds" in await complaint(box.kubeconfig)
 
-    await box.kubectl("apply", "-f", crds)
-    await box.kubectl("wait", "--for=condition=Established", "-f", crds)
+    await box.apply_crds(crds)
     await box.add(node("a"), node("b"), deployment("web", ["a"] * 4, cpu="900m"))
     (config := tmp_path / "config.yaml").write_text(json.dumps(QUICK))
     async with Service(box, "--config", config, kubeconfig=box.kubeconfig) as service:

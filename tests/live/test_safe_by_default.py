@@ -8,8 +8,9 @@ from rescheduler.cluster.records.moves import timestamp
 from rescheduler.kube.informers import read_once
 from rescheduler.kube.permissions import served
 from rescheduler.sandbox import objects as o
+from rescheduler.sandbox.discovery import CRD
 from tests.kit import cases as c
-from tests.kit.phrases import CRD, asks, definition, manifest
+from tests.kit.phrases import asks, definition, manifest
 from tests.kit.service import (
     at_rest,
     cycles,

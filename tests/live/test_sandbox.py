@@ -16,10 +16,13 @@ from rescheduler.cluster.kinds import (
     NODE,
     POD,
     STATEFUL_SET,
+    Kind,
 )
 from rescheduler.errors import UserError
 from rescheduler.kube.evictions import evict
 from rescheduler.sandbox import Prometheus, Sandbox, Series, until
+from rescheduler.sandbox.cleanup import Cleanup
+from rescheduler.sandbox.discovery import CRD, Discovery
 from rescheduler.sandbox.objects import (
     deployment,
     disruption_budget,
@@ -31,6 +34,8 @@ from rescheduler.sandbox.objects import (
     service,
     stateful_set,
 )
+from tests.kit.phrases import definition, manifest
+from tests.kit.service import same
 
 # bcrypt of "sandbox".
 PASSWORD_HASH = "$2b$04$B0QfyXMEOxKtfR.F/cNXpe5VXeXVMGIdWLEd2JRl8TIjeuPjVKQfu"
@@ -111,6 +116,20 @@ async def test_reset_leaves_only_what_was_installed(box, tmp_path, monkeypatch):
     assert await box.api.find(NAMESPACE.path(name="shop")) is None
     assert "team" not in (await box.api.get(NAMESPACE.path(name="default")))["metadata"]["labels"]
     assert (await box.api.get(CONFIG_MAP.path("kube-system", "settings")))["data"] == {"a": "1"}
+
+
+async def test_a_crd_can_be_used_at_once_and_may_go_during_a_reset(box):
+    kind = Kind("Gadget", "example.com/v1", "gadgets")
+    for _ in range(5):
+        await box.add(crd := definition(kind), manifest(kind, "one", "default"))
+        listed = await Discovery(box.api).stored_kinds()
+        assert kind in listed
+        path = CRD.path(name=crd["metadata"]["name"])
+        await box.api.delete(path)
+        await until(same(lambda path=path: box.api.find(path), None))
+        await box.add(node("a"))
+        await Cleanup(box.api, listed, []).run()
+        assert await box.api.find(NODE.path(name="a")) is None
 
 
 async def test_the_controllers_work_again_after_a_large_reset(box, monkeypatch):

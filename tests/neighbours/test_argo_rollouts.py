@@ -9,7 +9,6 @@ from rescheduler.cluster import kinds
 from rescheduler.sandbox import objects as o
 from rescheduler.sandbox.processes import Processes, free_port
 from tests.kit import rollouts as r
-from tests.kit.autoscalers import apply_crds
 from tests.kit.endpoints import Endpoints
 from tests.kit.other_actors import cordon
 from tests.kit.service import (
@@ -52,7 +51,7 @@ async def in_phase(box, phase):
 async def box(request, service, programs):
     """With a Rollout at rest, whose four replicas are on node a. Node b is empty."""
     box = service.box
-    await apply_crds(box, programs / "rollouts-crds")
+    await box.apply_crds(programs / "rollouts-crds")
     with contextlib.closing(Processes()) as processes:
         await processes.start(
             "rollouts",
