@@ -185,3 +185,19 @@ async def test_a_replacement_that_we_may_not_edit_is_rolled_back(service, web):
     move = await in_phase(web, await order(web, "web", "b"), "Landing")
     await tune(service, **STILL, moves={"timeout": "200ms"})
     await is_as_it_was(web, await ended(web, move))
+
+
+async def test_a_scheduler_that_is_a_minute_behind_causes_no_miss(timed):
+    box = timed.box
+    await box.add(node("a"), node("b"), deployment("web", ["a"]))
+
+    async def queued():
+        specs = (pod["spec"] for pod in await box.pods())
+        return any("nodeName" not in spec and "schedulingGates" not in spec for spec in specs)
+
+    with box.paused("kube-scheduler"):
+        move = await order(box, "web", "b")
+        await eventually(queued)
+        timed.clock.turn(60)
+        await cycles(timed, 4)
+    assert ((await ended(box, move)).phase, await nodes_of(box, "web")) == ("Succeeded", ["b"])

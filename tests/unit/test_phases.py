@@ -170,3 +170,35 @@ def test_a_surge_ends_before_an_autoscaler_buys_a_node_for_its_replacement(nomin
     world.edit("new0", unschedulable=True, nominated=nominated)
     world.sync(), world.reconcile()
     assert world.move.phase == phase
+
+
+def queued(method):
+    """A world whose scheduler is behind, with the replacement past our gate."""
+    world = calm(method)
+    world.schedule = lambda: None
+    play(world, lambda world: "new0" in world.pods and not world.pods["new0"].gated)
+    return world
+
+
+@pytest.mark.parametrize("method", ["surge", "evict"])
+def test_a_replacement_may_wait_its_turn_in_the_schedulers_queue(method):
+    world = queued(method)
+    world.now += TIMEOUT - 15
+    world.sync(), world.reconcile()
+    del world.schedule
+    assert play(world).phase == "Succeeded"
+
+
+@pytest.mark.parametrize("method", ["surge", "evict"])
+def test_a_scheduler_that_never_comes_is_named_once_the_time_has_run_out(method):
+    status = play(queued(method)).status
+    assert status.phase == "Missed"
+    assert status.message.startswith("the scheduler did not get to its replacement in time")
+
+
+def test_a_replacement_that_the_scheduler_has_refused_gets_only_20_seconds():
+    world = queued("evict")
+    began = world.now
+    world.edit("new0", unschedulable=True)
+    assert play(world).status.message == "its replacement could not be scheduled"
+    assert 19 < world.now - began < 21

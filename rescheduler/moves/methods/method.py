@@ -10,7 +10,7 @@ from rescheduler.moves.actions import Action, Advance, Answer, Finish, Verb, Ver
 from rescheduler.moves.moment import Moment
 from rescheduler.moves.observation import Observation, on_dead_node
 
-# An autoscaler may not provide for a steered pod, so one must not stay Pending for long.
+# An autoscaler may not provide for a steered pod, so one must not stay unschedulable for long.
 PENDING_TIMEOUT = 20.0
 # A request that is refused for this long is refused for good.
 REFUSED_FOR_GOOD = 5.0
@@ -171,21 +171,29 @@ class Method(ABC):
         return self._abort(at, "Failed", "its replacement was deleted")
 
     def _scheduling(self, at: Moment, new: Pod) -> Action:
+        """Waits for the replacement to get a node.
+
+        If it gets none, and no rollback removes it, the orphan collector frees or replaces it.
+        """
         due = max(at.memory.phase_began, at.memory.barred_at) + PENDING_TIMEOUT
-        heard = at.answer(Verb.NOMINATE, new)
-        # An autoscaler buys a node for such a pod within seconds, and the original needs none.
-        homeless = new.unschedulable and not new.nominated and not new.gated and at.original
-        if (homeless or at.now > due or at.overdue) and (heard or not new.gated):
-            # Unless a rollback removes it, the orphan collector frees or replaces it.
-            if not (new.gated and heard):
+        late = at.now > due or at.overdue
+        if new.gated:
+            if late and (heard := at.answer(Verb.NOMINATE, new)):
+                outcome = "Interrupted" if heard.verdict is Verdict.UNKNOWN else "Missed"
+                blame: Blame = "namespace" if heard.verdict is Verdict.REFUSED else "workload"
+                return self._abort(at, outcome, f"its gate cannot be lifted: {heard.cause}", blame)
+            # Let go too soon, it would lose its nomination. But no pod waits long at our gate.
+            free = not at.seen.barred() or at.waited > PENDING_TIMEOUT
+            return at.request(Verb.NOMINATE, new) if free else at.wait(due)
+        if new.unschedulable:
+            # An autoscaler buys a node for such a pod within seconds, and the original needs none.
+            if late or (at.original and not new.nominated):
                 return self._abort(at, "Missed", "its replacement could not be scheduled")
-            outcome = "Interrupted" if heard.verdict is Verdict.UNKNOWN else "Missed"
-            blame: Blame = "namespace" if heard.verdict is Verdict.REFUSED else "workload"
-            return self._abort(at, outcome, f"its gate cannot be lifted: {heard.cause}", blame)
-        # Let go too soon, it would lose its nomination. But no pod waits long at our gate.
-        if new.gated and (not at.seen.barred() or at.waited > PENDING_TIMEOUT):
-            return at.request(Verb.NOMINATE, new)
-        return at.wait(due)
+            return at.wait(due)
+        # It is in the scheduler's queue, which is long in a large rollout.
+        if at.overdue:
+            return self._abort(at, "Missed", "the scheduler did not get to its replacement in time")
+        return at.wait()
 
     def _astray(self, at: Moment, new: Pod) -> Action:
         memory, message = at.memory, f"its replacement landed on {new.node}"
