@@ -106,12 +106,19 @@ async def on_the_sandbox(name, jobs, made, act):
     return share
 
 
+async def none_runs(service):
+    """Whether each Move has ended, or has been told to wait."""
+    return all(not m.open or (m.waiting and m.status.message) for m in await service.moves())
+
+
 async def by_the_service(jobs, made, server, predicted):
     async def run(box):
         await configure(box, quick(prometheus={"url": server.url}, budgets={"perHour": MOVES}))
         async with Service(box) as service:
             await eventually(service.moves, "the history to be read")
-            await rests(service)
+            # One Move more may have been written, and would wait out the hour.
+            await rests(service, or_after=MOVES)
+            await eventually(lambda: none_runs(service), "the last Moves to end")
 
     await server.load(google.series(jobs, made))
     short = 100 * (predicted - await on_the_sandbox("The service", jobs, made, run))

@@ -164,6 +164,17 @@ class Budgets:
         )
         self._claim(p, method)
 
+    def keep_for(self, p: int) -> None:
+        """Keeps one of the hour's moves for a pod that must wait, so that no later one takes it."""
+        self._taken["kept"] += not self._waits(p)
+
+    def of_group(self, size: int) -> Refusal | None:
+        """Returns why a group may not begin, which is that the hour would leave it half done."""
+        limit = self._config.per_hour
+        if self._taken["hour"] + self._taken["kept"] + min(size, limit) <= limit:
+            return None
+        return Refusal("budget", f"budgets.perHour ({limit}) has no room for {size} linked moves")
+
     def _waits(self, p: int) -> bool:
         """Returns whether a move of pod `p` would be a proposal that waits for approval."""
         return (
@@ -230,6 +241,9 @@ class Budgets:
             yield _Kind.LOAD, _used_up(f"budgets.concurrent ({budgets.concurrent})")
         if self._taken["hour"] >= budgets.per_hour:
             yield _Kind.PACE, _used_up(f"budgets.perHour ({budgets.per_hour})")
+        elif self._taken["hour"] + self._taken["kept"] >= budgets.per_hour:
+            kept = f"the rest of budgets.perHour ({budgets.per_hour}) is kept for earlier steps"
+            yield _Kind.PACE, Refusal("budget", kept)
 
     def refusal(
         self, p: int, target: int, method: Method, *, urgent: bool = False

@@ -158,14 +158,20 @@ def start(
     groups: list[Group],
     refused: dict[int, Refusal],
 ) -> list[Group]:
-    """Makes the steps that can start now, and returns what remains."""
+    """Makes the steps that can start now, and returns what remains.
+
+    A step may overtake those that wait, but takes nothing that they need.
+    """
     model = simulation.model
     rest: list[Group] = []
     # Room on these nodes, and the order of these workloads' steps, is spoken for.
     spoken_for: set[object] = set()
+    # A step onto one of these may be good only once the waiting pod has left.
+    to_be_left: set[int] = set()
     waiting = 0
     for group in groups:
         left: list[SimulatedMove] = []
+        cramped = None if group.begun else budgets.of_group(len(group.steps))
         for step in group.steps:
             p, workload = step.pod, model.pod_class(step.pod).workload
             due = not left and waiting < _OVERTAKEN
@@ -173,14 +179,18 @@ def start(
             due = due and model.movable[p] and model.node(p) == step.origin
             due = due and simulation.arrays.pods["reserved_node"][p] == NOWHERE
             now = simulation.evaluate(p, step.target) if due else step
-            if due and (refusal := budgets.refusal(p, step.target, now.method)):
+            due = due and (step.target not in to_be_left or simulation.pays([now]))
+            if due and (refusal := budgets.refusal(p, step.target, now.method) or cramped):
                 refused[p], due = refusal, False
             if due and not simulation.forbids(now, simulation.profit(group.steps)[0]):
                 budgets.take(p, step.origin, step.target, now.method)
                 simulation.move(now._replace(lingers=True))
             else:
+                if waiting < _OVERTAKEN:
+                    budgets.keep_for(p)
                 left.append(step)
                 spoken_for.update((step.target, workload))
+                to_be_left.add(step.origin)
                 waiting += 1
         if left:
             rest.append(Group(left, model.now if len(left) < len(group.steps) else group.begun))
