@@ -254,3 +254,14 @@ def test_a_long_plan_does_not_wait_for_a_pod_that_is_stuck_terminating(stops_in,
     old["metadata"]["deletionTimestamp"] = timestamp(NOW + stops_in)
     second = next_cycle([applied(objects, first.plan.moves), old], flows, first.multi_step, SINGLES)
     assert (second.plan.moves, bool(second.multi_step)) == ([], waits)
+
+
+def test_a_long_plan_is_no_longer_than_the_hours_budget():
+    nodes, apps, flows = generated.microservices(seed=12)
+    objects = generated.built(nodes, apps)
+
+    def length(per_hour):
+        made = next_cycle(objects, flows, config=PROFILE | {"budgets": {"perHour": per_hour}})
+        return len(made.plan.moves) + sum(map(len, made.multi_step))
+
+    assert 20 < length(30) <= 30 < length(200)

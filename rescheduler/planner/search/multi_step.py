@@ -81,10 +81,12 @@ def draft(simulation: Simulation, budgets: Budgets, turns: Turns, candidates: Ar
     It returns no groups if single moves do as well, since those need no carrying across cycles.
     """
     model, movable = simulation.model, simulation.model.movable
+    # Steps beyond the hour's budget would only overtake better ones, which then may no longer fit.
+    horizon = min(model.policy.search.horizon, model.policy.budgets.per_hour)
     model.movable = movable & ~stalled_pods(model, budgets)
     try:
         with settled(simulation):
-            search = LocalSearch(simulation, turns, model.policy.search.horizon, more_to_come=True)
+            search = LocalSearch(simulation, turns, horizon, more_to_come=True)
             beyond_singles = search.promises_more(candidates) and search.run(candidates)
             return list(map(Group, simulation.grouped(simulation.steps))) if beyond_singles else []
     finally:
