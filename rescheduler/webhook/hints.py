@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 
 from rescheduler.cluster import well_known
@@ -23,6 +23,8 @@ _MOST_AT_GATE = 150
 # At its default rates a controller creates no more pods of one owner in a second. To keep up with a
 # quicker one we would have to slow it, so its further successors get no gate.
 _MOST_IN_A_SECOND = 50
+# So many different seconds are counted at once, since the watch does not keep their order.
+_SECONDS_COUNTED = 5
 # No pod gets one while one has waited for so long: the leader or the API server is behind.
 _BEHIND = 1.5
 # Nor for a while after one has waited until any replica lets it go. The leader may be dead, and its
@@ -57,8 +59,8 @@ class Hints:
         # Since when the store shows each pod at our gate, and when we gated those it has yet to.
         self._at_gate: dict[str, float] = {}
         self._just_gated: deque[float] = deque()
-        # The successors of the last second: when each came, and its owner's UID.
-        self._successors: deque[tuple[float, str]] = deque()
+        # How many successors were created in each of the latest seconds, by their owner's UID.
+        self._created: dict[float, Counter[str]] = {}
         self._karpenter_nodes = 0
         # False until the store has synced, and again when we are about to stop.
         self.active = False
@@ -83,6 +85,23 @@ class Hints:
                 self._just_gated.popleft()
         if isinstance(new, Pod) and new.unschedulable and new.hinted and new.owner:
             self._leave_alone(new.namespace, new.owner.uid)
+        if old is None and isinstance(new, Pod):
+            self._count_successor(new)
+
+    def _count_successor(self, pod: Pod) -> None:
+        """Leaves a new pod's owner alone if it is too quick.
+
+        The count is of the store's pods, since each replica admits only a share of them.
+        """
+        expected = self._successions.expects(self._successions.workload_of(pod))
+        if not (pod.owner and expected and self._policy().steering == "nominated"):
+            return
+        by_owner = self._created.setdefault(pod.created, Counter())
+        by_owner[pod.owner.uid] += 1
+        if by_owner[pod.owner.uid] > _MOST_IN_A_SECOND:
+            self._leave_alone(pod.namespace, pod.owner.uid)
+        if len(self._created) > _SECONDS_COUNTED:
+            del self._created[next(iter(self._created))]
 
     def _may_have_gated(self, record: object) -> bool:
         """Elsewhere we may lack the right to lift a copied gate, and would seem behind for ever."""
@@ -152,11 +171,7 @@ class Hints:
             policy.steering == "nominated"
             and self._has_leader()
             and not spec.get("schedulingGates")
-            and (
-                self._keeps_up(*key)
-                if succeeds
-                else self._pods_to_come(namespace, owner) <= _MOST_AT_GATE
-            )
+            and (succeeds or self._pods_to_come(namespace, owner) <= _MOST_AT_GATE)
             and self._take_place_at_gate(dry_run)
         )
         choice: Choice = ()
@@ -174,17 +189,6 @@ class Hints:
         if head is None or pinned or pod["spec"].get("preemptionPolicy") == "Never":
             return False
         return keeps_placement(self._store.view(), self._policy(), head, labels)
-
-    def _keeps_up(self, namespace: str, owner: str) -> bool:
-        """Counts a successor, and returns whether its owner's pods come slowly enough to steer."""
-        now, recent = time.monotonic(), self._successors
-        while recent and recent[0][0] < now - 1:
-            recent.popleft()
-        recent.append((now, owner))
-        too_quick = sum(each == owner for _, each in recent) > _MOST_IN_A_SECOND
-        if too_quick:
-            self._leave_alone(namespace, owner)
-        return not too_quick
 
     def _pods_to_come(self, namespace: str, owner: Json) -> int:
         """Counts the pods that an owner has yet to make, as far as the store shows.

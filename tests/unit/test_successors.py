@@ -183,15 +183,18 @@ def test_no_pod_waits_if_it_is_pinned_or_replaces_a_lost_one_or_its_workload_is_
     assert not is_gated(Changing(NODES, c.unready(web(), only=0)).roll("web"))
 
 
-def test_a_replica_set_that_is_too_quick_gets_no_more_gates(monkeypatch):
-    changing, clock = Changing(NODES, web()).roll("web"), [0.0]
-    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+@pytest.mark.parametrize(("seconds", "gated"), [([0] * 51, False), ([0, 1] * 50, True)])
+def test_a_replica_set_that_is_too_quick_gets_no_more_gates_whichever_replica_admitted_its_pods(
+    seconds, gated
+):
+    changing = Changing(NODES, web()).roll("web")
     store, new = changing.store, changing.copy_of("Pod", "web")
     hints = Hints(store, PlacementCache(store), changing.successions, policy, lambda: True)
     hints.active, new["spec"]["nodeName"] = True, ""
-    assert sum(bool(hints.for_pod("default", new, dry_run=True)) for _ in range(60)) == 50
-    clock[0] = 5.0
-    assert hints.for_pod("default", new, dry_run=True) is None
+    for n, second in enumerate(seconds):
+        own = {"name": f"p{n}", "uid": f"p{n}", "creationTimestamp": f"2026-01-01T00:00:0{second}Z"}
+        changing.put(new | {"metadata": new["metadata"] | own})
+    assert bool(hints.for_pod("default", new, dry_run=True)) == gated
 
 
 def test_trouble_that_follows_a_rollout_ends_the_steering_of_the_next():
