@@ -85,7 +85,7 @@ class Hints:
                 self._just_gated.popleft()
         if isinstance(new, Pod) and new.unschedulable and new.hinted and new.owner:
             self._leave_alone(new.namespace, new.owner.uid)
-        if old is None and isinstance(new, Pod):
+        if self.active and old is None and isinstance(new, Pod):
             self._count_successor(new)
 
     def _count_successor(self, pod: Pod) -> None:
