@@ -171,9 +171,13 @@ class Budgets:
     def of_group(self, size: int) -> Refusal | None:
         """Returns why a group may not begin, which is that the hour would leave it half done."""
         limit = self._config.per_hour
-        if self._taken["hour"] + self._taken["kept"] + min(size, limit) <= limit:
+        if min(size, limit) <= self._left_of_hour():
             return None
         return Refusal("budget", f"budgets.perHour ({limit}) has no room for {size} linked moves")
+
+    def _left_of_hour(self) -> int:
+        """Counts the moves of `budgets.perHour` that are neither taken nor kept."""
+        return self._config.per_hour - self._taken["hour"] - self._taken["kept"]
 
     def _waits(self, p: int) -> bool:
         """Returns whether a move of pod `p` would be a proposal that waits for approval."""
@@ -241,7 +245,7 @@ class Budgets:
             yield _Kind.LOAD, _used_up(f"budgets.concurrent ({budgets.concurrent})")
         if self._taken["hour"] >= budgets.per_hour:
             yield _Kind.PACE, _used_up(f"budgets.perHour ({budgets.per_hour})")
-        elif self._taken["hour"] + self._taken["kept"] >= budgets.per_hour:
+        elif self._left_of_hour() <= 0:
             kept = f"the rest of budgets.perHour ({budgets.per_hour}) is kept for earlier steps"
             yield _Kind.PACE, Refusal("budget", kept)
 
