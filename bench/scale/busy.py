@@ -211,11 +211,12 @@ def _landings(moves, events):
         for move in moves
         if (uid := move.status.replacement_uid) and (uid in homes or move.phase in MISSES)
     ]
+    astray = [x for x in replaced if homes.get(x.status.replacement_uid) != x.spec.target]
+    for move in astray:
+        print(f"  astray, and {move.phase}: {move.status.message}")
     return {
         "replacements": len(replaced),
-        "landed": sum(
-            homes.get(move.status.replacement_uid) == move.spec.target for move in replaced
-        ),
+        "landed": len(replaced) - len(astray),
         "steered": len(hinted),
         "followed": sum(hinted.values()),
     }
