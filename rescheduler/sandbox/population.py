@@ -14,7 +14,7 @@ from rescheduler.cluster.kinds import NAMESPACE, POD, SERVICE_ACCOUNT
 from rescheduler.errors import ungrouped
 from rescheduler.kube.client import Api
 from rescheduler.kube.failures import ApiError
-from rescheduler.sandbox.discovery import Discovery
+from rescheduler.sandbox.discovery import CRD, Discovery
 from rescheduler.sandbox.objects import has_condition
 from rescheduler.sandbox.polling import until
 
@@ -63,6 +63,8 @@ class Population:
             # A controller that has yet to see what it should adopt would make its own.
             await _for_each(objects, self._create)
             await _for_each(objects, self._settle)
+            if any(each["kind"] == CRD.name for each in objects):
+                await self._discovery.await_crds()
 
     async def _prepare(self, manifest: Json) -> None:
         """Makes the namespace and the service account that the object takes for granted."""
@@ -115,8 +117,6 @@ class Population:
             await self._wait(manifest, lambda status: "observedGeneration" in status)
         elif kind == "ResourceQuota":
             await self._wait(manifest, lambda status: "used" in status)
-        elif kind == "CustomResourceDefinition":
-            await self._discovery.await_crds()
 
     async def _settle_owner(self, owner: Json) -> None:
         replicas = owner["spec"]["replicas"]

@@ -19,7 +19,6 @@ from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox import Sandbox, objects
 from rescheduler.sandbox.demo import shop
 from rescheduler.sandbox.processes import run_to_end
-from rescheduler.sandbox.programs import locate
 from rescheduler.sandbox.service import Service
 from tests.kit.manifests import (
     CHART,
@@ -30,7 +29,7 @@ from tests.kit.manifests import (
     run_hook,
     webhook_as_shipped,
 )
-from tests.kit.manual import blocks, commands
+from tests.kit.manual import blocks, commands, search_path
 from tests.kit.phrases import manifest
 from tests.kit.service import STILL, at_rest, eventually, nodes_of, quick, steering_works
 
@@ -104,11 +103,7 @@ class Reader:
 
 @pytest.fixture
 async def reader(tmp_path):
-    folders = [
-        Path(sys.executable).parent,
-        *[(await locate(x)).parent for x in ("kubectl", "helm")],
-    ]
-    path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+    path = await search_path(Path(sys.executable).parent)
     async with Sandbox(prometheus=True) as box, contextlib.AsyncExitStack() as stack:
         await box.add(each for each in shop.cluster() if each["kind"] != kinds.TENANT.name)
         await box.prometheus.load(shop.traffic())

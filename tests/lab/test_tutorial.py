@@ -15,8 +15,7 @@ from rescheduler.cluster import kinds
 from rescheduler.config.policy import Policy
 from rescheduler.sandbox import until
 from rescheduler.sandbox.processes import run_to_end
-from rescheduler.sandbox.programs import locate
-from tests.kit.manual import DOCS, blocks, commands
+from tests.kit.manual import DOCS, blocks, commands, search_path
 from tests.kit.service import nodes_of
 from tests.lab import dockerfile
 from tests.lab.cluster import Lab
@@ -87,8 +86,7 @@ async def test_only_the_last_step_moves_a_pod_and_only_the_shops(tmp_path):
     dockerfile.build()
     subprocess.run(["git", "clone", "--quiet", DOCS.parent, tmp_path], check=True)
     subprocess.run(["bash", "-c", install], cwd=tmp_path, check=True)
-    folders = [tmp_path / ".venv/bin", *[(await locate(x)).parent for x in ("kubectl", "helm")]]
-    path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+    path = await search_path(tmp_path / ".venv/bin")
 
     async with Lab(nodes=2) as lab:
         env = os.environ | {"PATH": path, "KUBECONFIG": str(lab.kubeconfig), "REGISTRY": REGISTRY}

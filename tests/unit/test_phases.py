@@ -162,22 +162,20 @@ def test_a_refused_dry_run_is_a_miss_that_names_its_cause_and_touches_nothing(ve
     assert (status.disrupted, staying(world)) == (False, {"old"})
 
 
-@pytest.mark.parametrize(("nominated", "phase"), [("", "RollingBack"), ("b", "Landing")])
-def test_a_surge_ends_before_an_autoscaler_buys_a_node_for_its_replacement(nominated, phase):
-    world = calm()
-    world.schedule = lambda: None
-    play(world, lambda world: "new0" in world.pods and not world.pods["new0"].gated)
-    world.edit("new0", unschedulable=True, nominated=nominated)
-    world.sync(), world.reconcile()
-    assert world.move.phase == phase
-
-
 def queued(method):
     """A world whose scheduler is behind, with the replacement past our gate."""
     world = calm(method)
     world.schedule = lambda: None
     play(world, lambda world: "new0" in world.pods and not world.pods["new0"].gated)
     return world
+
+
+@pytest.mark.parametrize(("nominated", "phase"), [("", "RollingBack"), ("b", "Landing")])
+def test_a_surge_ends_before_an_autoscaler_buys_a_node_for_its_replacement(nominated, phase):
+    world = queued("surge")
+    world.edit("new0", unschedulable=True, nominated=nominated)
+    world.sync(), world.reconcile()
+    assert world.move.phase == phase
 
 
 @pytest.mark.parametrize("method", ["surge", "evict"])
