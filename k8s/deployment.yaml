@@ -73,7 +73,7 @@ spec:
           # As in chart/values.yaml.
           resources:
             requests: {cpu: 100m, memory: 896Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 1280Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -28,7 +28,7 @@ replicas: 2
 # As in ../deployment.yaml.
 resources:
   requests: {cpu: 100m, memory: 896Mi}
-  limits: {memory: 1Gi}
+  limits: {memory: 1280Mi}
 priorityClassName: system-cluster-critical
 nodeSelector:
   kubernetes.io/os: linux
