@@ -112,8 +112,9 @@ class Dispatcher:
             reconciler.stopping = True
             reconciler.wake()
 
-        def undone(_: Snapshot) -> bool:
-            running = (move for move in self._open.values() if move.running)
+        def undone(view: Snapshot) -> bool:
+            # From the store, since a replica that has only just come to lead has yet to `run`.
+            running = (move for move in view.moves.values() if move.running)
             return not any(method_of(move).undoes_on_stop(move) for move in running)
 
         await self._deps.informers.catch_up(undone, _SHUTDOWN_TIMEOUT)
