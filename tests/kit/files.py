@@ -2,6 +2,7 @@
 
 import json
 
+from rescheduler.cli.inputs import Sources, gather
 from rescheduler.cluster.records.telemetry import Traffic
 from rescheduler.cluster.store.snapshot import SOURCES
 from rescheduler.config.policy import Policy
@@ -20,6 +21,10 @@ def save(path, objects, context=NOTHING):
             writer.add(by_name[each["kind"]], [json.dumps(each).encode()])
         writer.finish(context)
     return path
+
+
+def opened(path):
+    return gather(Sources(None, None, [path], None, None), lambda _: None)
 
 
 def write_dump(path, *objects):

@@ -317,3 +317,16 @@ _TROUBLES = (
     *(World.pod_is_deleted, World.scaled, World.scaled, World.pinned, World.leader_stops),
     *(World.move_is_deleted, World.policy_refuses, World.answers_are_lost),
 )
+
+
+def calm(method="surge", probation=0):
+    """A world in which nothing goes wrong by chance."""
+    world = next(w for w in map(World, range(99)) if w.move.spec.method == method)
+    world.rng.random, world.probation = lambda: 0.0, probation
+    return world
+
+
+def play(world, until=lambda world: False):
+    while world.move.running and not until(world):
+        world.round()
+    return world.move

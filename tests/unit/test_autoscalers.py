@@ -10,11 +10,10 @@ from rescheduler.sandbox.objects import deployment, disruption_budget, node
 from tests.kit import cases as c
 from tests.kit.autoscalers import status
 from tests.kit.cases import singles
-from tests.kit.files import NOTHING, save
+from tests.kit.files import NOTHING, opened, save
 from tests.kit.phrases import manifest
 from tests.kit.planning import NOW, planned, policy, snapshot
 from tests.kit.verdicts import targets
-from tests.unit.test_saved import opened
 
 PACK = {"objective": "pack"}
 KARPENTER = {"karpenter.sh/nodepool": "default"}

@@ -10,12 +10,11 @@ from rescheduler.planner.state.history import PlannedStep
 from rescheduler.sandbox.objects import node, pod
 from tests.kit import cases as c
 from tests.kit.cases import singles
-from tests.kit.files import NOTHING, save
+from tests.kit.files import NOTHING, opened, save
 from tests.kit.fleets import InstanceType, fleet, most_saved, priced
 from tests.kit.groups import pair
 from tests.kit.phrases import spread
 from tests.kit.planning import MB, NOW, planned, policy, routes, snapshot
-from tests.unit.test_saved import opened
 
 PACK = {"objective": "pack"}
 KARPENTER = {"karpenter.sh/nodepool": "default"}

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rescheduler.moves import methods
 from rescheduler.moves.actions import Finish, Request, Verb
-from tests.kit.interleavings import TIMEOUT, Harm, World
+from tests.kit.interleavings import TIMEOUT, Harm, World, calm, play
 
 RUNS, PARTS = 100_000, 4
 
@@ -64,19 +64,6 @@ def test_the_property_catches_flawed_phases(flawed, harm):
             except Harm as found:
                 if harm in str(found):
                     raise
-
-
-def calm(method="surge", probation=0):
-    """A world in which nothing goes wrong by chance."""
-    world = next(w for w in map(World, range(99)) if w.move.spec.method == method)
-    world.rng.random, world.probation = lambda: 0.0, probation
-    return world
-
-
-def play(world, until=lambda world: False):
-    while world.move.running and not until(world):
-        world.round()
-    return world.move
 
 
 def bound(world):

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from msgspec import inspect
 
-from rescheduler.cli.inputs import Sources, gather
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.records.network import TARGET_NODE_LABELS
 from rescheduler.cluster.records.telemetry import Traffic
@@ -17,17 +16,13 @@ from rescheduler.sandbox.objects import flatten, node, rollout, service
 from tests.kit import cases as c
 from tests.kit import routing
 from tests.kit.daily import at, profile, profiled
-from tests.kit.files import NOTHING, save
+from tests.kit.files import NOTHING, opened, save
 from tests.kit.planning import NOW, policy, snapshot, traffic
 from tests.kit.random_clusters import random_case
 
 # Written by the first release. It is never to be edited or made again.
 VERSION_1 = Path(__file__).parents[1] / "data" / "snapshot-v1.json"
 SECRET = "hunter2"
-
-
-def opened(path):
-    return gather(Sources(None, None, [path], None, None), lambda _: None)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from rescheduler.moves.dispatcher import Dispatcher
-from tests.unit.test_phases import calm, play
+from tests.kit.interleavings import calm, play
 
 
 async def test_a_leader_that_stops_before_its_dispatcher_has_run_waits_for_a_surge_to_roll_back():
