@@ -8,7 +8,7 @@ import pytest
 
 from rescheduler.cluster import kinds, well_known
 from rescheduler.kube.client import connect
-from rescheduler.sandbox.objects import deployment, disruption_budget, node
+from rescheduler.sandbox.objects import deployment, disruption_budget, node, pod
 from rescheduler.sandbox.observer import Observer
 from tests.kit import cases as c
 from tests.kit import troubles
@@ -270,10 +270,13 @@ async def test_the_annotation_alone_cordons_and_drains_and_our_account_can_do_no
     await eventually(same(lambda: node_state(box, "a"), (False, set())))
 
 
-def gpus(name, on, count):
+def asking(count):
     asked = {"nvidia.com/gpu": str(count)}
-    spec = {"containers": [{"name": "main", "image": "app", "resources": {"limits": asked}}]}
-    return deployment(name, [on], spec=spec)
+    return {"containers": [{"name": "main", "image": "app", "resources": {"limits": asked}}]}
+
+
+def gpus(name, on, count):
+    return deployment(name, [on], spec=asking(count))
 
 
 async def test_room_is_made_and_kept_until_the_scheduler_binds_the_pod(service):
@@ -283,29 +286,32 @@ async def test_room_is_made_and_kept_until_the_scheduler_binds_the_pod(service):
     await box.add(gpus(f"{on}{count}", on, count) for on in held for count in held[on])
     await box.add(gpus("large", None, 4)[0])
     box.kubelet.holds = lambda pod: True
-    await tune(service, balance=0)
+    [waiting] = await eventually(lambda: box.pods(app="large"))
+    status = kinds.POD.path("default", waiting["metadata"]["name"], "status")
 
     async def nominated():
-        return (await box.pods(app="large"))[0]["status"].get("nominatedNodeName")
+        return (await box.api.get(status))["status"].get("nominatedNodeName")
 
-    await eventually(lambda: box.pods(app="large"))
-    room = await eventually(nominated)
+    async def latecomers_fate():
+        [found] = await box.pods(app="latecomer")
+        conditions = found["status"].get("conditions", ())
+        return found["spec"].get("nodeName") or next((x.get("reason") for x in conditions), None)
 
-    async def under_way():
-        return len(await held_pods(box)) == 2 and all(
-            p["spec"].get("nodeName")
-            for p in await box.pods()
-            if p["metadata"]["labels"]["app"] != "large"
-        )
+    async def replacements_bound():
+        return sum("nodeName" in each["spec"] for each in await box.pods()) == 10
 
-    await eventually(under_way)
-    # The only GPU that is free now is part of the room.
-    await eventually(nominated)
-    await box.add(gpus("latecomer", None, 1)[0])
-    await cycles(service)
-    assert await nodes_of(box, "latecomer") == [""]
-    await box.api.delete(kinds.DEPLOYMENT.path("default", "latecomer"))
-    await settled(box, "latecomer", 0)
+    # A replacement that is bound makes the scheduler try the pod again, and drop the nomination.
+    with box.paused("kube-controller-manager"):
+        await tune(service, balance=0)
+        room = await eventually(nominated)
+        # The node's one free GPU is part of the room.
+        spec = asking(1) | {"nodeSelector": {well_known.HOSTNAME: room}}
+        await box.add(pod("latecomer", labels={"app": "latecomer"}, spec=spec))
+        assert await eventually(latecomers_fate) == "Unschedulable"
+        await box.api.delete(kinds.POD.path("default", "latecomer"))
+    await eventually(replacements_bound)
+    await box.api.patch(status, {"status": {"nominatedNodeName": None}})
+    assert await eventually(nominated) == room
     box.kubelet.reset()
     [large] = await settled(box, "large", 1)
     assert large["spec"]["nodeName"] == room
