@@ -59,6 +59,8 @@ class Sandbox:
         self._api_server_flags = tuple(api_server_flags)
         self._prometheus = Prometheus() if prometheus else None
         self._installed: dict[str, Json] = {}
+        # By path, the resource version that each of those had when it was last restored.
+        self._restored: dict[str, str] = {}
 
     @property
     def prometheus(self) -> Prometheus:
@@ -218,11 +220,13 @@ class Sandbox:
 
     async def _restore(self, path: str, manifest: Json) -> None:
         while current := await self.api.find(path):
-            version = {"resourceVersion": current["metadata"]["resourceVersion"]}
+            version = current["metadata"]["resourceVersion"]
+            if version == self._restored.get(path):
+                return
+            metadata = manifest["metadata"] | {"resourceVersion": version}
             try:
-                await self.api.replace(
-                    path, manifest | {"metadata": manifest["metadata"] | version}
-                )
+                written = await self.api.replace(path, manifest | {"metadata": metadata})
+                self._restored[path] = written["metadata"]["resourceVersion"]
                 return
             except ApiError as error:
                 # A conflict is a controller writing the status meanwhile.
