@@ -21,12 +21,11 @@ test-bounds: .venv/dev.installed
 
 # Each worker has a sandbox of its own.
 test-live: compiled
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile tests/live $(addprefix --ignore=,$(SLOW))
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile tests/live -m "not slow"
 
 # CI has no time for these.
-SLOW = $(patsubst %,tests/live/test_%.py,sandbox rights installing platforms faults fit)
 test-slow: compiled
-	$(BIN)/pytest $(SLOW)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile tests/live -m slow
 
 # Once, or each worker would compile the kernels. So would each process its source, wherever
 # PYTHONDONTWRITEBYTECODE is set.

@@ -69,6 +69,7 @@ async def outcomes(service):
 
 
 @pytest.mark.parametrize(("origin", "notice"), [(SPOT, 30), (SCALE_DOWN, 120)])
+@pytest.mark.slow
 async def test_under_a_deadline_all_replacements_start_at_once_and_the_hold_ends_in_time(
     timed, origin, notice
 ):
@@ -151,6 +152,7 @@ async def test_a_hold_whose_surge_never_gets_its_turn_ends(timed):
 
 
 @pytest.mark.parametrize("uncordoned", [True, False])
+@pytest.mark.slow
 async def test_a_drain_that_is_tried_again_is_assisted_again(timed, uncordoned):
     box = timed.box
     pods = await cordoned(timed, c.web())

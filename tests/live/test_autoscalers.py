@@ -26,6 +26,7 @@ async def history(service):
     return total["nodesRemoved"], total["measuredNodeSaving"] / 730
 
 
+@pytest.mark.slow
 async def test_the_history_counts_a_node_that_we_emptied_once_it_has_gone(service):
     box, prices = service.box, {"a": 3, "b": 1, "c": 1, "d": 1}
     apps = [c.web(on, f"app{i}", "1" if on != "a" else "700m") for i, on in enumerate("aaabbcc")]
@@ -53,6 +54,7 @@ async def test_packing_follows_the_least_size_in_the_cluster_autoscalers_status(
         await box.api.delete(path)
 
 
+@pytest.mark.slow
 async def test_a_node_that_does_not_go_is_used_again_and_doctor_and_plan_say_why(service):
     box = service.box
     await box.add([node(name) for name in "abc"], c.singles("aaabbb", "1200m"))

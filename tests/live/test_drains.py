@@ -210,6 +210,7 @@ async def test_an_uncordon_ends_our_drain(service, drain, cordoned_before):
     assert (await node_state(box, "a"), await homes(box)) == ((False, set()), {"a", "b"})
 
 
+@pytest.mark.slow
 async def test_ctrl_c_says_how_to_go_on_and_the_service_finishes(service):
     box = service.box
     await box.add(node("a"), node("b"), c.web())

@@ -1,10 +1,14 @@
 """A short version of bench/faults.py, and proof that its witness can see harm."""
 
+import pytest
+
 from rescheduler.cluster import kinds
 from rescheduler.sandbox.objects import deployment, node
 from tests.kit.faults.run import BUDGETS, fault_run
 from tests.kit.faults.witness import Witness
 from tests.kit.service import eventually
+
+pytestmark = pytest.mark.slow
 
 
 async def test_no_fault_harms_a_workload_or_leaves_anything_behind(installed):

@@ -56,6 +56,7 @@ async def moves_succeed(service):
     return {move.phase for move in await at_rest(service)} == {"Succeeded"}
 
 
+@pytest.mark.slow
 async def test_424_and_994_misses_back_off_and_trip_the_breaker_across_a_restart(service):
     box = service.box
     web, api = deployment("web", ["a"], labels=UNSEEN), deployment("api", ["a"])
@@ -156,6 +157,7 @@ async def test_karpenter_1167_a_pod_pinned_after_the_plan_stays(service, value, 
     assert (move.spec.pod_uid in await uids_of(box, "web")) == (value == "false")
 
 
+@pytest.mark.slow
 async def test_autoscaler_2715_evictions_stop_without_the_registration(service):
     box = service.box
     await box.add(crowded())
@@ -179,6 +181,7 @@ async def test_autoscaler_2715_evictions_stop_without_the_registration(service):
     assert await moves_succeed(service)
 
 
+@pytest.mark.slow
 async def test_cozystack_3125_pods_are_created_while_the_webhook_is_down(service):
     box = service.box
     await box.add(crowded(1))
@@ -233,6 +236,7 @@ async def test_1882_nothing_moves_while_the_watch_on_budgets_is_not_synced(insta
         assert await moves_succeed(service)
 
 
+@pytest.mark.slow
 async def test_kopf_787_a_silently_dead_watch_is_unready_until_it_reconnects(installed, relay):
     box = installed
     async with Service(box, "--watch-silence", "3", kubeconfig=relay.kubeconfig) as service:

@@ -1,10 +1,14 @@
 """Our fit against the real scheduler. `python -m bench.fit` runs many more seeds."""
 
+import pytest
+
 from tests.kit.differential.clusters import Cluster
 from tests.kit.differential.corners import Corners
 from tests.kit.differential.release import Release
 from tests.kit.differential.tally import Tally, described
 from tests.kit.differential.trial import trial
+
+pytestmark = pytest.mark.slow
 
 
 async def test_we_agree_with_the_scheduler_on_a_random_cluster(box):

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from rescheduler.cluster import kinds, well_known
 from rescheduler.sandbox import Series
 from rescheduler.sandbox.objects import flatten, node
@@ -54,6 +56,7 @@ async def test_followers_move_one_at_a_time_and_within_their_volumes_zone(servic
     assert (await nodes_of(box, "db"), observer.fewest["default/db"]) == (["a1", "a2", "a3"], 2)
 
 
+@pytest.mark.slow
 async def test_a_drain_takes_the_leader_last(service):
     box = service.box
     await add(box, NODES, group("a1 a1 a1", leader=0))
@@ -90,6 +93,7 @@ async def test_no_further_member_moves_after_one_has_failed_while_another_was_aw
     assert [each.phase for each in await at_rest(service)] == ["Succeeded"]
 
 
+@pytest.mark.slow
 async def test_a_pod_moves_on_request_and_is_not_moved_back(service):
     box = service.box
     await box.add(node("a"), node("b"), c.ballast("b", 3), web := c.web(cpu="900m"))
@@ -110,6 +114,7 @@ async def test_an_only_replica_stops_for_a_move_if_its_owner_accepts_that(servic
     assert [(x.spec.method, x.phase) for x in await at_rest(service)] == [("evict", "Succeeded")]
 
 
+@pytest.mark.slow
 async def test_pause_when_holds_moves_back_also_if_it_is_bad_and_rollbacks_go_on(service, tmp_path):
     box = service.box
     lags = [Series("replica_lag_seconds", {"namespace": name}, value=s) for name, s in LAGS.items()]
@@ -145,6 +150,7 @@ async def nodes_are(box, wanted):
     return await nodes_of(box, "web") == wanted
 
 
+@pytest.mark.slow
 async def test_plan_lose_agrees_with_the_real_scheduler_and_controllers(box):
     apps = c.web(["a1", "a2"]), c.web(["a1", "b1"], "apart", spec=c.repelling("apart"))
     groups = group("a1 b1 c1"), group("a1 a2 b1", "queue"), group("a1 b1 c1", "cache", volumes=None)

@@ -65,7 +65,9 @@ async def test_a_deleted_move_keeps_the_replacement_of_a_pod_whose_node_is_dead(
     await eventually(same(lambda: nodes_of(box, "web"), ["b"]))
 
 
-@pytest.mark.parametrize("fault", ["starts no pod", "its pods crash"])
+@pytest.mark.parametrize(
+    "fault", [pytest.param("starts no pod", marks=pytest.mark.slow), "its pods crash"]
+)
 async def test_a_bad_node_takes_no_workload_down_and_is_avoided(service, fault):
     box = service.box
     await box.add(node("a"), node("bad"), only_replicas(9))

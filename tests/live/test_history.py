@@ -28,6 +28,7 @@ def history(box, *flags):
     return command("history", "--kubeconfig", str(box.kubeconfig), *flags)
 
 
+@pytest.mark.slow
 async def test_what_a_move_saved_outlives_the_move_and_the_leader(installed):
     box, prometheus = installed, installed.prometheus
     nodes = node("a", zone="1"), node("b", zone="2"), node("tiny", cpu="10m", zone="1")
@@ -56,6 +57,7 @@ async def test_what_a_move_saved_outlives_the_move_and_the_leader(installed):
     assert "1 removed" in (await history(box))[1]
 
 
+@pytest.mark.slow
 async def test_an_unreadable_history_stops_no_move_and_is_not_overwritten(installed):
     box, path = installed, kinds.CONFIG_MAP.path(NAMESPACE, HISTORY)
     await box.api.patch(path, {"data": {"ledger.v1.json": "{"}})

@@ -4,6 +4,7 @@ import asyncio
 import json
 from datetime import timedelta
 
+import pytest
 import yaml
 
 from rescheduler.cluster import kinds, well_known
@@ -41,6 +42,8 @@ from tests.kit.service import (
     settled,
     steering_works,
 )
+
+pytestmark = pytest.mark.slow
 
 STRICTLY = ("--validate=strict", "--warnings-as-errors")
 LEASE = kinds.LEASE.path("kube-system", "rescheduler")

@@ -145,6 +145,7 @@ async def test_a_steered_pod_that_finds_no_node_is_replaced_by_one_with_no_hint(
     assert await waiting() == plain
 
 
+@pytest.mark.slow
 async def test_a_burst_puts_no_more_pods_at_the_gate_than_can_pass_it_in_time(service):
     """bench.faults times a burst of 1,500."""
     box = service.box

@@ -3,6 +3,8 @@
 import json
 import signal
 
+import pytest
+
 from rescheduler.cluster import kinds, well_known
 from rescheduler.cluster.store.tables import Store
 from rescheduler.kube.client import connect
@@ -66,6 +68,7 @@ async def test_sigterm_in_mid_surge_hands_the_pod_back_and_every_log_line_is_jso
     assert (await ended(box, await order(box, "web", "b"))).phase == "Succeeded"
 
 
+@pytest.mark.slow
 async def test_a_deadline_that_passed_while_we_were_down_is_no_miss(installed):
     box = installed
     await box.add(node("a"), node("b"), deployment("web", ["a"]))
@@ -79,6 +82,7 @@ async def test_a_deadline_that_passed_while_we_were_down_is_no_miss(installed):
     assert (move.phase, move.status.misses, await held_pods(box)) == ("Interrupted", 0, [])
 
 
+@pytest.mark.slow
 async def test_a_bad_start_gives_one_clear_message(installed, tmp_path):
     box = installed
     ours = await box.kubeconfig_for("kube-system", "rescheduler")
@@ -115,6 +119,7 @@ async def strand_two_pods(box):
     return move
 
 
+@pytest.mark.slow
 async def test_release_frees_every_pod_when_all_of_ours_is_gone(box):
     move = await strand_two_pods(box)
     await box.kubectl("delete", "-k", shipped("k8s"))
@@ -146,6 +151,7 @@ async def test_a_pod_that_starts_without_its_config_map_only_observes(installed)
     assert (await mode(True), await mode(False)) == ("observe", "auto")
 
 
+@pytest.mark.slow
 async def test_run_needs_only_the_crds(box, tmp_path):
     crds = shipped("k8s") / "crds"
     await box.kubectl("delete", "--ignore-not-found", "-f", crds)

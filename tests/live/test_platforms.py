@@ -10,6 +10,8 @@ from rescheduler.sandbox.service import Service
 from tests.kit.command import command
 from tests.kit.service import ended, eventually, nodes_of, order, steering_works
 
+pytestmark = pytest.mark.slow
+
 LEASE = kinds.LEASE.path("kube-system", "rescheduler")
 ROLE = kinds.ROLE.path("kube-system", "rescheduler")
 CLUSTER_ROLE = kinds.CLUSTER_ROLE.path(name="rescheduler-pods")

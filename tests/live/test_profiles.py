@@ -88,6 +88,7 @@ async def test_an_outage_keeps_what_was_read_and_a_first_read_waits_for_its_end(
     assert rows((await read(server, source=late)).pods) == {WEB: near(*MORNING, 64)}
 
 
+@pytest.mark.slow
 async def test_the_service_parts_two_pods_that_peak_together_in_twelve_hours(
     service, server, tmp_path
 ):
@@ -160,6 +161,7 @@ async def test_what_is_learned_from_readings_outlives_the_service_under_its_own_
     await installed.api.patch(path, {"data": None})
 
 
+@pytest.mark.slow
 async def test_a_prometheus_that_never_answers_delays_no_rollback(installed):
     box, open_connections = installed, []
     await box.add(node("a"), node("b"), deployment("web", ["a"]))

@@ -3,6 +3,8 @@
 import contextlib
 import signal
 
+import pytest
+
 from rescheduler.cluster import kinds, well_known
 from rescheduler.kube.installed import REGISTRATION
 from rescheduler.sandbox.objects import deployment, node
@@ -33,6 +35,7 @@ async def pair(box, *flags):
             yield balancer, first, second
 
 
+@pytest.mark.slow
 async def test_a_burst_through_the_follower_has_exactly_one_pod_steered(installed):
     box = installed
     await box.add(node("a"), node("b"), deployment("web", ["a"]))
@@ -61,6 +64,7 @@ async def test_a_burst_through_the_follower_has_exactly_one_pod_steered(installe
     assert [pod["metadata"]["uid"] for pod in steered] == [move.status.replacement_uid]
 
 
+@pytest.mark.slow
 async def test_certificates_renew_with_no_failed_admission(installed):
     box = installed
     secret = kinds.SECRET.path("kube-system", "rescheduler-webhook")

@@ -4,6 +4,7 @@ import itertools
 import json
 
 import aiohttp
+import pytest
 
 from rescheduler import __version__
 from rescheduler.cluster import kinds
@@ -28,6 +29,8 @@ from tests.kit.service import (
     same,
     tune,
 )
+
+pytestmark = pytest.mark.slow
 
 WRITES = ("create", "update", "patch", "delete", "deletecollection")
 SUBRESOURCES = {kinds.POD: ("eviction", "status"), kinds.MOVE: ("status",)}

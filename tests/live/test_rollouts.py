@@ -148,6 +148,7 @@ async def beside_a_server(service, on, served_on, **config):
     await reaches(service, "traffic_bytes_per_second", lambda rate: rate > 0)
 
 
+@pytest.mark.slow
 async def test_a_rollout_carries_out_the_plan_and_history_says_that_it_was_free(service):
     box = service.box
     await beside_a_server(service, ["a2", "b3", "c1"], ON, mode="approve")
@@ -191,6 +192,7 @@ async def test_under_pack_a_halved_workload_empties_two_of_four_nodes(service):
     assert (len(set((await r.layout(box))["web"])), await service.moves()) == (2, [])
 
 
+@pytest.mark.slow
 async def test_an_owners_deletion_cost_is_never_touched_and_release_takes_ours_off(service):
     box, own = service.box, {well_known.DELETION_COST: "7"}
     await box.add(NODES, deployment("web", ON), deployment("api", ON, annotations=own))
@@ -238,6 +240,7 @@ async def test_by_preference_a_rollout_inherits_with_no_gate(service):
     assert not any(well_known.STEERED in each for each in notes)
 
 
+@pytest.mark.slow
 async def test_a_rollout_ends_while_the_leader_hangs_and_with_no_replica_at_all(installed):
     box = installed
     await box.add(NODES, deployment("web", ON * 2))

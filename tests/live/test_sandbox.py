@@ -37,6 +37,8 @@ from rescheduler.sandbox.objects import (
 from tests.kit.phrases import definition, manifest
 from tests.kit.service import same
 
+pytestmark = pytest.mark.slow
+
 # bcrypt of "sandbox".
 PASSWORD_HASH = "$2b$04$B0QfyXMEOxKtfR.F/cNXpe5VXeXVMGIdWLEd2JRl8TIjeuPjVKQfu"
 

@@ -95,6 +95,7 @@ async def test_a_hand_written_grouped_move_must_pay_like_any_other(service):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 async def test_arbitrary_marks_moves_and_quantities_stop_nothing_and_touch_no_pod(
     service, cli, seed
 ):
