@@ -65,9 +65,7 @@ async def test_a_deleted_move_keeps_the_replacement_of_a_pod_whose_node_is_dead(
     await eventually(same(lambda: nodes_of(box, "web"), ["b"]))
 
 
-@pytest.mark.parametrize(
-    "fault", [pytest.param("starts no pod", marks=pytest.mark.slow), "its pods crash"]
-)
+@pytest.mark.parametrize("fault", ["starts no pod", "its pods crash"])
 async def test_a_bad_node_takes_no_workload_down_and_is_avoided(service, fault):
     box = service.box
     await box.add(node("a"), node("bad"), only_replicas(9))
@@ -83,8 +81,9 @@ async def test_a_bad_node_takes_no_workload_down_and_is_avoided(service, fault):
     assert {each["metadata"]["uid"] for each in await box.pods()} == before
 
     box.kubelet.reset()
-    await box.add(node("good"))
+    # First, or a move to the new node may begin with a minute's probation.
     await tune(service)
+    await box.add(node("good"))
     await eventually(lambda: nodes_with(box, "good"))
     assert {move.spec.target for move in (await at_rest(service))[2:]} == {"good"}
 
